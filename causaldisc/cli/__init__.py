@@ -1,0 +1,1 @@
+"""Thin wrappers on the API; the only code that prints or exits."""

@@ -1,0 +1,1 @@
+"""Targets, scope, surrogates and attrition, which give the index rows."""

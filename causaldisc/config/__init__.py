@@ -1,0 +1,1 @@
+"""Typed, frozen settings and terms. Defaults live here and nowhere else."""

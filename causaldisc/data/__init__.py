@@ -1,0 +1,1 @@
+"""Objects as lazy frames: sources, ids, times, catalogues and selections."""

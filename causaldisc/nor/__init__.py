@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the likelihood, its fit and one-dimensional gains."""

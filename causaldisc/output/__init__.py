@@ -1,0 +1,1 @@
+"""CSV, plots, the report and atomic writing."""

@@ -1,0 +1,1 @@
+"""The selection iterations: add, drop, swap, ANDs and alternatives."""

@@ -1,0 +1,1 @@
+"""Search spaces, their candidates, and the one definition of when a term is true."""
