@@ -1,0 +1,1 @@
+"""Who responds to a treatment: filter, patient-level estimates, subgroups, effects."""
