@@ -1,0 +1,1 @@
+"""Causal graphs: the network around a target, or all of it."""

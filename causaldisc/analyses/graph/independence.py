@@ -1,0 +1,96 @@
+"""Tests of conditional independence, on the rows where every column involved was observed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, xlogy
+
+from causaldisc.analyses.graph.columns import Column, Floats, Indices, normal_scores
+
+_ROWS_PER_TERM = 10
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """`strength` is the partial correlation's size, or for categories that of a Gaussian pair as informative."""
+
+    strength: float
+    pval: float
+
+
+def dependence(one: Column, other: Column, given: Sequence[Column]) -> Dependence:
+    """A likelihood-ratio test: of tables if all the columns are categorical, else of regressions."""
+    columns = [one, other, *given]
+    complete = np.ones(len(one.values), bool)
+    for column in columns:
+        complete[column.missing] = False
+    rows = np.flatnonzero(complete)
+    if not len(rows):
+        return Dependence(0.0, 1.0)
+    test = _table_test if all(column.levels for column in columns) else _regression_test
+    information, size, freedom = test(one, other, given, rows)
+    if freedom < 1 or size <= 0 or information <= 0:
+        return Dependence(0.0, 1.0)
+    return Dependence(float(np.sqrt(-np.expm1(-2 * information))), float(chdtrc(freedom, 2 * size * information)))
+
+
+def _strata(columns: Sequence[Column], rows: Indices) -> Indices:
+    strata = np.zeros(len(rows), np.int64)
+    for column in columns:
+        strata = strata * column.levels + column.values[rows].astype(np.int64)
+        strata = (np.cumsum(np.bincount(strata) > 0) - 1)[strata]
+    return strata
+
+
+def _table_test(one: Column, other: Column, given: Sequence[Column], rows: Indices) -> tuple[float, float, int]:
+    """The mutual information a row, the effective number of rows and the degrees of freedom."""
+    strata = _strata(given, rows)
+    shape = (int(strata.max()) + 1, one.levels, other.levels)
+    cells = (strata * one.levels + one.values[rows]) * other.levels + other.values[rows]
+    counts = np.bincount(cells.astype(np.int64), minlength=np.prod(shape)).reshape(shape)
+    across, down = counts.sum(axis=2), counts.sum(axis=1)
+    joint, first, second, total = (xlogy(part, part).sum() for part in (counts, across, down, down.sum(axis=1)))
+    freedom = ((across > 0).sum(axis=1) - 1) @ ((down > 0).sum(axis=1) - 1)
+    return (joint - first - second + total) / len(rows), len(rows), int(freedom)
+
+
+def _regression_test(one: Column, other: Column, given: Sequence[Column], rows: Indices) -> tuple[float, float, int]:
+    """Wilks's lambda between the residuals, with Bartlett's effective number of rows."""
+    terms = [np.ones((1, len(rows))), *(column.design(rows) for column in given)]
+    # A curved or joint effect of a common cause would otherwise pass for an edge.
+    curves = [_curves(column.design(rows)) for column in given if not column.levels]
+    strata = _strata([column for column in given if column.levels], rows)
+    if sum(map(len, terms + curves)) * _ROWS_PER_TERM <= len(rows):
+        terms += curves
+    if 0 < strata.max() < min(64, len(rows) / _ROWS_PER_TERM):
+        terms.append(np.asarray(strata == np.arange(strata.max())[:, None], np.float64))
+    base = _orthonormal(np.concatenate(terms))
+    first, second = (_residuals(column, base, rows) for column in (one, other))
+    correlations = np.linalg.svd(first @ second.T, compute_uv=False)
+    information = -np.log(np.maximum(1 - correlations**2, 1e-12)).sum() / 2
+    return information, len(rows) - len(base) - (len(first) + len(second) + 1) / 2, len(first) * len(second)
+
+
+def _residuals(column: Column, base: Floats, rows: Indices) -> Floats:
+    """Orthonormal rows that span what `base` leaves of the column."""
+    design = column.design(rows)
+    left = _orthonormal(design - design @ base.T @ base)
+    if column.levels or not len(left):
+        return left
+    # By rank, two outliers that share a row cannot make an edge. Rounding keeps ties tied.
+    scores = normal_scores(np.round(left[0] * np.sqrt(len(rows)), 7))[None]
+    return _orthonormal(scores - scores @ base.T @ base)
+
+
+def _curves(numbers: Floats) -> Floats:
+    """Cubic spline terms of standardised numbers, of shape (terms, rows)."""
+    hinges = np.maximum(numbers - np.quantile(numbers, [0.25, 0.5, 0.75])[:, None], 0)
+    return np.concatenate([numbers * numbers, numbers * numbers * numbers, hinges * hinges * hinges])
+
+
+def _orthonormal(terms: Floats) -> Floats:
+    """Orthonormal rows with the span of `terms`."""
+    scales, axes = np.linalg.eigh(terms @ terms.T)
+    kept = scales > 1e-9 * terms.shape[1]
+    return np.asarray((axes[:, kept] / np.sqrt(scales[kept])).T @ terms)

@@ -1,0 +1,151 @@
+"""Search over causal orders, in which each column takes its best parents from the linked columns before it."""
+
+import random
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from graphlib import TopologicalSorter
+
+from causaldisc.analyses.graph.parents import TIE, ParentChooser
+from causaldisc.analyses.graph.score import Family
+
+_REVERSALS = (1, 2, 4)
+
+
+class OrderSearch:
+    """An order of the columns and the graph that it implies. Only linked columns can share an edge."""
+
+    def __init__(self, choosers: Sequence[ParentChooser], allows: Callable[[int, int], bool]) -> None:
+        self._choosers, self._allows = choosers, allows
+        self.links: list[set[int]] = [set() for _ in choosers]
+        self.steps = 0
+        required = {child: chooser.required for child, chooser in enumerate(choosers)}
+        self._order = list(TopologicalSorter(required).static_order())
+        self._place = [0] * len(choosers)
+        self._renumber(0, len(choosers))
+        # For each column, a bit mask of the linked columns that come before it.
+        self._earlier = [0] * len(choosers)
+        self._journal: list[tuple[int, int]] = []
+        self._relinked: set[int] = set()
+        for child, parents in required.items():
+            for parent in parents:
+                self.link(parent, child)
+
+    def parents(self, node: int) -> Family:
+        """The node's parents in the present order."""
+        return self._choosers[node].best(self._earlier[node])[1]
+
+    def neighbours(self, node: int) -> list[int]:
+        """The node's parents and children."""
+        return sorted([*self.parents(node), *(other for other in self.links[node] if node in self.parents(other))])
+
+    def link(self, one: int, other: int) -> None:
+        """Let two columns share an edge from the next `settle` on."""
+        if other not in self.links[one]:
+            self._toggle(one, other)
+
+    def unlink(self, one: int, other: int) -> None:
+        """Keep two columns apart from the next `settle` on."""
+        if other in self.links[one]:
+            self._toggle(one, other)
+
+    def settle(self) -> None:
+        """Take in the changed links, and move columns until no single move helps."""
+        for node in self._relinked:
+            self._choosers[node].offer({other for other in self.links[node] if self._allows(other, node)})
+        self._climb(sorted(self._relinked))
+        self._relinked.clear()
+        self._journal.clear()
+
+    def shake(self, child: int, chance: random.Random) -> bool:
+        """Try to escape a local optimum: reverse edges at `child`, climb again, and undo it all if that is worse."""
+        change, moved = 0.0, []
+        for _ in range(chance.choice(_REVERSALS)):
+            if parents := self.parents(child):
+                step, shifted = self._reverse(chance.choice(parents), child, chance.random() < 0.5)
+                change += step
+                moved += shifted
+            child = chance.choice([child, *self.neighbours(child)])
+        touched = [other for node in moved for other in self.neighbours(node) if other not in moved]
+        change += self._climb([*touched, *moved])
+        if change < -TIE:
+            for node, place in self._journal[::-1]:
+                self._move(node, place)
+        self._journal.clear()
+        return change > TIE
+
+    def _reverse(self, parent: int, child: int, upwards: bool) -> tuple[float, list[int]]:
+        """Take one end of an edge past the other, along with the relatives that must stay on its far side."""
+        low, high = self._place[parent], self._place[child]
+        moved, fixed = ([child], parent) if upwards else ([parent], child)
+        for node in moved:
+            for other in self.neighbours(node):
+                beyond = (self._place[other] < self._place[node]) == upwards
+                if beyond and other == fixed and self._bound(node, other):
+                    return 0.0, []
+                if beyond and low < self._place[other] < high and other not in moved:
+                    moved.append(other)
+        moved.sort(key=self._place.__getitem__, reverse=not upwards)
+        affected = sorted({fixed, *moved}.union(*(self.links[node] for node in moved)))
+        before = self._total(affected)
+        for node in moved:
+            self._move(node, self._place[fixed])
+        return self._total(affected) - before, [fixed, *moved]
+
+    def _total(self, nodes: Iterable[int]) -> float:
+        return sum(self._choosers[node].best(self._earlier[node])[0] for node in nodes)
+
+    def _bound(self, one: int, other: int) -> bool:
+        return one in self._choosers[other].required or other in self._choosers[one].required
+
+    def _climb(self, nodes: Iterable[int]) -> float:
+        queue, total = deque(dict.fromkeys(nodes)), 0.0
+        while queue:
+            node = queue.popleft()
+            gain, place = self._best_place(node)
+            if gain > 0:
+                total += gain
+                former = self.neighbours(node)
+                self._move(node, place)
+                queue.extend(other for other in sorted({*former, *self.neighbours(node)}) if other not in queue)
+        return total
+
+    def _best_place(self, node: int) -> tuple[float, int]:
+        """Slide the node past its links in each direction; passing one changes only the two families."""
+        place, earlier, choosers = self._place, self._earlier, self._choosers
+        linked = sorted(self.links[node], key=place.__getitem__)
+        self.steps += len(linked)
+        split, bit, own = earlier[node].bit_count(), 1 << node, choosers[node].best
+        best_gain, best_place, start = 0.0, place[node], own(earlier[node])[0]
+        for side in (linked[:split][::-1], linked[split:]):
+            mask, others = earlier[node], 0.0
+            for other in side:
+                if self._bound(node, other):
+                    break
+                mask ^= 1 << other
+                theirs = choosers[other].best
+                others += theirs(earlier[other] ^ bit)[0] - theirs(earlier[other])[0]
+                gain = own(mask)[0] - start + others
+                if gain > best_gain + TIE:
+                    best_gain, best_place = gain, place[other]
+        return best_gain, best_place
+
+    def _move(self, node: int, place: int) -> None:
+        low, high = sorted((self._place[node], place))
+        for other in self.links[node]:
+            if low <= self._place[other] <= high:
+                self._earlier[node] ^= 1 << other
+                self._earlier[other] ^= 1 << node
+        self._journal.append((node, self._place[node]))
+        self._order.insert(place, self._order.pop(self._place[node]))
+        self._renumber(low, high + 1)
+
+    def _renumber(self, start: int, end: int) -> None:
+        for place, node in enumerate(self._order[start:end], start):
+            self._place[node] = place
+
+    def _toggle(self, one: int, other: int) -> None:
+        first, last = sorted((one, other), key=self._place.__getitem__)
+        self.links[first] ^= {last}
+        self.links[last] ^= {first}
+        self._earlier[last] ^= 1 << first
+        self._relinked |= {first, last}

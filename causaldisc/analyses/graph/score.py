@@ -1,0 +1,72 @@
+"""One score for a column and its parents, whatever their types."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtri
+
+from causaldisc.analyses.graph.columns import Column, Floats, Indices
+from causaldisc.analyses.graph.contingency import TableScore
+from causaldisc.analyses.graph.linear import LinearScore
+
+Family = tuple[int, ...]
+
+# The tight priors of a table charge next to nothing for a parent, which would let chance associations in.
+_TABLE_SURCHARGE = 2.5
+_ROWS_PER_CALL = 2e6
+
+
+class FamilyScore:
+    """Penalised log-likelihood under a conditional Gaussian model.
+
+    Categories follow tables, numbers follow regressions, and a category with numeric parents follows the linear
+    discriminant that the two imply, so that no type of column is favoured as the cause.
+    """
+
+    def __init__(self, columns: Sequence[Column], level: float) -> None:
+        """`level` is the chance allowed for an edge between two unrelated columns."""
+        self._rows = len(columns[0].values)
+        self._numeric = np.array([not column.levels for column in columns])
+        self._widths = np.array([column.width for column in columns])
+        self._tables = TableScore(columns)
+        self._linear = LinearScore(columns) if self._numeric.any() else None
+        self._per_parameter = math.log(self._rows) / 2
+        # The more columns compete, the more an edge must earn beyond the price of its parameters.
+        self._per_edge = max(0.0, float(chdtri(1, level)) / 2 - self._per_parameter)
+        # Effort so far, in calls: a budget in seconds would make the graph depend on the machine.
+        self.work = 0.0
+        self._known: dict[tuple[int, Family], float] = {}
+
+    def of(self, child: int, parents: Family) -> float:
+        """The score of one family; `parents` are sorted."""
+        if (child, parents) not in self._known:
+            self._known[child, parents] = float(self._extended(child, parents, np.array([child]))[0])
+        return self._known[child, parents]
+
+    def gains(self, child: int, parents: Family, extras: Indices) -> Floats:
+        """What each of `extras` would add to the family."""
+        base = self.of(child, parents)
+        if base == -math.inf:
+            return np.full(len(extras), base)
+        return self._extended(child, parents, extras) - base
+
+    def _extended(self, child: int, parents: Family, extras: Indices) -> Floats:
+        """The score of `parents` plus each of `extras` in turn. The child stands for no extra."""
+        given, added = np.array(parents, np.int64), extras != child
+        self.work += 1 + len(extras) * self._rows * 2 ** min(len(parents), 8) / _ROWS_PER_CALL
+        if self._linear is None:
+            fit = self._tables.extended(child, given, extras)
+            return fit - (self._per_edge + _TABLE_SURCHARGE) * (len(parents) + added)
+        fit = self._linear.extended(child, given, extras) - self._per_edge * (len(parents) + added)
+        if self._numeric[child]:
+            slopes = self._widths[given].sum() + self._widths[extras] * added
+        else:
+            numeric, categorical = self._numeric[extras], given[~self._numeric[given]]
+            # Tables take over the part of the fit that the categorical parents give.
+            fit -= self._linear.extended(child, categorical, np.where(numeric, child, extras))
+            fit += self._tables.extended(child, given, extras)
+            fit -= _TABLE_SURCHARGE * (len(categorical) + (added & ~numeric))
+            slopes = (len(parents) - len(categorical) + numeric) * self._widths[child]
+        # With nearly as many slopes as rows, any columns would fit perfectly.
+        return np.where(2 * slopes < self._rows, fit - slopes * self._per_parameter, -np.inf)

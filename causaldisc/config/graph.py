@@ -1,0 +1,27 @@
+"""What the user knows about a graph before seeing the data."""
+
+from pydantic import Field
+
+from causaldisc.config.base import Settings
+
+# How many edges from the target a local graph reaches, unless told otherwise.
+DEPTH = 3
+
+
+class LinkSettings(Settings):
+    """A table whose rows join two instances, so that an event of one may cause an event of the other."""
+
+    source: str
+    from_: str = Field(alias="from")
+    to: str
+
+
+class GraphSettings(Settings):
+    """Prior knowledge for `graph`. Nodes are column names, or the states of events."""
+
+    required_edges: tuple[tuple[str, str], ...] = Field((), description="[cause, effect] pairs that are always drawn.")
+    forbidden_edges: tuple[tuple[str, str], ...] = Field((), description="[cause, effect] pairs that are never drawn.")
+    tiers: tuple[tuple[str, ...], ...] = Field(
+        (), description="Groups of nodes, earliest first. No node causes one of an earlier group."
+    )
+    links: LinkSettings | None = Field(None, description="Links between instances; for event data only.")
