@@ -57,9 +57,7 @@ def accuracy(options: argparse.Namespace) -> None:
     print(f"{options.study}: {options.runs} runs of {rows} rows, {options.family}; {len(roots)} split")
     # A marginal hazard ratio is not the mean of the conditional ones, so there is no simple truth to cover.
     if options.family != "survival":
-        print(
-            f"intervals that hold the truth: everyone {sum(overall)}/{len(overall)}, subgroups {sum(within)}/{len(within)}"
-        )
+        print(f"truth in the interval: everyone {sum(overall)}/{len(overall)}, subgroups {sum(within)}/{len(within)}")
     cuts = np.abs([root.threshold for root in roots if root.feature == "X1"])
     print(
         f"first split on X1: {len(cuts)};", *(f"within {d} of 0: {(cuts <= d).sum()};" for d in (0.2, 0.25, 0.3, 0.5))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from causaldisc.analyses.subgroups.arrays import Mask
@@ -17,7 +18,7 @@ _AND = re.compile(r"\s+and\s+(?=[^<>=]+[<>=])", re.IGNORECASE)
 
 def column(table: pl.DataFrame, name: str, place: str) -> pl.Series:
     """The named column, with NaN and infinity as missing."""
-    values = table.get_column(name, default=None)
+    values: pl.Series | None = table.get_column(name, default=None)
     if values is None:
         raise InputError(f'{place}: the table has no column "{name}".{suggest(name, table.columns)}')
     return values.set(~values.is_finite().fill_null(True), None) if values.dtype.is_float() else values
@@ -73,7 +74,7 @@ def plain_positive(values: pl.Series) -> str | None:
 
 def meeting(table: pl.DataFrame, conditions: Iterable[str]) -> Mask:
     """Rows that meet every condition, such as `age >= 50` or `site = a,b`. A missing value meets none."""
-    rows: Mask = pl.repeat(True, table.height, eager=True).to_numpy()
+    rows = np.ones(table.height, dtype=bool)
     for condition in conditions:
         for part in _AND.split(condition):
             rows = rows & _compare(table, part)
@@ -88,8 +89,8 @@ def _compare(table: pl.DataFrame, condition: str) -> Mask:
     values = column(table, name.strip("\"'"), "--where")
     if operator in ("=", "==", "!="):
         choices = [text] if equals(values, text.strip("\"'")).any() else text.split(",")
-        hit = sum(having(values, choice.strip().strip("\"'"), "--where") for choice in choices)
-        return values.is_not_null().to_numpy() & ((hit > 0) != (operator == "!="))
+        hit: Mask = np.any([having(values, choice.strip().strip("\"'"), "--where") for choice in choices], axis=0)
+        return np.logical_and(values.is_not_null().to_numpy(), ~hit if operator == "!=" else hit)
     bound = pl.Series([text]).cast(pl.Float64, strict=False).item()
     if bound is None or not is_number(values):
         raise InputError(f'--where: "{condition}" needs numbers on both sides of {operator}. Use = or != for text.')

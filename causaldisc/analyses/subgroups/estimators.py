@@ -66,7 +66,7 @@ def g_computation(
 
     def calibrated(mu: Floats, rows: Mask) -> Floats:
         terms, root = np.column_stack([np.ones(len(y)), mu - mu.mean()]), np.sqrt(weight[rows])
-        return terms @ np.linalg.lstsq(terms[rows] * root[:, None], y[rows] * root, rcond=1e-10)[0]
+        return np.asarray(terms @ np.linalg.lstsq(terms[rows] * root[:, None], y[rows] * root, rcond=1e-10)[0])
 
     return _augmented(y, a, (calibrated(mu0, a == 0), calibrated(mu1, a == 1)), weight, alpha, fitted=2)
 
@@ -93,4 +93,4 @@ def rmst(
     (mean0, influence0), (mean1, influence1) = (
         restricted_mean(time[rows], event[rows], weight[rows], horizon) for rows in (a == 0, a == 1)
     )
-    return _with_interval(mean1 - mean0, influence0 @ influence0 + influence1 @ influence1, alpha)
+    return _with_interval(mean1 - mean0, float(influence0 @ influence0 + influence1 @ influence1), alpha)

@@ -15,7 +15,7 @@ from causaldisc.analyses.subgroups.learners import new_forest
 
 def within_arms(y: Floats, a: Ints) -> Floats:
     """The outcome less its arm's mean."""
-    return y - np.array([y[a == arm].mean() for arm in (0, 1)])[a]
+    return y - np.where(a == 1, y[a == 1].mean(), y[a == 0].mean())
 
 
 def elastic_net(

@@ -28,7 +28,7 @@ class SubgroupSettings:
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     alpha_ovrl: float = 0.05
     alpha_s: float = 0.05
-    holdout: float = 1 / 3
+    holdout: float = 0.25
     dependence: Sequence[str] = ()
 
     def __post_init__(self) -> None:

@@ -14,6 +14,7 @@ from causaldisc.analyses.subgroups.filters import within_arms
 # The test tries only these shares: more cuts raise its bar by more than they add to its signal.
 _TESTED = np.array([0.05, *np.arange(1, 10) / 10, 0.95])
 _SMALLEST_ARM = 10
+_PLAUSIBLE = 4  # log likelihood below the best
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,12 @@ def log_pvalue(cuts: Cuts, z: Floats) -> float:
     return float(np.log(2) + log_ndtr(-top) + np.log1p(crossings / np.exp(log_ndtr(-capped))))
 
 
-def likeliest_cut(z: Floats) -> int:
-    """The median cut by likelihood, which strays less from a true step than the best-scoring cut does."""
-    likelihood = np.exp((z**2 - (z**2).max()) / 2)
-    return int(np.searchsorted(likelihood.cumsum(), likelihood.sum() / 2))
+def likeliest_cut(cuts: Cuts, z: Floats) -> int:
+    """The mean cut by likelihood and balance, which strays less from a true step than the best-scoring cut does."""
+    log_likelihood = (z**2 - (z**2).max()) / 2
+    mean = np.average(cuts.sizes, weights=np.exp(log_likelihood) * cuts.sizes * (len(cuts.order) - cuts.sizes))
+    # Between two steps the mean can fall on a poor cut.
+    return int(np.where(log_likelihood > -_PLAUSIBLE, np.abs(cuts.sizes - mean), np.inf).argmin())
 
 
 def alpha_shares(y: Floats, a: Ints, x: pl.DataFrame) -> dict[str, float]:

@@ -11,7 +11,7 @@ from causaldisc.analyses.subgroups.settings import SubgroupSettings
 from causaldisc.analyses.subgroups.trial import Sample
 from causaldisc.errors import InputError, suggest
 
-BUILT_IN: dict[str, dict[str, Callable[..., Any]]] = {
+BUILT_IN: dict[str, dict[str, Any]] = {
     "filter": {"elastic-net": filters.elastic_net, "forest": filters.forest_importance},
     "ple": {"forest": learners.forest, "linear": learners.linear, "boosting": learners.boosting},
     "submod": {"model-tree": trees.model_tree, "ple-tree": trees.ple_tree, "otr": trees.optimal_treatment},

@@ -14,7 +14,7 @@ from causaldisc.analyses.subgroups.splits import Cuts, find_cuts, likeliest_cut,
 from causaldisc.analyses.subgroups.survival import fit_cox
 
 Gain = Callable[[Cuts, Ints], Floats]  # for each cut of these rows, what it is worth
-_SMALLEST_SUBGROUP = 40
+_SMALLEST_SUBGROUP = 50
 _EVENTS_PER_COLUMN = 10
 
 
@@ -34,13 +34,13 @@ class Evidence:
         weight = arm_weights(a, self.propensity[rows])
         if self.survival is None:
             return mu1 - mu0 + weight * np.where(a == 1, y[rows] - mu1, mu0 - y[rows])
-        time, event = (each[rows] for each in self.survival)
+        time, event = self.survival[0][rows], self.survival[1][rows]
         if not (event[a == 0].any() and event[a == 1].any()):
             return np.zeros(len(rows))
         # Left out of the model, a covariate that only raises the risk would seem to change the hazard ratio.
         strongest = sorted(x.columns, key=lambda name: -self.alpha_shares[name])[: event.sum() // _EVENTS_PER_COLUMN]
         prognosis = pl.DataFrame([mu0 + mu1, *(x[name].to_numpy()[rows] for name in strongest)], orient="col")
-        return fit_cox(time, event == 1, np.column_stack([a, standardised(prognosis)]), weight, ridge=1.0).scores
+        return fit_cox(time, event, np.column_stack([a, standardised(prognosis)]), weight, ridge=1.0).scores
 
 
 def model_tree(
@@ -132,7 +132,7 @@ def _grow(
         if alpha < 1 and log_p[best] > np.log(alpha * len(rows) / len(y)):
             return None
         if gain is None:
-            cut = likeliest_cut(z[best])
+            cut = likeliest_cut(cuts[best], z[best])
         else:
             gains = {name: gain(each, rows) for name, each in cuts.items()}
             best = max(gains, key=lambda name: gains[name].max())

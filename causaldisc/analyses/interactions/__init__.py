@@ -1,0 +1,1 @@
+"""The pairs of columns whose product best follows a response."""
