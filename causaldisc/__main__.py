@@ -1,0 +1,3 @@
+from causaldisc.cli.main import main
+
+main()

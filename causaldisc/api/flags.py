@@ -1,0 +1,67 @@
+"""--target, --ignore and --memory-limit, as config and numbers."""
+
+import re
+from collections.abc import Sequence
+
+from causaldisc.config.selections import Reference, Selection
+from causaldisc.config.settings import Config
+from causaldisc.data.database import Database
+from causaldisc.errors import InputError, suggest
+
+_LEAST_MEMORY = 500 * 10**6
+
+
+def listed(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _parse(database: Database, text: str, flag: str) -> tuple[Reference, str | None]:
+    """[OBJECT.]DIMENSION[=STATE]. Names may hold dots and equals signs, so the data's own names are tried."""
+    names = [*database.lineage(database.model), *database.descendants]
+    splits = [(text, None), *((text[: m.start()], text[m.end() :]) for m in re.finditer("=", text))]
+    for column, state in splits:
+        options = [(name, column.removeprefix(f"{name}.")) for name in names if column.startswith(f"{name}.")]
+        for found in (options, [(name, column) for name in names]):
+            found = [(name, own) for name, own in found if own in database.columns(name)]
+            if len(found) > 1:
+                raise InputError(f'{flag}: "{column}" is a column of several objects. Write {found[0][0]}.{column}.')
+            if found:
+                return Reference(object=found[0][0], dimension=found[0][1]), state
+    column = text.partition("=")[0]
+    known = [f"{name}.{own}" if "." in column else own for name in names for own in database.columns(name)]
+    raise InputError(f'{flag}: "{column}" is not a column.' + suggest(column, known))
+
+
+def _selections(database: Database, texts: list[str], flag: str) -> list[Selection]:
+    states: dict[Reference, list[str]] = {}
+    for ref, state in (_parse(database, text, flag) for text in texts):
+        states.setdefault(ref, []).extend([] if state is None else [state])
+    return [Selection(attribute=ref, selected_states=tuple(chosen)) for ref, chosen in states.items()]
+
+
+def with_flags(database: Database, targets: list[str], ignored: list[str]) -> Config:
+    config = database.config
+    if targets:
+        config = config.but(target_selections=tuple(_selections(database, targets, "--target")))
+    for selection in _selections(database, ignored, "--ignore"):
+        if selection.selected_states:
+            # Constraints are ANDed, so each negated one hides its own events whatever the others say.
+            hidden = selection.model_copy(update={"negate": True})
+            config = config.but(
+                independent_aggregation_constraints=(*config.independent_aggregation_constraints, hidden)
+            )
+        else:
+            config = config.but(ignore_events=(*config.ignore_events, selection))
+    return config
+
+
+def memory_bytes(limit: str | int | None) -> int | None:
+    if limit is None:
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])(i?)B?|B?)", str(limit).strip(), re.IGNORECASE)
+    if not match:
+        raise InputError(f'--memory-limit: "{limit}" is not a size. Write it like 4GB or 800MB.')
+    size = int(float(match[1]) * (1024 if match[3] else 1000) ** ("KMGT".find((match[2] or "-").upper()) + 1))
+    if size < _LEAST_MEMORY:
+        raise InputError(f'--memory-limit: "{limit}" is below what the libraries alone take. Allow at least 500MB.')
+    return size

@@ -1,0 +1,123 @@
+"""What every command does first and last: open its input, hold its folder, publish its files."""
+
+import platform
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+import causaldisc
+from causaldisc.api.flags import listed, memory_bytes, with_flags
+from causaldisc.api.options import Input, Options
+from causaldisc.config.load import load
+from causaldisc.config.settings import Config
+from causaldisc.data.database import Database
+from causaldisc.data.flat import typed_table
+from causaldisc.errors import InputError
+from causaldisc.output import folder
+from causaldisc.progress import Progress
+from causaldisc.shards import Engine
+
+
+class Job:
+    """One run of a command. Use `open_job`."""
+
+    def __init__(self, given: Input, options: Options, stack: ExitStack) -> None:
+        if unknown := set(options) - set(Options.__annotations__):
+            raise TypeError(f"unexpected option {min(unknown)!r}")
+        self._began = time.time()
+        self._options, self._stack = options, stack
+        self.progress = Progress(options.get("progress"))
+        overrides = {key: options.get(key) for key in ("name", "significance", "seed")}
+        loaded = load(given, overrides | {"asOf": options.get("as_of")})
+        stack.enter_context(_placed(loaded.where))
+        self.warnings = list(loaded.warnings)
+        self.memory = memory_bytes(options.get("memory_limit"))
+        self.database = Database(loaded.config, loaded.base)
+        targets, ignored = listed(options.get("target")), listed(options.get("ignore"))
+        self.config = self.database.config = with_flags(self.database, targets, ignored)
+        self.folder: Path | None = None
+        if out := options.get("out"):
+            self.folder = Path(out)
+        elif loaded.on_disk:
+            # A trial gets a folder of its own. For a flat table, the flags are all the config there is.
+            trial = [*sorted(targets), *(f"without-{text}" for text in sorted(ignored))] if loaded.is_config else []
+            self.folder = loaded.base / "results" / folder.folder_name("--".join([self.config.name, *trial]))
+        self._is_held = False
+
+    @property
+    def is_flat(self) -> bool:
+        return len(self.config.objects) == 1
+
+    @cached_property
+    def engine(self) -> Engine:
+        if address := self._options.get("scheduler"):
+            from causaldisc.cluster import Cluster
+
+            engine: Engine = Cluster(address, self._options.get("threads"), self.memory, self.progress)
+        else:
+            engine = Engine(self._options.get("threads"), self.memory, self.progress)
+        self._stack.callback(engine.close)
+        return engine
+
+    def table(self) -> pl.DataFrame:
+        """One row an instance: numbers as numbers, categories as text. Ids, times and ignored columns are left out.
+
+        A flat table keeps the order of its rows and columns. With events, each common state before the index time
+        is a column of 0 and 1, and so is the target, named "target".
+        """
+        self.progress.stage("Reading")
+        if not self.is_flat:
+            from causaldisc.analyses.wide import wide_table
+
+            return wide_table(self.database, self.engine, self.warnings)
+        ignored = {s.attribute.dimension for s in self.config.ignore_events if not s.selected_states}
+        return typed_table(self.database, ignored, self.warnings)
+
+    def hold(self) -> None:
+        """Takes the results folder now, so that a second run fails before it does any work."""
+        if self.folder and not self._is_held:
+            self._stack.enter_context(folder.locked(self.folder))
+            self._is_held = True
+
+    def publish(self, command: str, files: Mapping[str, bytes], **facts: Any) -> None:
+        if self.folder is None:
+            return
+        self.hold()
+        self.progress.stage("Writing")
+        run = {
+            "version": causaldisc.__version__,
+            "started": datetime.fromtimestamp(self._began, UTC).isoformat(timespec="seconds"),
+            "seconds": round(time.time() - self._began, 3),
+            "stages": self.progress.seconds,
+            "python": platform.python_version(),
+            "polars": pl.__version__,
+        }
+        folder.publish(self.folder, command, files, run | facts)
+
+
+@contextmanager
+def _placed(where: str) -> Iterator[None]:
+    """Puts the input's name before an error that starts with a config key."""
+    try:
+        yield
+    except InputError as error:
+        key = re.split(r"\W", str(error))[0]
+        if where.endswith(".json") and any(key == field.alias for field in Config.model_fields.values()):
+            raise InputError(f"{where}: {error}") from None
+        raise
+
+
+@contextmanager
+def open_job(given: Input, **options: Unpack[Options]) -> Iterator[Job]:
+    """`with open_job(input, **options) as job:` releases the folder, threads and temporary files at its end."""
+    with ExitStack() as stack:
+        job = Job(given, options, stack)
+        yield job
+        job.progress.stage("Done")

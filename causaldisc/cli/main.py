@@ -1,0 +1,78 @@
+"""The command line's entry point: its commands and exit codes."""
+
+import importlib
+import importlib.util
+import io
+import os
+import signal
+import sys
+import traceback
+from typing import Annotated, Any
+
+import typer
+
+import causaldisc
+from causaldisc.cli import console
+from causaldisc.errors import InputError, RunError
+
+# Each is a function in the module of its name.
+COMMANDS = (
+    *("build", "check", "init", "schema", "report", "predict", "validate", "diff", "explore"),
+    *("graph", "subgroups", "interactions"),
+)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"causaldisc {causaldisc.__version__}")
+        raise typer.Exit
+
+
+def _about(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Find the few earlier events that explain a target event."""
+
+
+def _app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_about)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        if importlib.util.find_spec(f"causaldisc.cli.{name}"):
+            app.command(name)(getattr(importlib.import_module(f"causaldisc.cli.{name}"), name))
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Runs a command line and gives its exit code."""
+    console.volume.quiet = console.volume.verbose = False
+    try:
+        _app(arguments)(arguments, prog_name="causaldisc")
+    except SystemExit as done:
+        return int(done.code or 0)
+    except InputError as error:
+        console.log(f"error: {error}")
+        return 2
+    except RunError as error:
+        console.log(f"error: {error}")
+    except MemoryError:
+        console.log("error: out of memory. Try --memory-limit, a smaller search space or --scheduler.")
+    except BaseException as error:  # a panic in a library is not an Exception
+        hint = traceback.format_exc() if console.volume.verbose else "Run with --verbose to see where."
+        console.log(f"error: this is a bug ({type(error).__name__}: {error}). {hint}")
+    return 3
+
+
+def _stop(number: int, _: Any) -> None:
+    # Threads in a compiled loop cannot be interrupted, and every file is whole at every moment.
+    console.log(f"error: stopped by {signal.Signals(number).name}. Earlier results are as they were.")
+    os._exit(3)
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, _stop)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # cron's locale may know only ASCII
+    sys.exit(run(sys.argv[1:]))

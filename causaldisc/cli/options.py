@@ -1,0 +1,53 @@
+"""The options that all commands share."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from causaldisc.cli import console
+
+InputArgument = Annotated[Path, typer.Argument(metavar="INPUT", help="A config (.json), or one Parquet or CSV table.")]
+ModelOption = Annotated[Path | None, typer.Option(help="The saved model. Default: model.json in the results folder.")]
+_SELECTION = "[OBJECT.]DIMENSION[=STATE]"
+
+
+def _shared(
+    out: Annotated[Path | None, typer.Option(help="The results folder. Default: results/NAME beside INPUT.")] = None,
+    target: Annotated[list[str] | None, typer.Option(metavar=_SELECTION, help="The target; repeatable.")] = None,
+    ignore: Annotated[list[str] | None, typer.Option(metavar=_SELECTION, help="Hide these; repeatable.")] = None,
+    name: Annotated[str | None, typer.Option(help="Overrides the config's name.")] = None,
+    significance: Annotated[float | None, typer.Option(help="The chance that pure noise gives nothing.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Overrides the config's seed.")] = None,
+    as_of: Annotated[str | None, typer.Option(metavar="TIME", help="See nothing later than this.")] = None,
+    threads: Annotated[int | None, typer.Option(min=1, max=1024, help="Default: one a core.")] = None,
+    memory_limit: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 4GB.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Print each stage, and a bug's traceback.")] = False,
+) -> None:
+    """Only the signature is used."""
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the shared options. It takes them as `options: Options`, to pass on as `**options`."""
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
+    shared = inspect.signature(_shared).parameters
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        options = {key: given.pop(key) for key in shared}
+        console.volume.quiet, console.volume.verbose = options.pop("quiet"), options.pop("verbose")
+        if options["threads"]:
+            os.environ["POLARS_MAX_THREADS"] = str(options["threads"])  # Polars reads it once, at import
+        with console.progress() as listener:
+            command(**given, options=options | {"progress": listener})
+
+    parameters = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

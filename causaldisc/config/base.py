@@ -1,0 +1,44 @@
+"""What all settings share: camelCase keys, no unknown keys, no mutation."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+T = TypeVar("T")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        use_attribute_docstrings=False,
+    )
+
+
+def plain(number: float) -> float:
+    """Whole numbers as ints, so that 7.0 and 7 are saved alike."""
+    return int(number) if number == int(number) and abs(number) < 2**53 else float(number)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _spelt(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int) else value
+
+
+# A list, for which one item may stand.
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Number = Annotated[int | float, AfterValidator(plain), Field(ge=-1e18, le=1e18)]
+Amount = Annotated[Number, Field(ge=0, le=1e15)]
+State = Annotated[str, BeforeValidator(_spelt)]
+Name = Annotated[str, Field(min_length=1)]

@@ -1,0 +1,46 @@
+"""A command's INPUT as a config."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from causaldisc.config.documents import as_plain, read_json, validated
+from causaldisc.config.settings import FOREIGN_KEYS, Config
+
+FLAT_OBJECT = "Table"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    config: Config
+    where: str  # how errors name the input
+    base: Path  # what its paths are relative to
+    on_disk: bool
+    is_config: bool
+    warnings: tuple[str, ...]
+
+
+def load(given: Any, overrides: Mapping[str, Any]) -> Loaded:
+    """`given` is a config file or dict, or a flat table as a file or frame. Overrides of None are skipped."""
+    path = Path(given) if isinstance(given, str | os.PathLike) and "://" not in str(given) else None
+    where = str(path or "config")
+    is_config = isinstance(given, Mapping) or (path is not None and path.suffix.lower() in (".json", ".jsonc"))
+    if isinstance(given, Mapping):
+        raw = as_plain(given, where)
+    elif path and is_config:
+        raw = read_json(path)
+    else:
+        raw = {"objects": [{"name": FLAT_OBJECT, "source": path.name if path else given}]}
+    if path:
+        raw.setdefault("name", Path(path.name.removesuffix(".gz")).stem or "model")
+    raw.pop("$schema", None)
+    warnings = tuple(
+        f"{key} belongs to another product's user interface and has no effect here. Use {instead}."
+        for key, instead in FOREIGN_KEYS.items()
+        if raw.pop(key, None) is not None
+    )
+    raw |= {key: value for key, value in overrides.items() if value is not None}
+    config = validated(Config, raw, where)
+    return Loaded(config, where, path.parent if path else Path(), path is not None, is_config, warnings)

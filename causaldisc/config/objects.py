@@ -1,0 +1,70 @@
+"""The tree of tables."""
+
+import os
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
+
+from causaldisc.config.base import Many, Name, Settings, State
+from causaldisc.config.units import Unit
+
+
+def _source(value: Any) -> Any:
+    def is_one(item: Any) -> bool:
+        return isinstance(item, str | os.PathLike) or type(item).__name__ in ("DataFrame", "LazyFrame")
+
+    if value is None or is_one(value) or (isinstance(value, list | tuple) and value and all(map(is_one, value))):
+        return value
+    raise ValueError("should be a file, folder or glob, or a list of them")
+
+
+_PATHS = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
+# Never saved: a path may hold credentials, and differs from machine to machine.
+Source = Annotated[Any, AfterValidator(_source), WithJsonSchema(_PATHS), Field(exclude=True, repr=False)]
+
+
+class Sourced(Settings):
+    source: Source = None
+    encoding: str = Field("utf-8", exclude=True)
+    skip_rows: int = Field(0, ge=0, le=10_000, exclude=True)
+
+
+class Ancestors(Sourced):
+    ancestor: Name
+    descendant: Name
+
+
+class Catalogue(Sourced):
+    dimension: Name
+    key: str | None = None
+    label: str | None = None
+    levels: Many[Name] = ()
+    prefix_lengths: Many[Annotated[int, Field(ge=1, le=1000)]] = ()
+    separator: Name | None = None
+    groups: dict[str, Many[State]] = Field(default_factory=dict)
+    ancestors: Ancestors | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.source is not None or self.label or self.levels) and not self.key:
+            raise ValueError('needs "key", the column of its source that holds the codes')
+        return self
+
+
+class Object(Sourced):
+    name: Name
+    key: Many[Name] = ()
+    parent: str | None = None
+    foreign_key: Many[Name] = ()
+    time_dimension: str | None = None
+    end_dimension: str | None = None
+    time_unit: Unit | None = None
+    time_format: str | None = None
+    dimension_types: dict[str, Literal["category", "number", "ignore"]] = Field(default_factory=dict)
+    catalogues: Many[Catalogue] = ()
+
+    @model_validator(mode="after")
+    def _linked(self) -> Self:
+        if (self.parent is None) != (not self.foreign_key):
+            raise ValueError('needs both "parent" and "foreignKey", or neither')
+        return self

@@ -1,0 +1,106 @@
+"""Terms: the yes-or-no statements about a row that variables are made of."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from causaldisc.config.base import Name, Number, Settings, State
+from causaldisc.config.selections import Selection
+from causaldisc.config.spaces import Kind
+
+Role = Literal["cause", "default", "adjustment", "protective", "reported"]
+_ONLY_WHERE_SET = ("below", "level", "quantile", "underWay", "selection", "atIndex")
+
+
+def _quoted(text: str) -> str:
+    """Text as it is, unless it holds a character that an id uses for its own structure."""
+    return json.dumps(text, ensure_ascii=False) if any(c in text for c in '",&()[]=@\n') else text
+
+
+class Term(Settings):
+    object: Name
+    states: dict[str, State] = Field(default_factory=dict)
+    aggregation: Kind | Literal["VALUE", "AGE"] = "COUNT"
+    dimension: str | None = None
+    window: tuple[Number | None, Number] | None = None
+    at_least: Number | None = None
+    negated: bool = False
+    below: Number | None = None
+    level: str | dict[str, str] | None = None
+    quantile: float | None = Field(None, ge=0, le=1)
+    under_way: bool = False
+    selection: Selection | None = None
+    at_index: bool = False
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        is_state = self.aggregation == "VALUE" and (self.states or self.selection)
+        if not is_state and (self.at_least is None) == (self.below is None):
+            raise ValueError('needs one of "atLeast" and "below"')
+        if not is_state and self.aggregation != "COUNT" and not self.dimension:
+            raise ValueError(f'needs "dimension" for {self.aggregation}')
+        if self.aggregation == "QUANTILE" and self.quantile is None:
+            raise ValueError('needs "quantile"')
+        if self.aggregation == "COUNT" and (self.at_least or 0) <= 0:
+            raise ValueError('needs "atLeast" above 0 for a COUNT; use "negated" for fewer')
+        if self.window and (self.window[1] > 0 or (self.window[0] is not None and self.window[0] > self.window[1])):
+            raise ValueError('needs a "window" that runs from earlier to later and ends by 0, such as [-90, -7]')
+        return self
+
+    @model_serializer(mode="wrap")
+    def _brief(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        saved: dict[str, Any] = handler(self)
+        return {k: v for k, v in saved.items() if k not in _ONLY_WHERE_SET or not (v is None or v is False)}
+
+    def level_of(self, dimension: str) -> str | None:
+        return self.level.get(dimension) if isinstance(self.level, dict) else self.level
+
+    @property
+    def subject(self) -> str:
+        """What the term is about, whatever its window and threshold."""
+        cell = [
+            _quoted(name) + (f"@{level}" if (level := self.level_of(name)) else "") + "=" + _quoted(state)
+            for name, state in sorted(self.states.items())
+        ]
+        if self.selection:
+            cell = [f"{self.selection.attribute.dimension}={_quoted(self.selection.describe())}"]
+        column = f".{_quoted(self.dimension)}" if self.dimension and self.dimension not in self.states else ""
+        what = _quoted(self.object) + column + (f"[{','.join(cell)}]" if cell else "")
+        if self.aggregation == "VALUE":
+            return what
+        how = "UNDERWAY" if self.under_way else "ATINDEX" if self.at_index else self.aggregation
+        return f"{how}{'' if self.quantile is None else self.quantile}({what})"
+
+    @property
+    def feature(self) -> str:
+        """The number that the term compares with its threshold."""
+        if self.window is None or self.under_way:
+            return self.subject
+        far, near = self.window
+        return f"{self.subject}[{'all' if far is None else far},{near}]"
+
+    @property
+    def id(self) -> str:
+        test = f">={self.at_least}" if self.at_least is not None else "" if self.below is None else f"<{self.below}"
+        return ("not " if self.negated else "") + self.feature + test
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def but(self, **changes: Any) -> "Term":
+        return self.model_copy(update=changes)
+
+
+def variable_id(terms: Sequence[Term]) -> str:
+    return " & ".join(sorted(term.id for term in terms)) or "default"
+
+
+class GivenVariable(Settings):
+    """An entry of `finalVariableSet`. The estimates of one pasted from a model are made anew."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    terms: tuple[Term, ...]
+    role: Role = "cause"

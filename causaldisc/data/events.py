@@ -1,0 +1,138 @@
+"""The events of a shard of instances, sorted by instance and time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from causaldisc.data.times import ALWAYS, NEVER
+from causaldisc.shards import Array, Kept, kernel
+
+Column = str | tuple[str, ...]  # a number's name, or the dimensions whose states a code stands for
+
+
+@kernel
+def _edges(starts: Array, times: Array, grain: int, instances: Array, moments: Array, ages: Array, out: Array) -> None:
+    for row in range(len(instances)):
+        first = starts[instances[row]]
+        end = starts[instances[row] + 1]
+        for k in range(len(ages)):
+            limit = moments[row] - ages[k]
+            low, size = first, end - first
+            while size > 0:
+                half = size >> 1
+                is_before = times[low + half] * grain <= limit
+                low = low + half + 1 if is_before else low
+                size = size - half - 1 if is_before else half
+            out[row, k] = end = low
+
+
+@kernel
+def _where(starts: Array, codes: Array, is_wanted: Array, new_starts: Array, rows: Array) -> int:
+    size = 0
+    for instance in range(len(starts) - 1):
+        for i in range(starts[instance], starts[instance + 1]):
+            if is_wanted[codes[i]]:
+                rows[size] = i
+                size += 1
+        new_starts[instance + 1] = size
+    return size
+
+
+@kernel
+def _group(instances: Array, lengths: Array, starts: Array, order: Array) -> None:
+    cursor = starts.copy()
+    row = 0
+    for run in range(len(instances)):
+        at = cursor[instances[run]]
+        for k in range(lengths[run]):
+            order[at + k] = row + k
+        cursor[instances[run]] += lengths[run]
+        row += lengths[run]
+
+
+@kernel
+def _sort_within(starts: Array, times: Array, order: Array) -> None:
+    """Shell sort of each instance's times, carrying `order` along."""
+    for instance in range(len(starts) - 1):
+        first, end = starts[instance], starts[instance + 1]
+        gap = 1
+        while 40 * gap < end - first:
+            gap = 3 * gap + 1
+        while gap:
+            for i in range(first + gap, end):
+                time, row, j = times[i], order[i], i
+                while j >= first + gap and times[j - gap] > time:
+                    times[j], order[j] = times[j - gap], order[j - gap]
+                    j -= gap
+                times[j], order[j] = time, row
+            gap //= 3
+
+
+def grouping(groups: Array, lengths: Array | None, count: int) -> tuple[Array, Array | None]:
+    """Where each group starts, and the stable order that puts runs of rows together; None if they are."""
+    starts = np.zeros(count + 1, np.int32)
+    np.cumsum(np.bincount(groups, lengths, count), out=starts[1:], dtype=np.int32)
+    if (groups[1:] >= groups[:-1]).all():
+        return starts, None
+    order = np.empty(starts[-1], np.int32)
+    lengths = np.ones(len(groups), np.int32) if lengths is None else lengths
+    _group(groups.astype(np.int32), lengths.astype(np.int32), starts, order)
+    return starts, order
+
+
+def arrange(instances: Array, lengths: Array | None, times: Array, count: int) -> tuple[Array, Array, Array | None]:
+    """Sorts runs of events by instance and time. Gives the starts, the times and the order taken, if any."""
+    starts, order = grouping(instances, lengths, count)
+    times = times if order is None else times.take(order)
+    is_back = np.zeros(len(times) + 1, bool)
+    np.less(times[1:], times[:-1], out=is_back[1:-1])
+    is_back[starts] = False
+    if is_back.any():
+        times, order = (times.copy(), np.arange(len(times), dtype=np.int32)) if order is None else (times, order)
+        _sort_within(starts, times, order)
+    return starts, times, order
+
+
+@dataclass(frozen=True)
+class Events:
+    starts: Kept  # (instances + 1,) where each instance's events begin
+    times: Kept  # in multiples of the grain, in the narrowest type that holds them
+    grain: int = 1
+    columns: dict[Column, Kept] = field(default_factory=dict)
+
+    @staticmethod
+    def of(instances: Array, times: Array, count: int) -> "Events":
+        return Events(*arrange(instances, None, times, count)[:2])
+
+    def edges(self, instances: Array, moments: Array, ages: Sequence[int] | Array) -> Array:
+        """(rows, ages): the end of the events that are at least each age old at the row's moment. Ages rise."""
+        out = np.empty((len(instances), len(ages)), np.int32)
+        rows = np.require(instances, np.int32, "CW"), np.require(moments, np.int64, "CW")
+        _edges(self.starts[:], self.times[:], self.grain, *rows, np.array(ages, np.int64), out)
+        return out
+
+    def ticks(self, positions: Array | slice = slice(None)) -> Array:
+        return self.times[:][positions].astype(np.int64) * self.grain
+
+    def owners(self) -> Array:
+        starts = self.starts[:]
+        return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+
+    def nearest(self, instances: Array, moments: Array, forward: bool) -> Array:
+        """The time of the first event from each moment on, or of the last up to it; NEVER or ALWAYS for none."""
+        at = self.edges(instances, moments, [int(forward)])[:, 0]
+        exists = at < self.starts[:][instances + 1] if forward else at > self.starts[:][instances]
+        times = np.full(len(instances), NEVER if forward else ALWAYS)
+        times[exists] = self.ticks(at[exists] - (not forward))
+        return times
+
+    def where(self, column: Column, is_wanted: Array) -> "Events":
+        """The events whose code in `column` is wanted."""
+        codes, starts = self.columns[column][:], np.zeros(self.starts.size, np.int32)
+        rows = np.empty(len(codes), np.int32)
+        rows = rows[: _where(self.starts[:], codes, np.require(is_wanted, bool, "CW"), starts, rows)]
+        return Events(starts, self.times[:][rows], self.grain, {k: v[:][rows] for k, v in self.columns.items()})
+
+
+Shard = dict[str, Events]

@@ -1,0 +1,95 @@
+"""Catalogues: the labels of a dimension's states, and the levels above them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from causaldisc.config.objects import Catalogue, Sourced
+from causaldisc.data.sources import Source
+from causaldisc.data.values import as_text
+from causaldisc.errors import InputError, suggest
+
+LEAF = ""
+_MOST_PARTS = 12
+
+
+def _read(settings: Sourced, columns: list[str], base: Path, place: str) -> list[pl.Series]:
+    source = Source(settings, base, f"{place}.source")
+    for column in columns:
+        source.require(column, place)
+    frame = source.read(list(dict.fromkeys(columns)))
+    return [as_text(frame[column]) for column in columns]
+
+
+class Hierarchy:
+    def __init__(self, catalogues: Sequence[tuple[Catalogue, str]] = (), base: Path = Path()) -> None:
+        """Each catalogue comes with its place in the config."""
+        self._parents: dict[str, pl.DataFrame] = {}  # by level: code, state
+        self._prefixes = sorted({length for catalogue, _ in catalogues for length in catalogue.prefix_lengths})
+        self._separator = next((catalogue.separator for catalogue, _ in catalogues if catalogue.separator), None)
+        self._labels = pl.DataFrame(schema={"code": pl.String, "label": pl.String})
+        for catalogue, place in catalogues:
+            if catalogue.key:
+                names = [catalogue.key, catalogue.label or catalogue.key, *catalogue.levels]
+                codes, labels, *levels = _read(catalogue, names, base, place)
+                self._labels = self._labels.vstack(pl.DataFrame({"code": codes, "label": labels}))
+                for name, states in zip(catalogue.levels, levels, strict=True):
+                    self._parents[name] = pl.DataFrame({"code": codes, "state": states})
+            if catalogue.groups:
+                pairs = [(code, group) for group, members in catalogue.groups.items() for code in members]
+                self._parents["group"] = pl.DataFrame(pairs, {"code": pl.String, "state": pl.String}, orient="row")
+            if table := catalogue.ancestors:
+                below, above = _read(table, [table.descendant, table.ancestor], base, f"{place}.ancestors")
+                # An ancestor covers its own code too, whether or not the table says so.
+                tops = above.unique()
+                self._parents["ancestor"] = pl.DataFrame({"code": below.append(tops), "state": above.append(tops)})
+
+    @property
+    def levels(self) -> list[str]:
+        """The names of the levels above the codes, coarsest first."""
+        parts = [f"level{k}" for k in range(1, _MOST_PARTS + 1)] if self._separator else []
+        return [*self._parents, *(f"prefix{length}" for length in self._prefixes), *parts]
+
+    def level(self, given: str | int, dimension: str, place: str) -> str:
+        """The level that a config names, by name or by its number from the top."""
+        levels = [*self.levels, dimension]
+        if isinstance(given, int) and 1 <= given <= len(levels):
+            given = levels[given - 1]
+        if given not in levels:
+            raise InputError(f'{place}: "{given}" is not a level of {dimension}.' + suggest(str(given), levels))
+        return LEAF if given == dimension else str(given)
+
+    def expand(self, codes: pl.Series) -> pl.DataFrame:
+        """Every (code, level, state) that these codes belong to, each code's own LEAF level included."""
+        code = pl.col("code")
+        known = codes.drop_nulls().unique().to_frame("code")
+        levels = {LEAF: known.with_columns(state=code)}
+        levels |= {name: known.join(parents, on="code") for name, parents in self._parents.items()}
+        for length in self._prefixes:
+            levels[f"prefix{length}"] = known.with_columns(state=code.str.head(length))
+        if self._separator:
+            parts = code.str.split(self._separator)
+            for k in range(1, _MOST_PARTS + 1):
+                top = parts.list.head(k).list.join(self._separator)
+                levels[f"level{k}"] = known.filter(parts.list.len() >= k).with_columns(state=top)
+        frames = [frame.select(code, level=pl.lit(name), state="state") for name, frame in levels.items()]
+        if len(frames) == 1:
+            return frames[0]
+        everything = pl.concat(frames).drop_nulls()
+        if "group" in self._parents:  # a group may list states of any level
+            listed = self._parents["group"].rename({"code": "state", "state": "group"})
+            grouped = everything.join(listed, on="state").select(code, level=pl.lit("group"), state="group")
+            everything = everything.vstack(grouped)
+        return everything.unique()
+
+    def members(self, codes: pl.Series, is_chosen: pl.Expr, level: str | None) -> pl.Series:
+        """Which codes lie at or below a chosen "state", of the given level or of any."""
+        if not self.levels:
+            return codes.to_frame("state").select(is_chosen).to_series().fill_null(False)
+        found = self.expand(codes).filter(is_chosen, *([] if level is None else [pl.col("level") == level]))
+        return codes.is_in(found["code"].implode()).fill_null(False)
+
+    def label(self, state: str) -> str:
+        labels = self._labels.filter(pl.col("code") == state)["label"].drop_nulls().sort()
+        return f"{labels[0]} ({state})" if len(labels) and labels[0] != state else state

@@ -1,0 +1,130 @@
+"""Selections as tests of a column's values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from causaldisc.config.selections import Reference, Selection
+from causaldisc.data.database import Database
+from causaldisc.data.hierarchies import Hierarchy
+from causaldisc.data.times import ALWAYS, NEVER, Clock
+from causaldisc.data.values import as_number, as_text, parse_number
+from causaldisc.errors import InputError, suggest
+from causaldisc.shards import Array
+
+Periods = list[tuple[int, int]]  # sorted, apart, and with both ends included
+_YES = ("1", "true", "yes", "y", "t")
+
+
+def intersect(first: Periods, second: Periods) -> Periods:
+    return [(max(a, c), min(b, d)) for a, b in first for c, d in second if max(a, c) <= min(b, d)]
+
+
+def _merged(periods: Periods) -> Periods:
+    merged: Periods = []
+    for start, end in sorted(periods):
+        if merged and start <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _complement(periods: Periods) -> Periods:
+    ends, starts = [ALWAYS - 1, *(end for _, end in periods)], [*(start for start, _ in periods), NEVER + 1]
+    return [(end + 1, start - 1) for end, start in zip(ends, starts, strict=True) if end + 1 < start]
+
+
+@dataclass(frozen=True)
+class Matcher:
+    selection: Selection
+    place: str
+    hierarchy: Hierarchy
+    level: str | None = None
+    clock: Clock | None = None  # with `periods`, on a time dimension
+    periods: Periods | None = None
+    bounds: tuple[float, float] | None = None
+
+    @property
+    def ref(self) -> Reference:
+        return self.selection.attribute
+
+    @property
+    def is_on_states(self) -> bool:
+        return self.periods is None and self.bounds is None
+
+    def __call__(self, values: pl.Series) -> Array:
+        if self.clock and self.periods is not None:
+            times = self.clock.ticks(values, NEVER + 1)
+            edges = np.array([edge for start, end in self.periods for edge in (start, end + 1)], np.int64)
+            return np.searchsorted(edges, times, side="right") % 2 == 1
+        if self.bounds:
+            hits = as_number(values, str(self.ref))[0].is_between(*self.bounds).fill_null(False)
+        else:
+            hits = self.hierarchy.members(as_text(values), self._is_chosen(), self.level)
+        return hits.to_numpy() != self.selection.negate
+
+    def _is_chosen(self) -> pl.Expr:
+        state, states = pl.col("state"), self.selection.selected_states
+        if self.selection.pattern is not None:
+            return state.str.contains(self.selection.pattern)
+        if not states:
+            return state.is_not_null()
+        # A whole number is also met as a spreadsheet writes it, and a truth value in any case.
+        spellings = [*states, *(f"{s}.0" for s in states if s in ("0", "1"))]
+        spellings += [f(s) for s in states if s.lower() in ("true", "false") for f in (str.lower, str.upper, str.title)]
+        return state.is_in(spellings)
+
+    def absent(self, codes: pl.Series) -> str | None:
+        """What to tell the user if a selected state occurs nowhere among these codes."""
+        if not self.is_on_states or not self.selection.selected_states:
+            return None
+        found = self.hierarchy.expand(as_text(codes))
+        found = found if self.level is None else found.filter(pl.col("level") == self.level)
+        met = found.filter(self._is_chosen())["state"].unique()
+        spelt = {*met, *met.str.to_lowercase(), *met.str.strip_suffix(".0")}
+        for state in self.selection.selected_states:
+            if state not in spelt and not (state.lower() in ("true", "false") and state.lower() in spelt):
+                known = found["state"].unique().sort()
+                alike = known.filter(known.str.to_lowercase().str.starts_with(state[:1].lower()))
+                nearest = suggest(state, (alike if len(known) > 5000 and len(alike) else known).head(50_000))
+                return f'{self.place}.selectedStates: "{state}" occurs nowhere in {self.ref}.{nearest}'
+        return None
+
+
+def matcher(database: Database, selection: Selection, place: str) -> Matcher:
+    ref = database.require(selection.attribute, f"{place}.attribute")
+    hierarchy = database.hierarchy(ref)
+    is_text = database.source(ref.object).schema[ref.dimension] == pl.String and not database.source(ref.object).is_text
+    if selection.pattern is None and (selection.is_range or not is_text or ref in database.named_times()):
+        if database.kind(ref) == "time" and (selection.is_range or selection.selected_states):
+            ranges = [(s, s) for s in selection.selected_states] or [(selection.start, selection.to)]
+            periods = _merged([database.limits(start, end, place) for start, end in ranges])
+            periods = _complement(periods) if selection.negate else periods
+            return Matcher(selection, place, hierarchy, clock=database.clock(ref), periods=periods)
+        if selection.is_range:
+            edges = [
+                -np.inf if selection.start is None else selection.start,
+                np.inf if selection.to is None else selection.to,
+            ]
+            low, high = pl.select(parse_number(pl.lit(pl.Series([str(edge) for edge in edges])))).to_series()
+            if low is None or high is None or low > high:
+                raise InputError(f'{place}: "from" and "to" should be rising numbers, as {ref} holds no times.')
+            return Matcher(selection, place, hierarchy, bounds=(low, high))
+    level = None if ref.attribute is None else hierarchy.level(ref.attribute, ref.dimension, f"{place}.attribute")
+    return Matcher(selection, place, hierarchy, level)
+
+
+def matchers(database: Database, selections: Sequence[Selection], key: str) -> tuple[Matcher, ...]:
+    return tuple(matcher(database, selection, f"{key}[{k}]") for k, selection in enumerate(selections))
+
+
+def positive_state(values: pl.Series, place: str) -> str:
+    """The state that plainly means yes in a column of two."""
+    states = as_text(values.unique()).drop_nulls().unique().sort().to_list()
+    plain = [state for state in states if state.lower().removesuffix(".0") in _YES]
+    if len(states) > 2 or len(plain) != 1:
+        raise InputError(f'{place}: say which state of "{values.name}" is the target.' + suggest("", states[:1000]))
+    return str(plain[0])

@@ -1,0 +1,219 @@
+"""All events that a run needs, read once and kept by shard. Every later pass is a pure function of a shard."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from causaldisc.config.selections import Reference
+from causaldisc.data.events import Column, Events, Shard, arrange
+from causaldisc.data.reading import END, Chunk, Piece, Reader, Request, Summary, column_name, narrow, read_piece
+from causaldisc.data.records import Records, not_numbers, unjoined
+from causaldisc.data.times import ALWAYS, NEVER, Clock
+from causaldisc.errors import InputError
+from causaldisc.shards import Array, Engine, Shelf, section
+
+T = TypeVar("T")
+SHARD_EVENTS = 4_000_000
+SHARD_INSTANCES = 65_536
+PIECE_EVENTS = 4_000_000
+Renumbering = dict[tuple[str, ...], Array]
+Cut = tuple[dict[str, list[Chunk]], Renumbering]
+
+
+@dataclass
+class Facts:
+    """What reading an object showed."""
+
+    rows: int = 0
+    first: int = NEVER
+    last: int = ALWAYS
+    vocabularies: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)  # sorted; a code is a row number
+    counts: dict[tuple[str, ...], Array] = field(default_factory=dict)
+
+
+def _summary(piece: Piece) -> Summary:
+    return piece.summary
+
+
+def _cut(piece: Piece, shard: int, renumbering: Renumbering) -> Cut:
+    """A piece's part of one shard. Arrays on disk are not touched yet."""
+
+    def part(chunk: Chunk) -> Chunk:
+        runs, rows = chunk.run_cuts[shard : shard + 2], chunk.row_cuts[shard : shard + 2]
+        columns = {key: section(values, *rows) for key, values in chunk.columns.items()}
+        instances, lengths = section(chunk.instances, *runs), section(chunk.lengths, *runs)
+        return replace(chunk, instances=instances, lengths=lengths, times=section(chunk.times, *rows), columns=columns)
+
+    return {
+        stream: [part(chunk) for chunk in chunks if chunk.row_cuts[shard] < chunk.row_cuts[shard + 1]]
+        for stream, chunks in piece.chunks.items()
+    }, renumbering
+
+
+def _assemble(
+    cuts: list[Cut], count: int, grains: dict[str, int], types: dict[str, dict[Column, Any]], shelf: Shelf
+) -> Shard:
+    shard = {}
+    for stream, grain in grains.items():
+        chunks = [(chunk, codes) for streams, codes in cuts for chunk in streams.get(stream, ())]
+
+        def joined(parts: list[Array], dtype: Any) -> Array:
+            return np.concatenate([np.empty(0, dtype), *parts])
+
+        times = [
+            c.times[:] if c.grain == grain else c.times[:].astype(np.int64) * (c.grain // grain) for c, _ in chunks
+        ]
+        instances = joined([chunk.instances[:] for chunk, _ in chunks], np.int32)
+        lengths = joined([chunk.lengths[:] for chunk, _ in chunks], np.int32)
+        starts, ordered, order = arrange(instances, lengths, joined(times, np.int16), count)
+        columns = {}
+        for key, dtype in types.get(stream, {}).items():
+            parts = [
+                c.columns[key][:] if isinstance(key, str) else codes[key].take(c.columns[key][:]) for c, codes in chunks
+            ]
+            values = joined(parts, dtype)
+            columns[key] = shelf.keep(values if order is None else values.take(order))
+        shard[stream] = Events(shelf.keep(starts), shelf.keep(ordered), grain, columns)
+    return shard
+
+
+def _apply(function: Callable[..., T], parts: list[Shard], *arguments: Any) -> T:
+    return function({name: events for part in parts for name, events in part.items()}, *arguments)
+
+
+class Store:
+    def __init__(self, records: Records, engine: Engine, requests: dict[str, Request]) -> None:
+        self.records, self.engine, self.requests = records, engine, requests
+        database = records.database
+        events = sum(sum(database.source(name).sizes) for name in requests)
+        self._size = max(1, min(SHARD_INSTANCES, SHARD_EVENTS * len(records) // max(events, 1)))
+        self.bounds = np.append(np.arange(0, len(records), self._size), len(records))
+        self.facts: dict[str, Facts] = {}
+        self.sizes: Counter[str] = Counter()
+        self.grains: dict[str, int] = {}
+        self._shards: list[list[Any]] = [[] for _ in self.bounds[1:]]
+        self._shelf = engine.shelf()
+        for name, request in requests.items():
+            engine.progress.stage(f"Reading {name}")
+            self._read(self._reader(name, request))
+
+    def _reader(self, name: str, request: Request) -> Reader:
+        records, database = self.records, self.records.database
+        item, time = database.objects[name], database.time_of(name)
+        parent = str(item.parent)
+
+        def timing(ref: Reference | None) -> tuple[str, Clock] | None:
+            return (column_name(name, ref), database.clock(ref)) if ref else None
+
+        above = {str(ref): ref for ref in (*request.refs.values(), time) if ref and ref.object != name}
+        end = Reference(object=name, dimension=item.end_dimension) if request.with_end and item.end_dimension else None
+        return Reader(
+            name=name,
+            parent=parent,
+            request=request,
+            foreign_key=item.foreign_key,
+            parents=records.table(parent).index,
+            owners=records.above(parent, database.model),
+            inherited=pl.DataFrame({key: records.values(ref, of=parent) for key, ref in above.items()}),
+            time=timing(time),
+            end=timing(end),
+            horizon=database.horizon,
+            separator=database.source(name).separator,
+            shard_size=self._size,
+            shards=len(self._shards),
+        )
+
+    def _read(self, reader: Reader) -> None:
+        engine, name, request = self.engine, reader.name, reader.request
+        scratch, shared = engine.shelf(), engine.share(reader)
+        batches = self.records.database.source(name).batches(PIECE_EVENTS)
+        pieces = engine.hold(read_piece, [(shared, parts, scratch) for parts in batches])
+        summaries = list(engine.map(_summary, [(piece,) for piece in pieces]))
+        renumberings = [engine.share(codes) for codes in self._add_up(reader, summaries)]
+        grains = {}
+        for stream in dict.fromkeys([name, *request.marks, *(stream for s in summaries for stream in s.grains)]):
+            grains[stream] = min((s.grains[stream] for s in summaries if stream in s.grains), default=1)
+            self.sizes[stream] = sum(int(s.sizes[stream].sum()) for s in summaries if stream in s.sizes)
+        self.grains |= grains
+        types: dict[Column, Any] = dict.fromkeys([*request.numbers, *([END] if reader.end else [])], np.float32)
+        types |= dict.fromkeys(request.coded, np.uint16)
+        calls = []
+        for shard, count in enumerate(np.diff(self.bounds)):
+            inside = [k for k, s in enumerate(summaries) if any(sizes[shard] for sizes in s.sizes.values())]
+            cuts = engine.derive(_cut, [(pieces[k], shard, renumberings[k]) for k in inside])
+            calls.append((cuts, int(count), grains, {name: types}, self._shelf))
+        self._attach(engine.hold(_assemble, calls))
+        scratch.close()
+
+    def _add_up(self, reader: Reader, summaries: list[Summary]) -> list[Renumbering]:
+        """Notes the facts, and numbers the states in sorted order. Gives each piece's new codes."""
+        records, name = self.records, reader.name
+        facts = self.facts[name] = Facts(sum(summary.rows for summary in summaries))
+        if facts.rows and not any(summary.joined for summary in summaries):
+            raise unjoined(records.database, name, records.table(reader.parent).ids)
+        for summary in summaries:
+            facts.first, facts.last = min(facts.first, summary.first), max(facts.last, summary.last)
+            records.left_out.update(summary.left_out)
+        for column in sorted(reader.request.numbers):
+            if odd := [summary.odd[column] for summary in summaries if column in summary.odd]:
+                counts, examples = zip(*odd, strict=True)
+                records.warnings.append(not_numbers(f"{name}.{column}", sum(counts), min(examples)))
+        renumberings: list[Renumbering] = [{} for _ in summaries]
+        for key in summaries[0].vocabularies if summaries else reader.request.coded:
+            parts = [summary.vocabularies[key] for summary in summaries]
+            states = pl.concat([pl.DataFrame(schema=dict.fromkeys(key, pl.String)), *parts])
+            facts.vocabularies[key], codes = number_rows(states)
+            seen = np.concatenate([[], *(summary.counts[key] for summary in summaries)])
+            facts.counts[key] = np.bincount(codes, seen, len(facts.vocabularies[key]))
+            ends = np.cumsum([len(part) for part in parts])[:-1]
+            for renumbering, own in zip(renumberings, np.split(narrow(codes, np.uint16, np.int32), ends), strict=False):
+                renumbering[key] = own
+        return renumberings
+
+    def _attach(self, handles: list[Any]) -> None:
+        for shard, handle in zip(self._shards, handles, strict=True):
+            shard.append(handle)
+
+    def add(self, stream: str, events: Callable[[int, int], Events]) -> None:
+        """Adds a stream that is made here, from the first and the end of each shard's instances."""
+        made = self.engine.beside(lambda k: events(*self.bounds[k : k + 2]), range(len(self._shards)))
+        self._attach([self.engine.share({stream: part}) for part in made])
+
+    def derive(self, function: Callable[..., Shard], *arguments: Any) -> None:
+        """Adds or replaces the streams that `function` makes of each shard."""
+        self._attach(self.engine.hold(_apply, [(function, list(shard), *arguments) for shard in self._shards]))
+
+    def over(self, function: Callable[..., T], instances: Array, aligned: Sequence[Array], *fixed: Any) -> Iterator[T]:
+        """`function(shard, its instances, its part of each aligned array, *fixed)` for sorted `instances`."""
+        cuts = np.searchsorted(instances, self.bounds.astype(instances.dtype))
+        shared = [self.engine.share(value) for value in fixed]
+        calls = [
+            (function, shard, instances[a:b] - np.int32(first), *(array[a:b] for array in aligned), *shared)
+            for shard, first, a, b in zip(self._shards, self.bounds, cuts, cuts[1:], strict=False)
+            if a < b or not first
+        ]
+        return self.engine.map(_apply, calls)
+
+    def gather(self, function: Callable[..., Array], instances: Array, aligned: Sequence[Array], *fixed: Any) -> Array:
+        return np.concatenate(list(self.over(function, instances, aligned, *fixed)))
+
+    def codes(self, name: str, ref: Reference) -> pl.Series:
+        """The states that a tested column of an object has."""
+        key = (column_name(name, ref),)
+        if key not in self.facts[name].vocabularies:
+            raise InputError(f"{self.records.database.place(name)}: {name} has no rows. Check its source.")
+        return self.facts[name].vocabularies[key].to_series()
+
+
+def number_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """The distinct rows in sorted order, and each row's place among them."""
+    distinct = frame.unique().sort(pl.all(), nulls_last=True)
+    numbered = distinct.with_row_index("\0")
+    places = frame.join(
+        numbered, on=pl.selectors.by_name(frame.columns), nulls_equal=True, how="left", maintain_order="left"
+    )
+    return distinct, places["\0"].to_numpy().astype(np.int32)

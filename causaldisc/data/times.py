@@ -1,0 +1,195 @@
+"""One time axis: whole microseconds, from 1970 or from the zero of a numeric time."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from causaldisc.config.selections import Moment
+from causaldisc.config.units import DAY, MICROSECONDS, Unit, duration
+from causaldisc.data.values import as_text, parse_number
+from causaldisc.errors import InputError
+from causaldisc.shards import Array
+
+# Beyond every real time, yet a window can be added to them without overflow.
+NEVER = 2**61
+ALWAYS = -NEVER
+EPOCH = datetime(1970, 1, 1)
+
+_ISO = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
+_NAMED = ("%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d%b%Y")
+_CLOCKS = ("", " %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p")
+_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+_ZONED = ("T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", " %H:%M:%S%.f %#z", "T%H:%M%#z", " %H:%M:%S%.f UTC")
+# Each way of writing the day, with the shape of text that it applies to.
+STYLES = {
+    r"^\d{4}[-/.]\d\d?[-/.]\d": (_ISO,),
+    r"^\d\d?\.\d\d?\.\d{4}": (("%d.%m.%Y",),),
+    r"^\d\d?[/-]\d\d?[/-]\d{4}": (("%m/%d/%Y", "%m-%d-%Y"), ("%d/%m/%Y", "%d-%m-%Y")),
+    r"^(\d\d?[- ]?[A-Za-z]{3,9}[- ]?|[A-Za-z]{3,9} \d\d?, )\d{4}": (_NAMED,),
+    r"^[12]\d{3}[01]\d[0-3]\d$": (("%Y%m%d",),),
+}
+_NO_TIME = ("na", "n/a", "nan", "nat", "null", "none", "-", "#n/a", "0000-00-00", "0000-00-00 00:00:00", "\\n")
+
+
+def _ticks(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1)
+
+
+_EARLIEST, _LATEST = _ticks(datetime(1754, 1, 1)), _ticks(datetime(2262, 1, 1))
+_STAND_INS = [_ticks(datetime(*day)) for day in ((1899, 12, 30), (1900, 1, 1), (2099, 12, 31))]
+
+
+def _parse(text: pl.Series, formats: tuple[str, ...]) -> pl.Series:
+    parsed = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+    for pattern in formats:
+        if parsed.count() == text.count():
+            break
+        parsed = parsed.fill_null(text.str.to_datetime(pattern, time_unit="us", strict=False).to_physical())
+    return parsed
+
+
+def _written(values: pl.Series) -> pl.Series:
+    text = as_text(values)
+    return text.set(text.str.to_lowercase().is_in(_NO_TIME).fill_null(False), None)
+
+
+def text_formats(values: pl.Series, place: str) -> list[tuple[str, ...]]:
+    """The formats that fit all these texts: two sets of them where day and month cannot be told apart."""
+    text = _written(values).drop_nulls().unique().sort()
+    if not len(text):
+        return [()]
+    for shape, readings in STYLES.items():
+        if re.match(shape, text[0]):
+            options = [tuple(day + clock for clock in _CLOCKS + _ZONED for day in days) for days in readings]
+            failures = [text.filter(_parse(text, formats).is_null()) for formats in options]
+            fitting = [formats for formats, failed in zip(options, failures, strict=True) if not len(failed)]
+            if fitting:
+                return fitting
+            text = min(failures, key=len)
+            break
+    raise _unreadable(place, text[0])
+
+
+def _unreadable(place: str, value: str) -> InputError:
+    return InputError(
+        f'{place}: "{value}" is not a time in the format of the others, or in a known one. Correct it, or set '
+        '"timeFormat" (such as "%d/%m/%y %H:%M") or, for numbers, "timeUnit".'
+    )
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Reads one column of times."""
+
+    place: str
+    unit: Unit | None = None  # of a numeric time
+    formats: tuple[str, ...] = ()
+    zone: str | None = None  # beside dates, zoned times are read off this zone's wall clock
+
+    def read(self, values: pl.Series) -> tuple[Array, int, Array | None]:
+        """Times as multiples of a grain, the grain, and which are known (None for all). Placeholders are not."""
+        grain, on_calendar = 1, True
+        if values.dtype == pl.Date:
+            times, grain = values.to_physical(), DAY
+        elif isinstance(values.dtype, pl.Datetime):
+            if values.dtype.time_zone and self.zone:
+                values = values.dt.convert_time_zone(self.zone).dt.replace_time_zone(None)
+            times = values.dt.epoch("us")
+        elif values.dtype == pl.Duration:
+            times, on_calendar = values.dt.total_microseconds(), False
+        elif self.unit:
+            times, on_calendar = self._numbers(values, MICROSECONDS[self.unit]), False
+        else:
+            times = self._text(values)
+        ticks = times.fill_null(0).to_numpy()
+        known = times.is_not_null().to_numpy() if times.has_nulls() else None
+        if on_calendar and len(ticks):
+            low, high = int(ticks.min()) * grain, int(ticks.max()) * grain
+            if low <= _STAND_INS[1] or high >= _STAND_INS[2]:
+                real = (ticks >= _EARLIEST // grain) & (ticks < _LATEST // grain)
+                real &= ~np.isin(ticks, [moment // grain for moment in _STAND_INS])
+                known = real if known is None else known & real
+        return ticks, grain, known
+
+    def ticks(self, values: pl.Series, missing: int = NEVER) -> Array:
+        times, grain, known = self.read(values)
+        times = times.astype(np.int64) * grain
+        return times if known is None else np.where(known, times, missing)
+
+    def _numbers(self, values: pl.Series, size: int) -> pl.Series:
+        if not values.dtype.is_numeric():
+            text = _written(values)
+            values = pl.select(parse_number(pl.lit(text))).to_series()
+            if values.count() < text.count():
+                raise _unreadable(self.place, text.filter(values.is_null()).drop_nulls()[0])
+        ticks = (values.cast(pl.Float64).fill_nan(None) * size).round()
+        if len(far := values.filter(ticks.is_finite() & (ticks.abs() > NEVER / 4))):
+            raise InputError(
+                f'{self.place}: {far[0]} is too far from 0 for the "timeUnit" {self.unit}. Check the unit.'
+            )
+        return ticks.cast(pl.Int64, strict=False)
+
+    def _text(self, values: pl.Series) -> pl.Series:
+        values = values.cast(pl.String) if not values.dtype.is_numeric() else values
+        distinct = values.unique()
+        text = _written(distinct)
+        if self.zone and not any("z" in pattern for pattern in self.formats[:1]):
+            text = text.str.replace(_OFFSET, "$1")
+        parsed = _parse(text, self.formats or text_formats(text, self.place)[0])
+        if parsed.count() < text.count():
+            raise _unreadable(self.place, text.filter(parsed.is_null()).drop_nulls().sort()[0])
+        return values.replace_strict(distinct, parsed, return_dtype=pl.Int64)
+
+
+def shifted(time: int, months: int, ticks: int) -> int:
+    if months:
+        time = int(pl.Series([time]).cast(pl.Datetime("us")).dt.offset_by(f"{months}mo").to_physical()[0])
+    return max(ALWAYS, min(NEVER, time + ticks))
+
+
+def period(moment: Moment, place: str, unit: Unit | None) -> tuple[int, int]:
+    """The first and last tick of a year, quarter, month, day or instant; or of a number of `unit`."""
+    text = str(moment).strip()
+    if unit and re.fullmatch(r"[+-]?\d+(\.\d+)?", text):
+        time = shifted(0, 0, round(float(text) * MICROSECONDS[unit]))
+        return time, time
+    try:
+        if match := re.fullmatch(r"(\d{4})(?:[ -]?Q([1-4])|-(\d\d?))?", text):
+            month, length = (3 * int(match[2]) - 2, 3) if match[2] else (int(match[3]), 1) if match[3] else (1, 12)
+            start = _ticks(datetime(int(match[1]), month, 1))
+            return start, shifted(start, length, -1)
+        instant = datetime.fromisoformat(text)
+        start = _ticks(instant.replace(tzinfo=None)) - (instant.utcoffset() or timedelta()) // timedelta(microseconds=1)
+        return start, start + (DAY - 1 if len(text) <= 10 else 0)
+    except ValueError:
+        raise InputError(
+            f'{place}: "{text}" is not a time. Write it like 2020, 2020 Q1, 2020-03, 2020-03-15, 2020-03-15T08:00 '
+            "or, counted from asOf, -P2Y."
+        ) from None
+
+
+def span_ticks(span: float | str, unit: Unit) -> int:
+    """A length of time, given as a number of `unit` or as an ISO 8601 duration."""
+    months, ticks = (duration(span) or (0, 0)) if isinstance(span, str) else (0, round(span * MICROSECONDS[unit]))
+    return min(abs(months * MICROSECONDS["MONTH"] + ticks), NEVER)
+
+
+def shown(times: Array, unit: Unit | None) -> pl.Series:
+    """Ticks as a user would write them: numbers of `unit`, dates or datetimes."""
+    series = pl.Series(times)
+    if unit:
+        size = MICROSECONDS[unit]
+        return series / size if (times % size).any() else series // size
+    return series.cast(pl.Datetime("us")) if (times % DAY).any() else (series // DAY).cast(pl.Int32).cast(pl.Date)
+
+
+def coarsest(times: Array, grain: int = 1) -> int:
+    """The longest of a day, a minute and a second of which all these multiples of `grain` are multiples."""
+    for size in (DAY, 60_000_000, 1_000_000):
+        step = size // grain
+        if step <= 1 or (not (times[:64] % step).any() and (times // step * step == times).all()):
+            return max(size, grain)
+    return grain
