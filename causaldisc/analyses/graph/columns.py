@@ -1,6 +1,7 @@
 """A table's columns as the arrays that the scores and tests read."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -47,7 +48,7 @@ def encode(series: pl.Series) -> Column | None:
         known, levels = _from_text(series.drop_nulls().cast(pl.String))
     if not known.size or known.min() == known.max():
         return None
-    values = np.zeros_like(known, shape=len(series))
+    values: NDArray[Any] = np.zeros(len(series), known.dtype)
     values[present] = known
     return Column(values, levels, np.flatnonzero(~present))
 

@@ -1,6 +1,6 @@
 """Tests of conditional independence, on the rows where every column involved was observed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import chdtrc, xlogy
 from causaldisc.analyses.graph.columns import Column, Floats, Indices, normal_scores
 
 _ROWS_PER_TERM = 10
+_KNOTS = np.array([[-0.7], [0.0], [0.7]])
 
 
 @dataclass(frozen=True)
@@ -65,32 +66,34 @@ def _regression_test(one: Column, other: Column, given: Sequence[Column], rows: 
         terms += curves
     if 0 < strata.max() < min(64, len(rows) / _ROWS_PER_TERM):
         terms.append(np.asarray(strata == np.arange(strata.max())[:, None], np.float64))
-    base = _orthonormal(np.concatenate(terms))
-    first, second = (_residuals(column, base, rows) for column in (one, other))
+    base = np.concatenate(terms)
+    whitening = _whitening(base)
+    inverse = whitening.T @ whitening
+    first, second = (_residuals(column, rows, lambda x: x - x @ base.T @ inverse @ base) for column in (one, other))
     correlations = np.linalg.svd(first @ second.T, compute_uv=False)
     information = -np.log(np.maximum(1 - correlations**2, 1e-12)).sum() / 2
-    return information, len(rows) - len(base) - (len(first) + len(second) + 1) / 2, len(first) * len(second)
+    return information, len(rows) - len(whitening) - (len(first) + len(second) + 1) / 2, len(first) * len(second)
 
 
-def _residuals(column: Column, base: Floats, rows: Indices) -> Floats:
-    """Orthonormal rows that span what `base` leaves of the column."""
-    design = column.design(rows)
-    left = _orthonormal(design - design @ base.T @ base)
+def _residuals(column: Column, rows: Indices, adjust: Callable[[Floats], Floats]) -> Floats:
+    """Orthonormal rows that span what `adjust` leaves of the column."""
+    left = adjust(column.design(rows))
+    left = _whitening(left) @ left
     if column.levels or not len(left):
         return left
     # By rank, two outliers that share a row cannot make an edge. Rounding keeps ties tied.
-    scores = normal_scores(np.round(left[0] * np.sqrt(len(rows)), 7))[None]
-    return _orthonormal(scores - scores @ base.T @ base)
+    scores = adjust(normal_scores(np.round(left[0] * np.sqrt(len(rows)), 7))[None])
+    return _whitening(scores) @ scores
 
 
 def _curves(numbers: Floats) -> Floats:
     """Cubic spline terms of standardised numbers, of shape (terms, rows)."""
-    hinges = np.maximum(numbers - np.quantile(numbers, [0.25, 0.5, 0.75])[:, None], 0)
+    hinges = np.maximum(numbers - _KNOTS, 0)
     return np.concatenate([numbers * numbers, numbers * numbers * numbers, hinges * hinges * hinges])
 
 
-def _orthonormal(terms: Floats) -> Floats:
-    """Orthonormal rows with the span of `terms`."""
+def _whitening(terms: Floats) -> Floats:
+    """The matrix that turns `terms` into orthonormal rows with the same span."""
     scales, axes = np.linalg.eigh(terms @ terms.T)
     kept = scales > 1e-9 * terms.shape[1]
-    return np.asarray((axes[:, kept] / np.sqrt(scales[kept])).T @ terms)
+    return np.asarray((axes[:, kept] / np.sqrt(scales[kept])).T)

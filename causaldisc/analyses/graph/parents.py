@@ -8,6 +8,7 @@ from causaldisc.analyses.graph.score import Family, FamilyScore
 
 # Smaller differences in score are rounding, which must not choose between graphs.
 TIE = 1e-6
+_MOST_PARENTS = 16
 
 
 class ParentChooser:
@@ -16,17 +17,16 @@ class ParentChooser:
     def __init__(self, score: FamilyScore, child: int, required: Iterable[int]) -> None:
         self.required: Family = tuple(sorted(required))
         self._score, self._child = score, child
-        self._candidates: set[int] = set()
-        self._steps: dict[Family, list[tuple[int, Family]]] = {}
+        self._candidates: list[int] = []
+        # For each parent set: how many of the candidates it has met, and those that improve it, best first.
+        self._steps: dict[Family, tuple[int, list[tuple[int, int]]]] = {}
         self._best: dict[int, tuple[float, Family]] = {}
         self._shrunk: dict[Family, tuple[float, Family]] = {}
 
-    def offer(self, candidates: set[int]) -> None:
-        """Set the columns that may be parents."""
-        if candidates != self._candidates:
-            self._candidates = candidates
-            self._steps.clear()
-            self._best.clear()
+    def offer(self, candidate: int) -> None:
+        """Let a column be a parent whenever it comes earlier."""
+        if candidate not in self._candidates:
+            self._candidates.append(candidate)
 
     def best(self, earlier: int) -> tuple[float, Family]:
         """The score and the parents, given a bit mask of the columns that come earlier."""
@@ -37,21 +37,24 @@ class ParentChooser:
 
     def _grow(self, earlier: int) -> Family:
         parents = self.required
-        while True:
-            for extra, grown in self._improvements(parents):
+        for _ in range(_MOST_PARENTS):
+            for _, extra in self._improvements(parents):
                 if earlier >> extra & 1:
-                    parents = grown
+                    parents = tuple(sorted((*parents, extra)))
                     break
             else:
-                return parents
+                break
+        return parents
 
-    def _improvements(self, parents: Family) -> list[tuple[int, Family]]:
-        if parents not in self._steps:
-            extras = sorted(self._candidates.difference(parents))
-            gains = self._score.gains(self._child, parents, np.array(extras, np.int64)).tolist() if extras else []
-            ranked = sorted((-round(gain / TIE), extra) for gain, extra in zip(gains, extras, strict=True) if gain > TIE)
-            self._steps[parents] = [(extra, tuple(sorted((*parents, extra)))) for _, extra in ranked]
-        return self._steps[parents]
+    def _improvements(self, parents: Family) -> list[tuple[int, int]]:
+        met, ranked = self._steps.get(parents) or (0, [])
+        if met < len(self._candidates):
+            if extras := [extra for extra in self._candidates[met:] if extra not in parents]:
+                gains = self._score.gains(self._child, parents, np.array(extras)).tolist()
+                ranked += [(-round(gain / TIE), extra) for gain, extra in zip(gains, extras, strict=True) if gain > TIE]
+                ranked.sort()
+            self._steps[parents] = len(self._candidates), ranked
+        return ranked
 
     def _shrink(self, parents: Family) -> tuple[float, Family]:
         if parents not in self._shrunk:

@@ -39,7 +39,8 @@ def relations(edges: pl.DataFrame, target: str, depth: int) -> dict[str, dict[st
     """For each relative, the strings of its shortest paths, and whether a path of directed edges spells each."""
     steps: dict[str, list[tuple[str, str, bool]]] = defaultdict(list)
     for cause, effect, directed in edges.select("cause", "effect", "directed").iter_rows():
-        steps[effect].append((cause, "u", directed))
+        # An undirected edge counts as a step down from either end, so that a guess never names a cause.
+        steps[effect].append((cause, "u" if directed else "d", directed))
         steps[cause].append((effect, "d", directed))
     distances = within(target, depth, lambda node: (step[0] for step in steps[node]))
     paths: dict[str, dict[str, bool]] = {node: {} for node in distances}

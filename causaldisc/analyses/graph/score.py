@@ -12,9 +12,11 @@ from causaldisc.analyses.graph.linear import LinearScore
 
 Family = tuple[int, ...]
 
+# A search tries each pair in both directions and beside many parents, so it meets more flukes than one test.
+_SEARCH_SURCHARGE = 1.0
 # The tight priors of a table charge next to nothing for a parent, which would let chance associations in.
-_TABLE_SURCHARGE = 2.5
-_ROWS_PER_CALL = 2e6
+_TABLE_SURCHARGE = 1.5
+_CELLS_PER_CALL = 250
 
 
 class FamilyScore:
@@ -33,7 +35,7 @@ class FamilyScore:
         self._linear = LinearScore(columns) if self._numeric.any() else None
         self._per_parameter = math.log(self._rows) / 2
         # The more columns compete, the more an edge must earn beyond the price of its parameters.
-        self._per_edge = max(0.0, float(chdtri(1, level)) / 2 - self._per_parameter)
+        self._per_edge = max(0.0, float(chdtri(1, level)) / 2 - self._per_parameter) + _SEARCH_SURCHARGE
         # Effort so far, in calls: a budget in seconds would make the graph depend on the machine.
         self.work = 0.0
         self._known: dict[tuple[int, Family], float] = {}
@@ -54,10 +56,11 @@ class FamilyScore:
     def _extended(self, child: int, parents: Family, extras: Indices) -> Floats:
         """The score of `parents` plus each of `extras` in turn. The child stands for no extra."""
         given, added = np.array(parents, np.int64), extras != child
-        self.work += 1 + len(extras) * self._rows * 2 ** min(len(parents), 8) / _ROWS_PER_CALL
+        self.work += 1 + len(extras) * 2 ** min(len(parents), 8) / _CELLS_PER_CALL
         if self._linear is None:
-            fit = self._tables.extended(child, given, extras)
-            return fit - (self._per_edge + _TABLE_SURCHARGE) * (len(parents) + added)
+            fit: Floats = self._tables.extended(child, given, extras)
+            fit -= (self._per_edge + _TABLE_SURCHARGE) * (len(parents) + added)
+            return fit
         fit = self._linear.extended(child, given, extras) - self._per_edge * (len(parents) + added)
         if self._numeric[child]:
             slopes = self._widths[given].sum() + self._widths[extras] * added
@@ -65,7 +68,7 @@ class FamilyScore:
             numeric, categorical = self._numeric[extras], given[~self._numeric[given]]
             # Tables take over the part of the fit that the categorical parents give.
             fit -= self._linear.extended(child, categorical, np.where(numeric, child, extras))
-            fit += self._tables.extended(child, given, extras)
+            fit += self._tables.extended(child, categorical, extras)
             fit -= _TABLE_SURCHARGE * (len(categorical) + (added & ~numeric))
             slopes = (len(parents) - len(categorical) + numeric) * self._widths[child]
         # With nearly as many slopes as rows, any columns would fit perfectly.

@@ -8,7 +8,12 @@ from causaldisc.analyses.graph.score import Family, FamilyScore
 
 _MOST_ASSOCIATES = 30
 _RUNNERS_UP = 4
-_PAIRS = 2_500_000
+_PAIRS = 1_500_000
+
+
+def shortlist(score: FamilyScore, node: int, others: Indices, count: int) -> Indices:
+    """The `count` columns most associated with the node, however faintly."""
+    return others if len(others) <= count else np.sort(others[_ranks(score.gains(node, (), others))[:count]])
 
 
 def associates(score: FamilyScore, node: int, others: Indices) -> list[int]:
@@ -36,17 +41,20 @@ def masked_children(score: FamilyScore, node: int, others: Indices) -> list[tupl
 
     Each suspect costs a scan of the table, so in a wide one only the node's closer associates are tried.
     """
-    ranks = np.argsort(-np.round(score.gains(node, (), others) / TIE), kind="stable")
     found = []
-    for child in others[ranks[: _PAIRS // len(others)]].tolist():
+    for child in shortlist(score, node, others, _PAIRS // len(others)).tolist():
         rest = others[others != child]
         for spouse in _strongest(rest, score.gains(child, (), rest), 1):
-            if score.gains(child, (spouse,), np.array([node]))[0] > TIE:
+            alone, beside = (score.gains(child, given, np.array([node]))[0] for given in ((), (spouse,)))
+            if beside > max(2 * alone, TIE):
                 found.append((child, spouse))
     return found
 
 
 def _strongest(nodes: Indices, gains: Floats, count: int) -> list[int]:
     useful = gains > TIE
-    ranks = np.argsort(-np.round(gains[useful] / TIE), kind="stable")
-    return [int(node) for node in nodes[useful][ranks[:count]]]
+    return [int(node) for node in nodes[useful][_ranks(gains[useful])[:count]]]
+
+
+def _ranks(gains: Floats) -> Indices:
+    return np.argsort(-np.round(gains / TIE), kind="stable")

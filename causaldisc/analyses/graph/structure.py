@@ -7,18 +7,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from causaldisc.analyses.graph.columns import Column, Indices
-from causaldisc.analyses.graph.independence import Dependence, dependence
+from causaldisc.analyses.graph.confirm import Confirmer
+from causaldisc.analyses.graph.independence import Dependence
 from causaldisc.analyses.graph.ordering import OrderSearch
 from causaldisc.analyses.graph.orient import Arc
 from causaldisc.analyses.graph.parents import ParentChooser
 from causaldisc.analyses.graph.relatives import within
-from causaldisc.analyses.graph.score import FamilyScore
-from causaldisc.analyses.graph.screening import associates, masked_children, missed_parents
+from causaldisc.analyses.graph.score import Family, FamilyScore
+from causaldisc.analyses.graph.screening import associates, masked_children, missed_parents, shortlist
 
+_SHORTLIST = 500
 _ROUNDS = 6
+_REPAIRS = 3
+_TRIALS_PER_TRIANGLE = 8
 _TRIALS = 300
-_WORK_PER_ROUND = 20_000
+_WORK = 50_000
+_WORK_PER_COLUMN = 20
+_DENSE = 3000
 _STEPS_PER_CALL = 10
+_CLOSE_CALL = 1.0
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,9 @@ class Structure:
             for node in range(len(filled))
         ]
         self._search = OrderSearch(choosers, problem.allows)
-        self._opened: set[int] = set()
-        self._scanned: set[tuple[int, tuple[int, ...]]] = set()
+        # The columns that have been set against the whole table, each with the others that may matter to it.
+        self._opened: dict[int, Indices] = {}
+        self._scanned: set[tuple[int, Family]] = set()
         if problem.centre is not None:
             for child, spouse in masked_children(self._score, problem.centre, self._others(problem.centre)):
                 self._search.link(child, problem.centre)
@@ -53,61 +61,51 @@ class Structure:
         self._spread()
 
     def improve(self, chance: random.Random) -> None:
-        """Shake the graph out of local optima, until a round finds nothing or the rounds run out."""
-        for _ in range(_ROUNDS):
+        """Shake the graph out of local optima, until a round finds nothing or the budget runs out."""
+        limit = self._work() + _WORK + _WORK_PER_COLUMN * len(self._opened)
+        for _ in range(0 if self._is_dense() else _ROUNDS):
             nodes = self._region()
             self._widen(nodes)
-            # A wrong order shows as extra parents, so the trials go where the parents are many.
+            # A wrong order shows as extra parents and triangles, so that is where the trials go.
             trials = [node for node in nodes for _ in self._search.parents(node)]
+            trials += [node for node in nodes if self._in_triangle(node)] * _TRIALS_PER_TRIANGLE
             trials *= max(1, _TRIALS // max(len(trials), 30))
             chance.shuffle(trials)
-            limit = self._work() + _WORK_PER_ROUND
             wins = sum(self._search.shake(node, chance) for node in trials if self._work() < limit)
             self._spread()
-            if not wins:
+            if not wins or self._work() >= limit:
                 break
 
     def confirm(self) -> dict[Arc, Dependence]:
         """Drop the edges that a test on the observed values does not bear out; give the rest with their tests."""
-        tests: dict[tuple[Arc, tuple[int, ...]], Dependence] = {}
-
-        def weakest(arc: Arc) -> Dependence:
-            columns = self._problem.columns
-            for given in (conditions := self._conditions(*arc)):
-                if (arc, given) not in tests:
-                    tests[arc, given] = dependence(columns[arc[0]], columns[arc[1]], [columns[node] for node in given])
-            return Dependence(tests[arc, conditions[0]].strength, max(tests[arc, given].pval for given in conditions))
-
-        while True:
-            families = [
-                {(parent, child): weakest((parent, child)) for parent in self._search.parents(child)}
-                for child in sorted(self._opened)
+        confirmer = Confirmer(self._problem.columns, self._problem.level, self._problem.required)
+        for repairs_left in reversed(range(_REPAIRS + 1)):
+            families = {child: self._search.parents(child) for child in self._opened}
+            kept = confirmer.confirmed(families)
+            refuted = [
+                (parent, child) for child in families for parent in families[child] if (parent, child) not in kept
             ]
-            # Two parents can each explain the other away, so a family loses one at a time.
-            doubtful = [
-                max(failed)[1]
-                for family in families
-                if (failed := [(test.pval, arc) for arc, test in family.items() if self._fails(arc, test)])
-            ]
-            if not doubtful:
-                return {arc: test for family in families for arc, test in family.items()}
-            for arc in doubtful:
+            if not refuted or not repairs_left or self._is_dense():
+                break
+            for arc in refuted:
                 self._search.unlink(*arc)
             self._search.settle()
+        return kept
+
+    def is_close_call(self, arc: Arc) -> bool:
+        """Whether the graph scores nearly as well with this edge turned round."""
+        return self._search.reversal_cost(*arc) < _CLOSE_CALL
+
+    def _in_triangle(self, node: int) -> bool:
+        parents = self._search.parents(node)
+        return any(other in parents for parent in parents for other in self._search.parents(parent))
+
+    def _is_dense(self) -> bool:
+        """Families are so large that every further move costs far more than it is likely to mend."""
+        return self._work() > _WORK + _DENSE * len(self._opened)
 
     def _work(self) -> float:
         return self._score.work + self._search.steps / _STEPS_PER_CALL
-
-    def _fails(self, arc: Arc, test: Dependence) -> bool:
-        return test.pval > self._problem.level and arc not in self._problem.required
-
-    def _conditions(self, parent: int, child: int) -> list[tuple[int, ...]]:
-        """The other parents; then with each shared neighbour that the score sees only in part, as a line or filled."""
-        others = tuple(node for node in self._search.parents(child) if node != parent)
-        shared = set(self._search.neighbours(parent)).intersection(self._search.neighbours(child)).difference(others)
-        columns = self._problem.columns
-        blurred = [node for node in sorted(shared) if len(columns[node].missing) or not columns[node].levels]
-        return [others, *((*others, node) for node in blurred)]
 
     def _region(self) -> list[int]:
         if self._problem.centre is None:
@@ -118,9 +116,9 @@ class Structure:
         """Open the columns that have come within reach, nearest first, since opening one can push others away."""
         self._search.settle()
         while frontier := self._frontier():
-            self._opened.update(frontier)
             for node in frontier:
-                for other in associates(self._score, node, self._others(node)):
+                self._opened[node] = shortlist(self._score, node, self._others(node), _SHORTLIST)
+                for other in associates(self._score, node, self._opened[node]):
                     self._search.link(node, other)
             self._search.settle()
             self._rescan(frontier)
@@ -146,7 +144,7 @@ class Structure:
         for node, parents in [(node, self._search.parents(node)) for node in nodes]:
             if (node, parents) not in self._scanned:
                 self._scanned.add((node, parents))
-                for other in missed_parents(self._score, node, parents, self._others(node)):
+                for other in missed_parents(self._score, node, parents, self._opened[node]):
                     self._search.link(node, other)
         self._search.settle()
 

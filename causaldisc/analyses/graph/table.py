@@ -8,17 +8,18 @@ import polars as pl
 
 from causaldisc.analyses.graph.columns import Column, encode
 from causaldisc.analyses.graph.impute import fill, sort_rows
-from causaldisc.analyses.graph.independence import Dependence
 from causaldisc.analyses.graph.knowledge import Knowledge, resolve_knowledge
-from causaldisc.analyses.graph.orient import Arc, settled_arcs
+from causaldisc.analyses.graph.orient import settled_arcs
 from causaldisc.analyses.graph.result import Graph
 from causaldisc.analyses.graph.structure import Problem, Structure
 from causaldisc.config.graph import DEPTH, GraphSettings
-from causaldisc.errors import InputError, suggest
+from causaldisc.errors import InputError
 
 _FEWEST_ROWS = 10
 # Up to this many columns the whole graph is quick, and the local one is cut from it so that the two agree.
 _SEARCHED_WHOLE = 250
+# The edges at the target are only as sure as those of its neighbours' neighbours.
+_LEAST_SEARCHED = 3
 _REFILLS = 3
 _UNUSABLE = "is constant, or text that hardly repeats"
 
@@ -37,7 +38,7 @@ def table_graph(
 
     `significance` is the chance that a column unrelated to all others gets no edge.
     """
-    _check_request(table, target, depth, whole)
+    _check_request(table, target, whole)
     knowledge = resolve_knowledge(settings, table.columns)
     # Everything downstream sees the columns by name, so their order in the file cannot matter.
     varying = {name: column for name in sorted(table.columns) if (column := encode(table[name]))}
@@ -50,10 +51,14 @@ def table_graph(
         required={(numbers[cause], numbers[effect]) for cause, effect in knowledge.required},
         allows=lambda cause, effect: knowledge.allows(names[cause], names[effect]),
         centre=None if whole or target is None or len(names) <= _SEARCHED_WHOLE else numbers[target],
-        depth=depth,
+        depth=max(depth, _LEAST_SEARCHED),
     )
-    arcs = _learn(problem, seed)
-    settled = settled_arcs(arcs, lambda one, other: (one, other) in problem.required or not problem.allows(other, one))
+    structure = _learn(problem, seed)
+    arcs = structure.confirm()
+    known = {arc for arc in arcs if arc in problem.required or not problem.allows(*arc[::-1])}
+    # A required edge that leaves no trace in the data says nothing about the edges beside it.
+    seen = {arc for arc, test in arcs.items() if test.pval <= problem.level}
+    settled = known | settled_arcs(seen, known, set(filter(structure.is_close_call, arcs)))
     rows = [
         (names[cause], names[effect], (cause, effect) in settled, round(test.strength, 4), float(f"{test.pval:.3g}"))
         for (cause, effect), test in sorted(arcs.items())
@@ -64,7 +69,7 @@ def table_graph(
     return graph if whole else graph.local()
 
 
-def _learn(problem: Problem, seed: int) -> dict[Arc, Dependence]:
+def _learn(problem: Problem, seed: int) -> Structure:
     """With missing values, alternate between the graph and draws from it, as in stochastic EM."""
     filled = problem.columns
     if any(len(column.missing) for column in filled):
@@ -75,16 +80,14 @@ def _learn(problem: Problem, seed: int) -> dict[Arc, Dependence]:
             filled = fill(filled, Structure(problem, filled).confirm(), chance)
     structure = Structure(problem, filled)
     structure.improve(random.Random(seed))
-    return structure.confirm()
+    return structure
 
 
-def _check_request(table: pl.DataFrame, target: str | None, depth: int, whole: bool) -> None:
-    if depth < 1:
-        raise InputError(f"--depth: {depth} reaches no column. Give 1 or more.")
+def _check_request(table: pl.DataFrame, target: str | None, whole: bool) -> None:
     if target is None and not whole:
         raise InputError("graph: there is no target. Name a column with --target, or ask for the whole graph: --all.")
     if target is not None and target not in table.columns:
-        raise InputError(f'--target: "{target}" is not a column of the table.{suggest(target, table.columns)}')
+        raise InputError(f'--target: "{target}" is ignored, or is an id, a time or free text. Choose another column.')
     if table.height < _FEWEST_ROWS:
         raise InputError(f"graph: the table has {table.height} rows. A graph needs at least {_FEWEST_ROWS}.")
 

@@ -1,0 +1,76 @@
+"""`graph`: the causal network around the target, or the whole one."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+import polars as pl
+
+from causaldisc.analyses.graph.result import Graph
+from causaldisc.analyses.graph.table import table_graph
+from causaldisc.analyses.graph.truth import Accuracy, accuracy, read_truth
+from causaldisc.api.job import Job, open_job
+from causaldisc.api.options import Input, Options
+from causaldisc.config.graph import DEPTH
+from causaldisc.errors import InputError
+from causaldisc.output.graph import graph_files
+
+
+@dataclass(frozen=True)
+class GraphResult:
+    """`accuracy` is None without a truth, and `folder` is None if nothing was written."""
+
+    graph: Graph
+    accuracy: Accuracy | None
+    warnings: tuple[str, ...]
+    folder: Path | None
+
+    @property
+    def edges(self) -> pl.DataFrame:
+        """The rows of `edges.csv`."""
+        return self.graph.edges
+
+    @property
+    def relatives(self) -> pl.DataFrame:
+        """The rows of `relatives.csv`."""
+        return self.graph.relatives
+
+
+def graph(
+    input: Input,
+    *,
+    depth: int = DEPTH,
+    all: bool = False,
+    truth: str | os.PathLike[str] | pl.DataFrame | None = None,
+    **options: Unpack[Options],
+) -> GraphResult:
+    """Find the edges within `depth` steps of the target, or `all` edges, and score them against a `truth` if given."""
+    if depth < 1:
+        raise InputError(f"--depth: {depth} reaches no node. Give 1 or more.")
+    with open_job(input, **options) as job:
+        job.hold()
+        found = _of_table(job, depth, all)
+        scores = None
+        if truth is not None:
+            scores = accuracy(found, read_truth(truth if isinstance(truth, pl.DataFrame) else Path(truth), found))
+        if job.folder:
+            job.progress.stage("Drawing")
+            job.publish("graph", graph_files(found), target=found.target, depth=depth, whole=found.whole)
+        return GraphResult(found, scores, (*job.warnings, *found.warnings), job.folder)
+
+
+def _of_table(job: Job, depth: int, whole: bool) -> Graph:
+    config, table = job.config, job.table()
+    if job.is_flat and config.graph.links:
+        raise InputError("graph.links: links join the instances of event data, but this is one table. Remove the key.")
+    targets = sorted({selection.attribute.dimension for selection in config.target_selections})
+    if job.is_flat and len(targets) > 1:
+        raise InputError(f'--target: "{targets[0]}" and "{targets[1]}" are two columns. A graph has one at its centre.')
+    target = (targets[0] if job.is_flat else "target") if targets else None
+    job.progress.stage("Searching")
+    found = table_graph(
+        table, target, config.graph, significance=config.significance, depth=depth, whole=whole, seed=config.seed
+    )
+    # Ids and ignored columns keep their places in the file, so that `.localgraph` numbers never shift.
+    return replace(found, nodes=tuple(job.database.columns(job.database.model))) if job.is_flat else found
