@@ -33,35 +33,50 @@ class Inputs:
 
 def read_inputs(table: pl.DataFrame, settings: InteractionSettings) -> Inputs:
     target = columns.column(table, settings.target, "--target")
-    if settings.event is not None:
-        columns.having(target, str(settings.event), "--event")
-    elif not columns.is_number(target):
-        some = ", ".join(columns.labels(target)[:6])
-        raise InputError(f'--target: "{target.name}" holds text ({some}). Name the positive class with --event.')
+    event = _event(target, settings.event)
     chosen = _chosen(table, settings)
     if settings.sparse_inputs:
         chosen = _decode_levels(chosen, settings)
     used, warnings = _usable_rows(chosen, target)
-    y = _response(target.filter(used), settings)
+    y = _response(target.filter(used), event)
 
     names: list[str] = []
     source, signs, values, varies = [], [], [], []
     cut = 0
     for block, block_names, block_source in _blocks(chosen, used):
-        positive, binary = _signs(block, settings.event is not None)
+        positive, binary = _signs(block, event is not None)
         keep = positive.any(axis=1) & ~positive.all(axis=1)
         cut += int((~binary).sum())
         names += block_names
         source.append(block_source[keep])
         varies.append(keep)
         signs.append(pack(positive[keep]))
-        values.append(None if settings.event is not None or binary.all() else _standardised(block[keep], binary[keep]))
-    if cut and settings.event is not None:
+        values.append(None if event is not None or binary.all() else _standardised(block[keep], binary[keep]))
+    if cut and event is not None:
         warnings.append(f"{cut} inputs are not binary. Each was cut at 0 if it has both signs, or else at its median.")
-    problem = Problem(y, settings.event is not None, np.vstack(signs), None, np.concatenate(source))
+    problem = Problem(y, event is not None, np.vstack(signs), None, np.concatenate(source))
     if not problem.pairs:
         raise InputError("--inputs: fewer than two input columns vary in the rows used, so there is no pair to search.")
     return Inputs(_with_values(problem, values, signs), names, np.flatnonzero(np.concatenate(varies)), warnings)
+
+
+def _event(target: pl.Series, named: str | None) -> str | None:
+    """The positive class, or None for a regression."""
+    if named is None and target.dtype.is_numeric():
+        return None
+    event = columns.plain_positive(target) if named is None else named
+    if event is None:
+        some = ", ".join(columns.labels(target)[:6])
+        raise InputError(f'--target: "{target.name}" holds text ({some}). Name the positive class with --event.')
+    columns.having(target, event, "--event")
+    return event
+
+
+def _yes_or_no(values: pl.Series) -> pl.Series:
+    """Text that is only yes and no as a binary column; any other column as it is."""
+    if values.dtype != pl.String or (yes := columns.plain_positive(values)) is None:
+        return values
+    return values == yes
 
 
 def _chosen(table: pl.DataFrame, settings: InteractionSettings) -> list[pl.Series]:
@@ -71,9 +86,9 @@ def _chosen(table: pl.DataFrame, settings: InteractionSettings) -> list[pl.Serie
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f'--inputs: "{repeated[0]}" is listed twice. List it once.')
     if names:
-        chosen = [table.get_column(name) for name in names]
+        chosen = [_yes_or_no(table.get_column(name)) for name in names]
     else:
-        chosen = [each for each in table.get_columns() if columns.is_number(each) and each.name != settings.target]
+        chosen = [each for each in map(_yes_or_no, table) if columns.is_number(each) and each.name != settings.target]
     if len(chosen) < 2:
         raise InputError("--inputs: a pair needs two input columns. Text columns count only when --inputs names them.")
     return chosen
@@ -147,14 +162,11 @@ def _strays(block: Block, absent: Mask) -> Mask:
     return rows
 
 
-def _response(target: pl.Series, settings: InteractionSettings) -> Floats:
-    if settings.event is None:
-        y = target.cast(pl.Float64).to_numpy()
-    else:
-        y = np.where(columns.equals(target, str(settings.event)), 1.0, -1.0)
+def _response(target: pl.Series, event: str | None) -> Floats:
+    y = target.cast(pl.Float64).to_numpy() if event is None else np.where(columns.equals(target, event), 1.0, -1.0)
     if np.ptp(y) == 0:
         raise InputError(f'--target: "{target.name}" is the same in every row used. Choose a response that varies.')
-    return y - y.mean() if settings.event is None else y
+    return y - y.mean() if event is None else y
 
 
 def _blocks(chosen: list[pl.Series], used: Mask) -> Iterator[tuple[Block, list[str], Ints]]:

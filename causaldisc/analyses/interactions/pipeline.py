@@ -1,6 +1,7 @@
 """From a table to its strongest pairs, and a statement of what the search could have missed."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,7 @@ class InteractionsResult:
     info: pl.DataFrame  # one row
     coverage: str  # what the search could have missed
     warnings: list[str]
+    folder: Path | None = None  # where the files went, if any were written
 
 
 @dataclass(frozen=True)

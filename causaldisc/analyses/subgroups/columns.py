@@ -20,7 +20,9 @@ def column(table: pl.DataFrame, name: str, place: str) -> pl.Series:
     """The named column, with NaN and infinity as missing."""
     values: pl.Series | None = table.get_column(name, default=None)
     if values is None:
-        raise InputError(f'{place}: the table has no column "{name}".{suggest(name, table.columns)}')
+        raise InputError(
+            f'{place}: there is no column "{name}" of numbers or categories.{suggest(name, table.columns)}'
+        )
     return values.set(~values.is_finite().fill_null(True), None) if values.dtype.is_float() else values
 
 
@@ -47,7 +49,8 @@ def labels(values: pl.Series) -> list[str]:
 def equals(values: pl.Series, label: str) -> Mask:
     """Rows that hold `label`. In a column of numbers, 1, 1.0 and true are one value."""
     if not is_number(values):
-        return values.cast(pl.String).eq_missing(label).to_numpy()
+        spellings = {label, label.lower() if label in ("True", "False") else label}
+        return values.cast(pl.String).is_in(spellings).fill_null(False).to_numpy()
     text = {"true": "1", "false": "0"}.get(label.casefold(), label.strip().replace("–", "-").replace("−", "-"))
     number = pl.Series([text]).cast(values.dtype if values.dtype.is_float() else pl.Float64, strict=False)
     return (values.cast(number.dtype) == number).fill_null(False).to_numpy()
@@ -90,7 +93,7 @@ def _compare(table: pl.DataFrame, condition: str) -> Mask:
     if operator in ("=", "==", "!="):
         choices = [text] if equals(values, text.strip("\"'")).any() else text.split(",")
         hit: Mask = np.any([having(values, choice.strip().strip("\"'"), "--where") for choice in choices], axis=0)
-        return np.logical_and(values.is_not_null().to_numpy(), ~hit if operator == "!=" else hit)
+        return np.where(values.is_not_null(), ~hit, False) if operator == "!=" else hit
     bound = pl.Series([text]).cast(pl.Float64, strict=False).item()
     if bound is None or not is_number(values):
         raise InputError(f'--where: "{condition}" needs numbers on both sides of {operator}. Use = or != for text.')

@@ -15,7 +15,8 @@ from causaldisc.analyses.subgroups.learners import new_forest
 
 def within_arms(y: Floats, a: Ints) -> Floats:
     """The outcome less its arm's mean."""
-    return y - np.where(a == 1, y[a == 1].mean(), y[a == 0].mean())
+    residual: Floats = y - np.where(a == 1, y[a == 1].mean(), y[a == 0].mean())
+    return residual
 
 
 def elastic_net(

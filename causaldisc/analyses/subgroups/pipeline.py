@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -37,6 +38,7 @@ class SubgroupsResult:
     ple_estimand: str
     attrition: dict[str, int]
     warnings: list[str]
+    folder: Path | None = None  # where the files went, if any were written
 
 
 @dataclass(frozen=True)

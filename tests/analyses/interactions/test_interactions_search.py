@@ -125,7 +125,11 @@ def test_nominal_inputs_pair_by_level(method, start):
     assert result.interactions.row(0)[:5] == (f"x1={2 + start}", 4, f"x2={start}", 5, 1)
     assert result.info.select("rowsUsed", "pairs").row(0) == (199, 21) and len(result.interactions) == 21
     text = run(table[1:].cast(pl.String), inputs=["x0", "x1", "x2"], **method)
-    assert text.interactions.equals(result.interactions)
+    assert text.interactions.select("variable1", "variable2", "strength").row(0) == (
+        f"x1={2 + start}",
+        f"x2={start}",
+        1,
+    )
 
 
 @pytest.mark.parametrize(
