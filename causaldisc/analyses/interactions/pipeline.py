@@ -81,6 +81,8 @@ def find_interactions(table: pl.DataFrame, settings: InteractionSettings, seed: 
     }
     pairs = _table(inputs, found.pairs, _either_sign(problem, settings))
     strong = pairs.filter(pl.col("strength") >= settings.min_interaction_probability)
+    if hidden := (pairs["pval"][strong.height :] < _NOTEWORTHY).sum():
+        warnings.append(f"{hidden} pair(s) that stand out from chance are below --min-interaction-probability.")
     return InteractionsResult(strong, pl.DataFrame([info]), _coverage(problem, settings, plan), warnings)
 
 

@@ -1,6 +1,6 @@
 """Covariates as complete columns of numbers, which every step can use."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -76,9 +76,13 @@ def encode(table: pl.DataFrame, features: Iterable[Feature]) -> pl.DataFrame:
     return pl.DataFrame({feature.name: feature.values(table) for feature in features})
 
 
-def standardised(x: pl.DataFrame) -> Floats:
-    """Shape (rows, columns); a constant column becomes zeros."""
+def scaler(x: pl.DataFrame) -> Callable[[pl.DataFrame], Floats]:
+    """The map that gives each column of `x` mean 0 and variance 1; a constant column becomes zeros."""
     values = x.to_numpy()
-    spread = values.std(axis=0)
-    scaled: Floats = (values - values.mean(axis=0)) / np.where(np.ptp(values, axis=0) > 0, spread, np.inf)
-    return scaled
+    mean, spread = values.mean(axis=0), np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+    return lambda new: (new.to_numpy() - mean) / spread
+
+
+def standardised(x: pl.DataFrame) -> Floats:
+    """Shape (rows, columns)."""
+    return scaler(x)(x)

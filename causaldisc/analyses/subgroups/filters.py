@@ -29,7 +29,7 @@ def elastic_net(
     if rule not in ("min", "1se"):
         raise ValueError(f'rule is "{rule}", where "min" or "1se" is due')
     scaled, target = standardised(x), within_arms(y, a)
-    if not target.any() or not scaled.any():
+    if target.std() <= 1e-12 * np.abs(y).max() or not scaled.any():
         return []
     terms = np.hstack([scaled, scaled * ((a - a.mean()) / a.std())[:, None]])
     target /= target.std()
@@ -51,7 +51,7 @@ def elastic_net(
 
 def forest_importance(y: Floats, a: Ints, x: pl.DataFrame, *, seed: int, trees: int = 100) -> list[str]:
     """Covariates that a forest of the outcome, or of the effect, uses more than their shuffled copies."""
-    values, residual = x.to_numpy(), within_arms(y, a)
+    values, residual = standardised(x), within_arms(y, a)
     # A shuffled copy offers as many cuts as its original, which plain importance would reward.
     both = np.hstack([values, np.random.default_rng(seed).permutation(values)])
     kept = np.zeros(x.width, dtype=bool)

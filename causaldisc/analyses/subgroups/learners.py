@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import RidgeCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from causaldisc.analyses.subgroups.arrays import Floats, Ints
+from causaldisc.analyses.subgroups.features import scaler
 
 Predict = Callable[[pl.DataFrame], dict[str, Floats]]
 _ROWS_PER_TREE = 4000
@@ -45,7 +44,7 @@ def forest(
 def linear(y: Floats, a: Ints, x: pl.DataFrame, *, learner: str = "t") -> Predict:
     """Ridge regression, with the penalty chosen by leaving one row out."""
     penalties = np.logspace(-2, 5, 15)
-    return _meta_learner(lambda _: make_pipeline(StandardScaler(), RidgeCV(penalties)), learner, y, a, x)
+    return _meta_learner(lambda _: RidgeCV(penalties), learner, y, a, x)
 
 
 def boosting(
@@ -67,7 +66,9 @@ def boosting(
 def _meta_learner(new_model: Callable[[int], Any], learner: str, y: Floats, a: Ints, x: pl.DataFrame) -> Predict:
     if learner not in ("x", "t", "s"):
         raise ValueError(f'learner is "{learner}", where "x", "t" or "s" is due')
-    values, share = x.to_numpy(), float(a.mean())
+    # Ridge needs one scale, and the trees work in single precision with a fixed tolerance.
+    scaled = scaler(x)
+    values, share = scaled(x), float(a.mean())
 
     def fit(inputs: Floats, target: Floats) -> Any:
         return new_model(len(target)).fit(inputs, target).predict
@@ -75,19 +76,19 @@ def _meta_learner(new_model: Callable[[int], Any], learner: str, y: Floats, a: I
     def with_arm(inputs: Floats, arm: Ints) -> Floats:
         # The products let a linear model give different patients different effects.
         centred = (arm - share)[:, None]
-        return np.hstack([inputs, centred, centred * (inputs - values.mean(axis=0))])
+        return np.hstack([inputs, centred, centred * inputs])
 
     if learner == "s":
         joint = fit(with_arm(values, a), y)
-        return lambda new: {f"mu{arm}": joint(with_arm(new.to_numpy(), np.full(new.height, arm))) for arm in (0, 1)}
+        return lambda new: {f"mu{arm}": joint(with_arm(scaled(new), np.full(new.height, arm))) for arm in (0, 1)}
     control, treated = values[a == 0], values[a == 1]
     outcome0, outcome1 = fit(control, y[a == 0]), fit(treated, y[a == 1])
     if learner == "t":
-        return lambda new: {"mu0": outcome0(new.to_numpy()), "mu1": outcome1(new.to_numpy())}
+        return lambda new: {"mu0": outcome0(scaled(new)), "mu1": outcome1(scaled(new))}
     effect0, effect1 = fit(control, outcome1(control) - y[a == 0]), fit(treated, y[a == 1] - outcome0(treated))
 
     def predict(new: pl.DataFrame) -> dict[str, Floats]:
-        inputs = new.to_numpy()
+        inputs = scaled(new)
         effect = share * effect0(inputs) + (1 - share) * effect1(inputs)
         # Both arms are placed about their mean, so that mu1 - mu0 is the X-learner's effect.
         mean = (1 - share) * outcome0(inputs) + share * outcome1(inputs)

@@ -203,9 +203,11 @@ def _cautions(effects: pl.DataFrame, settings: SubgroupSettings) -> list[str]:
         cautions.append("With --holdout 0 the rows that chose the subgroups also measure them, which overstates them.")
     for row in effects.iter_rows(named=True):
         if row["SE"] is None:
-            cautions.append(f"Subgroup {row['subgroup']} has too few rows or events in an arm for an interval.")
+            cautions.append(
+                f"Subgroup {row['subgroup']} has too few rows, events or distinct outcomes for an interval."
+            )
         elif (events := row.get("events")) is not None:
-            fewest = events if settings.time else min(events, row["NEstimation"] - events)
-            if fewest < _FEW_EVENTS:
-                cautions.append(f"Subgroup {row['subgroup']} rests on {fewest} like outcomes: its interval is rough.")
+            rows = row["NEstimation"]
+            if (events if settings.time else min(events, rows - events)) < _FEW_EVENTS:
+                cautions.append(f"Subgroup {row['subgroup']} has {events} event(s) in {rows} rows: a rough interval.")
     return cautions

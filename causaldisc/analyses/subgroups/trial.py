@@ -146,7 +146,7 @@ def _some(names: list[str]) -> str:
 
 
 def _outcome(outcome: pl.Series, settings: SubgroupSettings) -> tuple[Floats, Family]:
-    if outcome.n_unique() == 1 and not settings.time:
+    if outcome.n_unique() == 1 and not (settings.time and (settings.event or columns.plain_positive(outcome))):
         raise InputError(f'--outcome: "{outcome.name}" is the same in every row used. Choose a column that varies.')
     event = columns.plain_positive(outcome) if settings.event is None else str(settings.event)
     if event is not None:
