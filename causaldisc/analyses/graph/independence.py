@@ -8,6 +8,11 @@ from scipy.special import chdtrc, xlogy
 
 from causaldisc.analyses.graph.columns import Column, Floats, Indices, normal_scores
 
+# A chi-squared statistic and its degrees of freedom.
+Test = tuple[float, int]
+
+_STRATA_TO_POOL = 8
+_MOST_POOLED_CELLS = 64
 _ROWS_PER_TERM = 10
 _KNOTS = np.array([[-0.7], [0.0], [0.7]])
 
@@ -21,7 +26,7 @@ class Dependence:
 
 
 def dependence(one: Column, other: Column, given: Sequence[Column]) -> Dependence:
-    """A likelihood-ratio test: of tables if all the columns are categorical, else of regressions."""
+    """A test of tables if all the columns are categorical, else of regressions."""
     columns = [one, other, *given]
     complete = np.ones(len(one.values), bool)
     for column in columns:
@@ -29,11 +34,17 @@ def dependence(one: Column, other: Column, given: Sequence[Column]) -> Dependenc
     rows = np.flatnonzero(complete)
     if not len(rows):
         return Dependence(0.0, 1.0)
-    test = _table_test if all(column.levels for column in columns) else _regression_test
-    information, size, freedom = test(one, other, given, rows)
-    if freedom < 1 or size <= 0 or information <= 0:
-        return Dependence(0.0, 1.0)
-    return Dependence(float(np.sqrt(-np.expm1(-2 * information))), float(chdtrc(freedom, 2 * size * information)))
+    if all(column.levels for column in columns):
+        tests = _table_tests(one, other, given, rows)
+    else:
+        tests = [_regression_test(one, other, given, rows)]
+    results = [
+        (float(chdtrc(freedom, statistic)), max(statistic - freedom, 0) / len(rows))
+        for statistic, freedom in tests
+        if freedom > 0 and statistic > 0
+    ]
+    pval, information = min(results, default=(1.0, 0.0), key=lambda result: (result[0], -result[1]))
+    return Dependence(float(np.sqrt(-np.expm1(-information))), min(1.0, pval * len(tests)))
 
 
 def _strata(columns: Sequence[Column], rows: Indices) -> Indices:
@@ -44,8 +55,7 @@ def _strata(columns: Sequence[Column], rows: Indices) -> Indices:
     return strata
 
 
-def _table_test(one: Column, other: Column, given: Sequence[Column], rows: Indices) -> tuple[float, float, int]:
-    """The mutual information a row, the effective number of rows and the degrees of freedom."""
+def _table_tests(one: Column, other: Column, given: Sequence[Column], rows: Indices) -> list[Test]:
     strata = _strata(given, rows)
     shape = (int(strata.max()) + 1, one.levels, other.levels)
     cells = (strata * one.levels + one.values[rows]) * other.levels + other.values[rows]
@@ -53,10 +63,25 @@ def _table_test(one: Column, other: Column, given: Sequence[Column], rows: Indic
     across, down = counts.sum(axis=2), counts.sum(axis=1)
     joint, first, second, total = (xlogy(part, part).sum() for part in (counts, across, down, down.sum(axis=1)))
     freedom = ((across > 0).sum(axis=1) - 1) @ ((down > 0).sum(axis=1) - 1)
-    return (joint - first - second + total) / len(rows), len(rows), int(freedom)
+    tests = [(2 * (joint - first - second + total), int(freedom))]
+    # Spread over many strata the G-test has little power against an effect that they all share.
+    if len(counts) >= _STRATA_TO_POOL and one.levels * other.levels <= _MOST_POOLED_CELLS:
+        tests.append(_pooled_test(counts[down.sum(axis=1) > 1]))
+    return tests
 
 
-def _regression_test(one: Column, other: Column, given: Sequence[Column], rows: Indices) -> tuple[float, float, int]:
+def _pooled_test(counts: Indices) -> Test:
+    """The Cochran–Mantel–Haenszel test of general association, for counts of shape (strata, levels, levels)."""
+    totals, margins = counts.sum(axis=(1, 2))[:, None, None], (counts.sum(axis=2), counts.sum(axis=1))
+    excess = (counts - margins[0][:, :, None] * margins[1][:, None] / totals).sum(axis=0).ravel()
+    first, second = (each[:, None] * (np.eye(each.shape[1]) - each[:, :, None] / totals) for each in margins)
+    covariance = np.einsum("sac,sbd->abcd", first / (totals - 1), second).reshape(len(excess), -1)
+    scales, axes = np.linalg.eigh(covariance)
+    kept = scales > 1e-6
+    return float(((excess @ axes[:, kept]) ** 2 / scales[kept]).sum()), int(kept.sum())
+
+
+def _regression_test(one: Column, other: Column, given: Sequence[Column], rows: Indices) -> Test:
     """Wilks's lambda between the residuals, with Bartlett's effective number of rows."""
     terms = [np.ones((1, len(rows))), *(column.design(rows) for column in given)]
     # A curved or joint effect of a common cause would otherwise pass for an edge.
@@ -71,8 +96,8 @@ def _regression_test(one: Column, other: Column, given: Sequence[Column], rows: 
     inverse = whitening.T @ whitening
     first, second = (_residuals(column, rows, lambda x: x - x @ base.T @ inverse @ base) for column in (one, other))
     correlations = np.linalg.svd(first @ second.T, compute_uv=False)
-    information = -np.log(np.maximum(1 - correlations**2, 1e-12)).sum() / 2
-    return information, len(rows) - len(whitening) - (len(first) + len(second) + 1) / 2, len(first) * len(second)
+    size = len(rows) - len(whitening) - (len(first) + len(second) + 1) / 2
+    return -size * np.log(np.maximum(1 - correlations**2, 1e-12)).sum(), len(first) * len(second)
 
 
 def _residuals(column: Column, rows: Indices, adjust: Callable[[Floats], Floats]) -> Floats:

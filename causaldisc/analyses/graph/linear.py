@@ -40,7 +40,7 @@ class LinearScore:
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]
-def _append(covariance: Floats, factor: Floats, members: Indices, size: int, first: int, end: int) -> int:
+def extend_factor(covariance: Floats, factor: Floats, members: Indices, size: int, first: int, end: int) -> int:
     """Add predictors `first` to `end` to a Cholesky factor of `size` rows, and give its new size."""
     for predictor in range(first, end):
         members[size] = predictor
@@ -64,12 +64,12 @@ def _log_residuals(covariance: Floats, starts: Indices, child: int, parents: Ind
     factor, members = np.empty((room, room)), np.empty(room, np.int64)
     shared = np.int64(0)
     for parent in parents:
-        shared = _append(covariance, factor, members, shared, starts[parent], starts[parent + 1])
+        shared = extend_factor(covariance, factor, members, shared, starts[parent], starts[parent + 1])
     result = np.zeros(len(extras))
     for index in range(len(extras)):
         size, extra = shared, extras[index]
         if extra != child:
-            size = _append(covariance, factor, members, size, starts[extra], starts[extra + 1])
-        for row in range(size, _append(covariance, factor, members, size, starts[child], starts[child + 1])):
+            size = extend_factor(covariance, factor, members, size, starts[extra], starts[extra + 1])
+        for row in range(size, extend_factor(covariance, factor, members, size, starts[child], starts[child + 1])):
             result[index] += 2 * math.log(factor[row, row])
     return result

@@ -56,6 +56,11 @@ class OrderSearch:
         if other in self.links[one]:
             self._toggle(one, other)
 
+    def rescore(self, node: int) -> None:
+        """Take note that the node's score has changed."""
+        self._choosers[node].forget()
+        self._relinked |= {node, *self.links[node]}
+
     def settle(self) -> None:
         """After a change of links, move columns until no single move helps."""
         self._climb(sorted(self._relinked))

@@ -28,6 +28,11 @@ class ParentChooser:
         if candidate not in self._candidates:
             self._candidates.append(candidate)
 
+    def forget(self) -> None:
+        """Start afresh, since the child's score has changed."""
+        for memory in (self._steps, self._best, self._shrunk):
+            memory.clear()
+
     def best(self, earlier: int) -> tuple[float, Family]:
         """The score and the parents, given a bit mask of the columns that come earlier."""
         found = self._best.get(earlier)

@@ -18,26 +18,33 @@ from causaldisc.analyses.graph.screening import associates, masked_children, mis
 
 _SHORTLIST = 500
 _ROUNDS = 6
-_REPAIRS = 3
-_TRIALS_PER_TRIANGLE = 8
 _TRIALS = 300
+_TRIALS_PER_TRIANGLE = 8
+_HUB = 3
+_REPAIRS = 3
+# An arrow must be likelier than its reverse by this much, in log odds.
+_CLOSE_CALL = 1.0
+# Budgets, in the units of `FamilyScore.work`.
 _WORK = 50_000
 _WORK_PER_COLUMN = 20
+_HUB_WORK = 5000
 _DENSE = 3000
 _STEPS_PER_CALL = 10
-_CLOSE_CALL = 1.0
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What to search, with columns by number. `level` is the chance allowed for an edge between unrelated columns."""
+    """What to search, with columns by number: all of them, unless there is a `target` and a `depth`.
+
+    `level` is the chance allowed for an edge between two unrelated columns.
+    """
 
     columns: Sequence[Column]
     level: float
     required: Collection[Arc]
     allows: Callable[[int, int], bool]
-    centre: int | None
-    depth: int
+    target: int | None
+    depth: int | None
 
 
 class Structure:
@@ -54,9 +61,9 @@ class Structure:
         # The columns that have been set against the whole table, each with the others that may matter to it.
         self._opened: dict[int, Indices] = {}
         self._scanned: set[tuple[int, Family]] = set()
-        if problem.centre is not None:
-            for child, spouse in masked_children(self._score, problem.centre, self._others(problem.centre)):
-                self._search.link(child, problem.centre)
+        if problem.target is not None and problem.depth is not None:
+            for child, spouse in masked_children(self._score, problem.target, self._others(problem.target)):
+                self._search.link(child, problem.target)
                 self._search.link(child, spouse)
         self._spread()
 
@@ -64,7 +71,7 @@ class Structure:
         """Shake the graph out of local optima, until a round finds nothing or the budget runs out."""
         limit = self._work() + _WORK + _WORK_PER_COLUMN * len(self._opened)
         for _ in range(0 if self._is_dense() else _ROUNDS):
-            nodes = self._region()
+            nodes = sorted(self._distances())
             self._widen(nodes)
             # A wrong order shows as extra parents and triangles, so that is where the trials go.
             trials = [node for node in nodes for _ in self._search.parents(node)]
@@ -75,6 +82,26 @@ class Structure:
             self._spread()
             if not wins or self._work() >= limit:
                 break
+
+    def refit_hubs(self, chance: random.Random) -> None:
+        """Offer logistic models to two-valued columns with many edges, once tables have put the graph in order."""
+        target, neighbours = self._problem.target, self._search.neighbours
+        nodes = [node for node, distance in sorted(self._distances().items()) if distance <= 1]
+        if self._is_dense():
+            nodes = [] if target is None else [target]
+        hubs = [node for node in nodes if self._problem.columns[node].levels == 2 and len(neighbours(node)) >= _HUB]
+        for hub in hubs:
+            self._score.allow_logistic(hub)
+            self._search.rescore(hub)
+        self._spread()
+        self._scanned.clear()
+        self._rescan(hubs)
+        limit = self._work() + _HUB_WORK
+        for hub in sorted(hubs, key=lambda hub: hub != target):
+            for node in neighbours(hub):
+                if self._work() < limit:
+                    self._search.shake(node, chance)
+        self._spread()
 
     def confirm(self) -> dict[Arc, Dependence]:
         """Drop the edges that a test on the observed values does not bear out; give the rest with their tests."""
@@ -107,10 +134,12 @@ class Structure:
     def _work(self) -> float:
         return self._score.work + self._search.steps / _STEPS_PER_CALL
 
-    def _region(self) -> list[int]:
-        if self._problem.centre is None:
-            return list(range(len(self._problem.columns)))
-        return sorted(within(self._problem.centre, self._problem.depth, self._search.neighbours))
+    def _distances(self) -> dict[int, int]:
+        """The columns within reach, by their distance from the target; in a whole search all count as equally near."""
+        target, depth = self._problem.target, self._problem.depth
+        if target is None or depth is None:
+            return dict.fromkeys(range(len(self._problem.columns)), 0)
+        return within(target, depth, self._search.neighbours)
 
     def _spread(self) -> None:
         """Open the columns that have come within reach, nearest first, since opening one can push others away."""
@@ -124,10 +153,7 @@ class Structure:
             self._rescan(frontier)
 
     def _frontier(self) -> list[int]:
-        if self._problem.centre is None:
-            return [node for node in self._region() if node not in self._opened]
-        distances = within(self._problem.centre, self._problem.depth, self._search.neighbours)
-        closed = {node: distance for node, distance in distances.items() if node not in self._opened}
+        closed = {node: distance for node, distance in self._distances().items() if node not in self._opened}
         nearest = min(closed.values(), default=0)
         return sorted(node for node, distance in closed.items() if distance == nearest)
 

@@ -50,8 +50,8 @@ def table_graph(
         level=1 - significance ** (1 / max(1, len(names) - 1)),
         required={(numbers[cause], numbers[effect]) for cause, effect in knowledge.required},
         allows=lambda cause, effect: knowledge.allows(names[cause], names[effect]),
-        centre=None if whole or target is None or len(names) <= _SEARCHED_WHOLE else numbers[target],
-        depth=max(depth, _LEAST_SEARCHED),
+        target=None if target is None else numbers[target],
+        depth=None if whole or len(names) <= _SEARCHED_WHOLE else max(depth, _LEAST_SEARCHED),
     )
     structure = _learn(problem, seed)
     arcs = structure.confirm()
@@ -80,6 +80,7 @@ def _learn(problem: Problem, seed: int) -> Structure:
             filled = fill(filled, Structure(problem, filled).confirm(), chance)
     structure = Structure(problem, filled)
     structure.improve(random.Random(seed))
+    structure.refit_hubs(random.Random(seed))
     return structure
 
 

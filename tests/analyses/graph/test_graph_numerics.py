@@ -6,8 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
+from sklearn.linear_model import LogisticRegression
+from statsmodels.stats.contingency_tables import StratifiedTable
 
+from causaldisc.analyses.graph.additive import AdditiveScore
 from causaldisc.analyses.graph.columns import encode
 from causaldisc.analyses.graph.contingency import TableScore
 from causaldisc.analyses.graph.independence import dependence
@@ -85,3 +88,29 @@ def test_heavy_tails_and_a_curved_common_cause_leave_p_values_uniform():
         one, other, given = encoded(z**2 + noise[0], z**2 + noise[1], z)
         pvals.append(dependence(one, other, [given]).pval)
     assert stats.kstest(pvals, "uniform").pvalue > 0.01
+
+
+def test_additive_score_matches_a_laplace_approximation():
+    chance = np.random.default_rng(5)
+    a, b, c = (chance.integers(levels, size=2000) for levels in (3, 2, 2))
+    y = chance.random(2000) < expit((a == 1) - b + 0.3 * c)
+    design = np.c_[np.ones(2000), a == 1, a == 2, b, c]
+
+    def evidence(x):
+        weights = LogisticRegression(C=4, fit_intercept=False, tol=1e-9).fit(x, y).coef_[0]
+        risk = expit(x @ weights)
+        curvature = np.eye(len(weights)) + 4 * (x.T * risk * (1 - risk)) @ x
+        return stats.bernoulli.logpmf(y, risk).sum() - weights @ weights / 8 - np.linalg.slogdet(curvature)[1] / 2
+
+    without, with_c = AdditiveScore(encoded(y, a, b, c)).extended(0, np.array([1, 2]), np.array([0, 3]))
+    assert without == pytest.approx(evidence(design[:, :4]), abs=0.01)
+    assert with_c == pytest.approx(evidence(design), abs=0.3)
+
+
+def test_many_strata_are_pooled_as_by_mantel_and_haenszel():
+    chance = np.random.default_rng(6)
+    z, a = chance.integers(12, size=600), chance.random(600) < 0.5
+    b = chance.random(600) < 0.2 + 0.15 * a + z / 30
+    pooled = StratifiedTable([stats.contingency.crosstab(a[z == k], b[z == k]).count for k in range(12)])
+    one, other, given = encoded(a, b, z)
+    assert dependence(one, other, [given]).pval == pytest.approx(2 * pooled.test_null_odds().pvalue)

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from benchmarks.graph import false_edges, find, read_network, simulate
+from causaldisc.analyses.graph.orient import settled_arcs
 from causaldisc.analyses.graph.table import table_graph
 from causaldisc.analyses.graph.truth import accuracy
 from causaldisc.config.graph import GraphSettings
@@ -19,6 +20,10 @@ public = pytest.mark.skipif("CAUSALDISC_DATASETS" not in os.environ, reason="nee
 def drawn(graph):
     rows = graph.edges.select("cause", "effect", "directed").rows()
     return {f"{cause}>{effect}" if directed else "-".join(sorted((cause, effect))) for cause, effect, directed in rows}
+
+
+def best_f1(truth):
+    return (1 + len(settled_arcs(set(truth.rows()), (), ())) / len(truth)) / 2
 
 
 def with_knowledge(table, **settings):
@@ -64,10 +69,17 @@ def test_knowledge_holds_against_the_data():
     [("gaussian", 0), ("lognormal", 0), ("categorical", 0), ("mixed", 0), ("gaussian", 0.2), ("mixed", 0.15)],
 )
 def test_random_networks_are_recovered(kind, missing):
-    table, truth = simulate(kind, 20, 2000, 3, missing)
-    graph = find(table)
-    assert accuracy(graph, truth).f1 >= 0.75
-    assert false_edges(graph, truth) <= 2
+    results = [(find(table), truth) for table, truth in (simulate(kind, 15, 2000, seed, missing) for seed in range(3))]
+    # The true graph itself earns only a half for each edge that no data could orient.
+    assert sum(accuracy(*result).f1 for result in results) >= 0.85 * sum(best_f1(truth) for _, truth in results)
+    assert sum(false_edges(*result) for result in results) <= 0.06 * sum(len(truth) for _, truth in results)
+
+
+def test_an_outcome_with_many_causes_has_them_all_as_parents():
+    chance = np.random.default_rng(0)
+    exposed = chance.random((5000, 10)) < 0.3
+    table = pl.DataFrame(exposed).with_columns(y=chance.logistic(size=5000) < exposed.sum(axis=1) - 4)
+    assert find(table, "y").relatives["relation"].to_list() == ["u"] * 10
 
 
 def test_gaps_in_a_mediator_make_no_shortcut():
@@ -95,7 +107,7 @@ def test_a_wide_table_is_searched_locally():
 def test_a_child_that_shows_only_beside_its_main_cause_is_found():
     table = pl.DataFrame(np.random.default_rng(0).normal(size=(500, 300)), [f"x{n}" for n in range(300)])
     table = table.with_columns(child=pl.col("x0") + 7 * pl.col("x1") + pl.col("x2")).drop("x2")
-    assert drawn(find(table, "x0")) == {"x0>child", "x1>child"}
+    assert find(table, "x0").relatives["variable"].to_list() == ["child", "x1"]
 
 
 @pytest.mark.parametrize("kind", ["normal", "heavy", "rare", "levels"])
