@@ -14,9 +14,7 @@ from causaldisc.analyses.graph.linear import LinearScore
 Family = tuple[int, ...]
 
 # A search tries each pair in both directions and beside many parents, so it meets more flukes than one test.
-_SEARCH_SURCHARGE = 1.0
-# The tight priors of a table charge next to nothing for a parent, which would let chance associations in.
-_TABLE_SURCHARGE = 1.5
+_SEARCH_SURCHARGE = 2.5
 _CELLS_PER_CALL = 250
 
 
@@ -69,11 +67,10 @@ class FamilyScore:
         """The score of `parents` plus each of `extras` in turn. The child stands for no extra."""
         given, added = np.array(parents, np.int64), extras != child
         self.work += 1 + len(extras) * 2 ** min(len(parents), 8) / _CELLS_PER_CALL
+        price: Floats = self._per_edge * (len(parents) + added)
         if self._linear is None:
-            fit: Floats = self._categorical(child, given, extras)
-            fit -= (self._per_edge + _TABLE_SURCHARGE) * (len(parents) + added)
-            return fit
-        fit = self._linear.extended(child, given, extras) - self._per_edge * (len(parents) + added)
+            return self._categorical(child, given, extras) - price
+        fit = self._linear.extended(child, given, extras) - price
         if self._numeric[child]:
             slopes = self._widths[given].sum() + self._widths[extras] * added
         else:
@@ -81,7 +78,6 @@ class FamilyScore:
             # Tables take over the part of the fit that the categorical parents give.
             fit -= self._linear.extended(child, categorical, np.where(numeric, child, extras))
             fit += self._categorical(child, categorical, extras)
-            fit -= _TABLE_SURCHARGE * (len(categorical) + (added & ~numeric))
             slopes = (len(parents) - len(categorical) + numeric) * self._widths[child]
         # With nearly as many slopes as rows, any columns would fit perfectly.
         return np.where(2 * slopes < self._rows, fit - slopes * self._per_parameter, -np.inf)
