@@ -8,13 +8,13 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 
 import causaldisc
 from causaldisc.api.flags import listed, memory_bytes, with_flags
-from causaldisc.api.options import Input, Options
+from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.config.load import load
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
@@ -23,6 +23,9 @@ from causaldisc.errors import InputError
 from causaldisc.output import folder
 from causaldisc.progress import Progress
 from causaldisc.shards import Engine
+
+if TYPE_CHECKING:
+    from causaldisc.model.saved import Model
 
 
 class Job:
@@ -77,8 +80,25 @@ class Job:
             from causaldisc.analyses.wide import wide_table
 
             return wide_table(self.database, self.engine, self.warnings)
-        ignored = {s.attribute.dimension for s in self.config.ignore_events if not s.selected_states}
+        ignored = {s.attribute.dimension for s in self.config.ignore_events if s.is_whole}
         return typed_table(self.database, ignored, self.warnings)
+
+    def saved_model(self, given: "SavedModel | None") -> "Model":
+        """The model named, or else the one in the results folder."""
+        from causaldisc.model.saved import Model, read_model
+
+        if isinstance(given, Model):
+            return given
+        if given is None and self.folder is None:
+            raise InputError("model: is missing, and there is no results folder to find one in. Pass one.")
+        path = Path(given) if given else Path(self.folder or "") / folder.MODEL
+        model = read_model(path)
+        if stale := folder.stale_files(path.parent, [path.name]):
+            self.warnings.append(
+                f"{stale[0]} is not the file that {folder.RUN} describes: it was changed, or a run was cut short, so "
+                "the folder may mix two runs. Build again."
+            )
+        return model
 
     def hold(self) -> None:
         """Takes the results folder now, so that a second run fails before it does any work."""

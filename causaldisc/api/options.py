@@ -9,8 +9,12 @@ from causaldisc.progress import Listener
 if TYPE_CHECKING:
     import polars as pl
 
+    from causaldisc.model.saved import Model
+
 # A config file or dict, or a flat table as a file or frame. A pandas frame will do for a Polars one.
 Input: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | pl.DataFrame | pl.LazyFrame"
+# A model.json, or the model of a build's result.
+SavedModel: TypeAlias = "str | os.PathLike[str] | Model"
 
 
 class Options(TypedDict, total=False):

@@ -45,6 +45,11 @@ class Selection(Limits):
     def is_range(self) -> bool:
         return self.start is not None or self.to is not None
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it names a column and nothing in it."""
+        return not (self.selected_states or self.pattern is not None or self.is_range)
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if bool(self.selected_states) + (self.pattern is not None) + self.is_range > 1:

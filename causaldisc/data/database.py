@@ -35,9 +35,14 @@ class Database:
         self._clocks: dict[tuple[str, str], Clock] = {}
         self._hierarchies: dict[tuple[str, str], Hierarchy] = {}
         self._check_tree()
+        self._check_columns()
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        """Takes other settings for the same objects. Call it before anything is read."""
+        self.config = config
         self.model = config.predictive_model_object or self.lineage(config.objects[0].name)[-1]
         self.object(self.model, "predictiveModelObject")
-        self._check_columns()
         overrides = (*config.non_target_reference_event_time_dimensions, *config.time_dimensions)
         self._times = {name: item.time_dimension for name, item in self.objects.items()}
         self._times |= {self.require(ref, "timeDimensions").object: ref.dimension for ref in overrides}
@@ -92,7 +97,7 @@ class Database:
             names.append(parent)
         return names
 
-    @cached_property
+    @property
     def descendants(self) -> list[str]:
         return [name for name in self.objects if self.model in self.lineage(name)[1:]]
 
@@ -215,31 +220,38 @@ class Database:
             )
         return Clock(place, formats=options[0])
 
+    def is_date(self, ref: Reference) -> bool:
+        """Whether a column of times gives the day alone."""
+        source = self.source(ref.object)
+        if source.schema[ref.dimension].is_temporal():
+            return source.schema[ref.dimension] == pl.Date
+        values = source.read([ref.dimension], _SAMPLE).to_series().cast(pl.String)
+        return not self._own_clock(ref).unit and not values.str.contains(":").any()
+
     @cached_property
     def _zone(self) -> str | None:
-        def is_date(ref: Reference) -> bool:
-            values = self.source(ref.object).read([ref.dimension], 100).to_series()
-            if values.dtype.is_temporal():
-                return values.dtype == pl.Date
-            return not self._own_clock(ref).unit and not values.cast(pl.String).str.contains(":").any()
-
         types = [self.source(ref.object).schema[ref.dimension] for ref in self._event_times]
         zones = [dtype.time_zone for dtype in types if isinstance(dtype, pl.Datetime) and dtype.time_zone]
-        if (zones or pl.String in types) and any(map(is_date, self._event_times)):
+        if (zones or pl.String in types) and any(map(self.is_date, self._event_times)):
             return zones[0] if zones else "UTC"
         return None
 
     def clock(self, ref: Reference) -> Clock:
         return replace(self._own_clock(ref), zone=self._zone)
 
+    def newest(self, name: str, until: int | None = None) -> int:
+        """The time of an object's newest event up to `until`, by default asOf. It costs a scan."""
+        ref = self.time_of(name)
+        assert ref
+        times = self.clock(ref).ticks(self.source(ref.object).read([ref.dimension], distinct=True).to_series(), ALWAYS)
+        return int(times[times <= (self.as_of if until is None else until)].max(initial=ALWAYS))
+
     @cached_property
     def _data_end(self) -> int:
-        """The newest time of any event. It costs a scan, so only keys that count from it ask."""
-        ends = [ALWAYS]
-        for ref in self._event_times:
-            values = self.source(ref.object).read([ref.dimension], distinct=True).to_series()
-            ends.append(int(self.clock(ref).ticks(values, ALWAYS).max(initial=ALWAYS)))
-        return max(ends) + (DAY - 1 if not self.unit and max(ends) % DAY == 0 else 0)
+        end = max((self.newest(name, NEVER) for name in self.descendants if self.time_of(name)), default=ALWAYS)
+        if end == ALWAYS:
+            raise InputError("asOf: the data has no event with a time to count from. Give asOf as a time.")
+        return end + (DAY - 1 if not self.unit and end % DAY == 0 else 0)
 
     @cached_property
     def as_of(self) -> int:

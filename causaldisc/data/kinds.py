@@ -78,9 +78,7 @@ def guess(source: Source, columns: Sequence[str], of_events: bool) -> dict[str, 
         is_number = facts["numeric"] >= 0.6 and facts["words"] <= 3 and not is_coded
         if facts["dated"] > 0.9:
             kinds[name] = "time"
-        elif _ID.search(name) and (share > 0.8 if of_events else facts["distinct"] > 0.4 * facts["rows"]):
-            kinds[name] = "id"
-        elif _SERIAL.search(name) and share == 1 and not facts["pointed"]:
+        elif (_ID.search(name) and (share > 0.8 if of_events else facts["distinct"] > 0.4 * facts["rows"])) or (_SERIAL.search(name) and share == 1 and not facts["pointed"]):
             kinds[name] = "id"
         elif is_number and (not of_events or facts["pointed"]):
             kinds[name] = "number"

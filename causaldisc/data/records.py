@@ -48,6 +48,7 @@ class Records:
         self.left_out: Counter[str] = Counter()
         self.warnings: list[str] = []
         self._tables: dict[str, Table] = {}
+        self._numbers: dict[str, Array] = {}
         self._frames: dict[str, dict[str, pl.Series]] = {}
 
     @cached_property
@@ -160,10 +161,12 @@ class Records:
         return states.replace(above["code"], above["state"])
 
     def numbers(self, ref: Reference) -> Array:
-        numbers, odd = as_number(self.values(ref), str(ref), self.database.source(ref.object).separator)
-        if len(odd):
-            self.warnings.append(not_numbers(str(ref), len(odd), odd.sort()[0]))
-        return numbers.to_numpy()
+        if str(ref) not in self._numbers:
+            numbers, odd = as_number(self.values(ref), str(ref), self.database.source(ref.object).separator)
+            if len(odd):
+                self.warnings.append(not_numbers(str(ref), len(odd), odd.sort()[0]))
+            self._numbers[str(ref)] = numbers.to_numpy()
+        return self._numbers[str(ref)]
 
     def times(self, ref: Reference, missing: int = NEVER) -> Array:
         return self.database.clock(ref).ticks(self.values(ref), missing)

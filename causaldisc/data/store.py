@@ -1,5 +1,6 @@
 """All events that a run needs, read once and kept by shard. Every later pass is a pure function of a shard."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from causaldisc.config.selections import Reference
+from causaldisc.config.units import DAY
 from causaldisc.data.events import Column, Events, Shard, arrange
 from causaldisc.data.reading import END, Chunk, Piece, Reader, Request, Summary, column_name, narrow, read_piece
 from causaldisc.data.records import Records, not_numbers, unjoined
@@ -85,6 +87,10 @@ def _apply(function: Callable[..., T], parts: list[Shard], *arguments: Any) -> T
     return function({name: events for part in parts for name, events in part.items()}, *arguments)
 
 
+def _narrow(shard: Shard, source: str, column: Column, is_wanted: Array, stream: str) -> Shard:
+    return {stream: shard[source].where(column, is_wanted)}
+
+
 class Store:
     def __init__(self, records: Records, engine: Engine, requests: dict[str, Request]) -> None:
         self.records, self.engine, self.requests = records, engine, requests
@@ -96,7 +102,7 @@ class Store:
         self.sizes: Counter[str] = Counter()
         self.grains: dict[str, int] = {}
         self._shards: list[list[Any]] = [[] for _ in self.bounds[1:]]
-        self._shelf = engine.shelf()
+        self._shelf, self._serial = engine.shelf(), itertools.count()
         for name, request in requests.items():
             engine.progress.stage(f"Reading {name}")
             self._read(self._reader(name, request))
@@ -178,21 +184,26 @@ class Store:
         for shard, handle in zip(self._shards, handles, strict=True):
             shard.append(handle)
 
-    def add(self, stream: str, events: Callable[[int, int], Events]) -> None:
-        """Adds a stream that is made here, from the first and the end of each shard's instances."""
+    def add(self, events: Callable[[int, int], Events]) -> str:
+        """Adds and names a stream that is made here, from the first and the end of each shard's instances."""
+        stream = f"\0{next(self._serial)}"
         made = self.engine.beside(lambda k: events(*self.bounds[k : k + 2]), range(len(self._shards)))
         self._attach([self.engine.share({stream: part}) for part in made])
+        return stream
 
-    def derive(self, function: Callable[..., Shard], *arguments: Any) -> None:
-        """Adds or replaces the streams that `function` makes of each shard."""
-        self._attach(self.engine.hold(_apply, [(function, list(shard), *arguments) for shard in self._shards]))
+    def narrowed(self, source: str, column: Column, is_wanted: Array) -> str:
+        """Adds and names a stream of just the events with these codes."""
+        stream, wanted = f"\0{next(self._serial)}", self.engine.share(is_wanted)
+        calls = [(_narrow, list(shard), source, column, wanted, stream) for shard in self._shards]
+        self._attach(self.engine.hold(_apply, calls))
+        return stream
 
     def over(self, function: Callable[..., T], instances: Array, aligned: Sequence[Array], *fixed: Any) -> Iterator[T]:
         """`function(shard, its instances, its part of each aligned array, *fixed)` for sorted `instances`."""
         cuts = np.searchsorted(instances, self.bounds.astype(instances.dtype))
         shared = [self.engine.share(value) for value in fixed]
         calls = [
-            (function, shard, instances[a:b] - np.int32(first), *(array[a:b] for array in aligned), *shared)
+            (function, list(shard), instances[a:b] - np.int32(first), *(array[a:b] for array in aligned), *shared)
             for shard, first, a, b in zip(self._shards, self.bounds, cuts, cuts[1:], strict=False)
             if a < b or not first
         ]
@@ -200,6 +211,15 @@ class Store:
 
     def gather(self, function: Callable[..., Array], instances: Array, aligned: Sequence[Array], *fixed: Any) -> Array:
         return np.concatenate(list(self.over(function, instances, aligned, *fixed)))
+
+    def floor(self, name: str) -> int:
+        """What an index time is rounded down to beside this object's events: a date is not before its own day."""
+        database = self.records.database
+        time = database.time_of(name)
+        if database.unit or not time or self.grains.get(name) != DAY:
+            return 1
+        # Many datetimes that all fall on midnight are dates too.
+        return DAY if self.sizes[name] >= 50 or database.is_date(time) else 1
 
     def codes(self, name: str, ref: Reference) -> pl.Series:
         """The states that a tested column of an object has."""

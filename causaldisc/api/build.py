@@ -1,0 +1,64 @@
+"""`causaldisc.build`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from causaldisc.analyses.accuracy import roc
+from causaldisc.analyses.build import Built, build_model
+from causaldisc.analyses.scoring import Scores, multiplier, noisy_or, predictions
+from causaldisc.analyses.study import Study
+from causaldisc.api.job import open_job
+from causaldisc.api.options import Input, Options
+from causaldisc.model.saved import Model
+from causaldisc.output.folder import MODEL
+from causaldisc.output.tables import csv_bytes
+from causaldisc.output.variables import variables_table
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    model: Model
+    variables: pl.DataFrame
+    predictions: pl.DataFrame
+    roc: pl.DataFrame
+    search: pl.DataFrame
+    folder: Path | None
+    warnings: list[str]
+
+    @property
+    def causes(self) -> pl.DataFrame:
+        return self.variables.filter(pl.col("role") == "cause")
+
+
+def _fitted(built: Built) -> Scores:
+    """The saved model's scores for the rows that it was built on, whose variables are known already."""
+    known = {member.terms: member.rows for member in built.state.members}
+    columns = [known.get(variable.terms, np.empty(0, np.int32)) for variable in built.model.final_variable_set]
+    scale = built.state.adjusted.scale
+    return noisy_or(built.model, columns, scale / multiplier(built.model, columns, len(scale)).clip(1e-9))
+
+
+def build(input: Input, **options: Unpack[Options]) -> BuildResult:
+    """Finds the causes of the target."""
+    with open_job(input, **options) as job:
+        job.hold()
+        study = Study(job.database, job.engine)
+        built = build_model(study)
+        model = built.model.model_copy(update={"warnings": (*job.warnings, *built.model.warnings)})
+        job.progress.stage("Scoring")
+        rows, scores = built.cohort.rows, _fitted(built)
+        tables = {
+            "variables": variables_table(model),
+            "predictions": predictions(study, rows, scores),
+            "roc": roc(scores.probability, rows.target),
+            "search": built.steps,
+        }
+        saved = tables if job.config.save_results_to_csv and job.folder else {}
+        job.publish(
+            "build", {f"{name}.csv": csv_bytes(table) for name, table in saved.items()} | {MODEL: model.to_bytes()}
+        )
+        return BuildResult(model=model, folder=job.folder, warnings=list(model.warnings), **tables)

@@ -1,0 +1,27 @@
+"""`causaldisc validate`."""
+
+from typing import Annotated
+
+import typer
+
+import causaldisc
+from causaldisc.api.options import Options
+from causaldisc.cli import console
+from causaldisc.cli.options import InputArgument, ModelOption, with_options
+
+
+@with_options
+def validate(
+    input: InputArgument,
+    options: Options,
+    model: ModelOption = None,
+    folds: Annotated[int | None, typer.Option(help="Cross-validate the whole search in this many folds.")] = None,
+) -> None:
+    """Test a saved model on other data, or cross-validate the search."""
+    result = causaldisc.validate(input, model=model, folds=folds, **options)
+    console.warn(result.warnings)
+    console.say(f"{result.targets:,} targets, {result.non_targets:,} non-targets")
+    slope = "none" if result.calibration_slope is None else result.calibration_slope
+    console.say(f"AUC {result.auc}, Brier score {result.brier}, calibration slope {slope}\n")
+    if len(result.causes):
+        console.show(result.causes.drop("id", "role"))

@@ -1,0 +1,104 @@
+"""From a design and its events to the index rows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from causaldisc.cohort.design import TARGET, Design
+from causaldisc.cohort.indexed import indexed_rows
+from causaldisc.cohort.observation import observe
+from causaldisc.cohort.risk import AtRisk, at_risk
+from causaldisc.cohort.rows import Rows, Scope
+from causaldisc.cohort.surrogates import surrogate_rows
+from causaldisc.data.store import Store
+from causaldisc.errors import InputError
+from causaldisc.shards import Array
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How moments were drawn. Validation draws them alike, so that a model's probabilities keep their meaning."""
+
+    spacing: int
+    moved: float
+
+
+@dataclass(frozen=True)
+class Cohort:
+    rows: Rows
+    scope: Scope
+    risk: AtRisk | None = None  # where targets are events in continuous time
+    sampling: Sampling | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def in_scope(design: Design, store: Store, among: Array | None = None) -> Scope:
+    records = store.records
+    scope = Scope(np.ones(len(records), bool) if among is None else among)
+    if design.scope:
+        scope.require(records.matching(design.scope), "outside modelScopeSelections")
+    return scope
+
+
+def _check_states(design: Design, store: Store) -> list[str]:
+    """A state that occurs nowhere is an error where it picks rows, and a warning where it hides them."""
+    records, database, warnings = store.records, design.database, []
+    picking = design.target + design.index + design.space + design.episode
+    for test in picking + design.scope + design.required + design.ignored:
+        readers = [name for name, request in store.requests.items() if any(test is t for t in request.tests())]
+        if not test.is_on_states or not (readers or database.is_plain(test.ref.object)):
+            continue
+        codes = store.codes(readers[0], test.ref) if readers else records.values(test.ref).unique()
+        if message := test.absent(codes):
+            if any(test is other for other in picking):
+                raise InputError(message)
+            warnings.append(message)
+    return warnings
+
+
+def _require_both(targets: int, others: int, design: Design, scope: Scope) -> None:
+    rules = "; ".join(f"{rule['removed']:,} {rule['rule']}" for rule in scope.attrition if rule["removed"])
+    left_out = f" Left out: {rules}." if rules else ""
+    if not targets:
+        raise InputError(f"targetSelections: no target is left in scope.{left_out} Widen the target, period or scope.")
+    if not others:
+        fix = 'Set targetOccurrences to "every" if it recurs.' if design.mode == "sampled" else "Narrow the target."
+        raise InputError(f"targetSelections: every instance is a target, so none is left to compare.{left_out} {fix}")
+
+
+def assemble(design: Design, store: Store, among: Array | None = None, sampling: Sampling | None = None) -> Cohort:
+    """`among` masks the instances that may take part."""
+    config, records = design.config, store.records
+    warnings = _check_states(design, store)
+    scope, risk = in_scope(design, store, among), None
+    if design.mode != "sampled":
+        rows = indexed_rows(design, store, scope)
+        if not design.is_timed and len(config.objects) > 1:
+            warnings.append(
+                "The target has no index time, so order in time was not used: events may have followed it. "
+                "Set indexTimeDimension to use only earlier ones."
+            )
+    else:
+        risk = at_risk(design, store, observe(design, store, scope), scope)
+        _require_both(len(risk.targets[0]), 1, design, scope)
+        if config.target_occurrences == "first":
+            if scope.kept.sum() < 2:
+                _require_both(1, 0, design, scope)
+            if len(risk.targets[0]) > 0.9 * scope.kept.sum():
+                again = f" {store.sizes[TARGET]:,} target events are on record." if store.sizes[TARGET] else ""
+                warnings.append(
+                    f'Almost every instance has the target.{again} If it recurs, set targetOccurrences to "every".'
+                )
+        if config.non_target_relative_time_reference_type == "at_risk":
+            sampling = sampling or Sampling(risk.spacing(), risk.coinciding)
+            rows = risk.rows(sampling.spacing, sampling.moved)
+        else:
+            rows = surrogate_rows(risk, scope)
+    if config.sub_sample_peer_group < 1:
+        is_kept = rows.target | (
+            rows.draw(records.instances.index.keys, config.seed ^ 2) < config.sub_sample_peer_group
+        )
+        scope.note("non-targets left out by subSamplePeerGroup", int((~is_kept).sum()), "rows", always=True)
+        rows = rows.take(np.flatnonzero(is_kept))
+    _require_both(int(rows.target.sum()), int((~rows.target).sum()), design, scope)
+    return Cohort(rows, scope, risk, sampling, warnings)

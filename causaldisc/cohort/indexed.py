@@ -1,0 +1,115 @@
+"""The designs in which each instance has one index time, given by the config, or none."""
+
+import numpy as np
+
+from causaldisc.cohort import timeline
+from causaldisc.cohort.design import ALL_TIME, INDEX, SPACE, TARGET, Design
+from causaldisc.cohort.observation import Spans, first_selected, observe
+from causaldisc.cohort.risk import drop_earlier_targets, target_span
+from causaldisc.cohort.rows import Rows, Scope
+from causaldisc.config.units import DAY
+from causaldisc.config.windows import Ruler
+from causaldisc.data.store import Store
+from causaldisc.data.times import ALWAYS, NEVER
+from causaldisc.data.values import as_text
+from causaldisc.shards import Array
+
+
+def index_times(design: Design, store: Store, scope: Scope) -> Array:
+    config, records = design.config, store.records
+    if design.space:
+        times = timeline.extent(store, [SPACE])[0]
+        scope.require(times < NEVER, "no event in targetAndSurrogateTargetEventSpace")
+    elif ref := config.index_time_dimension:
+        times = records.times(design.database.require(ref, "indexTimeDimension", plain=True))
+        scope.require(times < NEVER, "no indexTimeDimension")
+    else:
+        times = first_selected(design, store, INDEX)
+        scope.require(times < NEVER, "no event in indexSelections")
+    return np.minimum(times + Ruler(config).ticks(config.index_offset), NEVER)
+
+
+def _observed_at(design: Design, store: Store, scope: Scope, times: Array, is_followed: bool) -> Spans:
+    """The period of observation that holds each instance's index time."""
+    config = design.config
+    has_start = config.start_of_life_dimension or config.observation_periods or design.episode
+    # An index time shows that its instance is observed, so no event need come before it.
+    spans = observe(design, store, Scope(scope.kept), open_ended=not is_followed)
+    if not has_start:
+        first, last = np.full(len(times), NEVER), np.full(len(times), ALWAYS)
+        first[spans.instance], last[spans.instance] = spans.first, spans.last
+        if not is_followed and not config.end_of_life_dimension:
+            last[:] = min(design.database.horizon, NEVER - 1)
+        first = np.minimum(first, times)
+        spans = Spans(np.arange(len(times), dtype=np.int32), first, last, first)
+    spans = spans.holding(times)
+    scope.require(scope.among(spans.instance), "not under observation at the index time")
+    if config.min_history:
+        is_long = times[spans.instance] - spans.start >= Ruler(config).ticks(config.min_history)
+        scope.require(scope.among(spans.instance[is_long]), "less history than minHistory")
+    return spans
+
+
+def _hazard_shares(entry: Array, leaving: Array, target: Array) -> Array:
+    """Follow-up on the clock of the cumulative hazard (Nelson-Aalen), on which a hazard that changes is constant."""
+    times, events = np.unique(leaving[target], return_counts=True)
+    present = np.searchsorted(np.sort(entry), times, "right") - np.searchsorted(np.sort(leaving), times)
+    hazard = np.concatenate([[0], np.cumsum(events / present)])
+    shares: Array = hazard[np.searchsorted(times, leaving, "right")] - hazard[np.searchsorted(times, entry)]
+    return shares / (hazard[-1] or 1)
+
+
+def _followed(design: Design, store: Store, scope: Scope, times: Array, spans: Spans) -> Rows:
+    ruler = Ruler(design.config)
+    start, end = design.config.time_at_risk or (None, None)
+    floor = store.floor(design.object)
+    zero = times // floor * floor
+    opens = zero + (floor if start is None else ruler.ticks(start))
+    closes = np.full(len(times), NEVER) if end is None else zero + ruler.ticks(end)
+    if end is not None and not design.database.unit and ruler.size >= DAY and not (times[scope.kept] % DAY).any():
+        closes += DAY - 1  # from a date, the last day counts whole
+    drop_earlier_targets(design, store, scope)
+    first = timeline.extent(store, [TARGET])[0]
+    scope.require(first >= opens, "had the target before the time at risk")
+    spans = spans.clip(opens[spans.instance], closes[spans.instance]).clip(target_span(design, store)[0])
+    spans = spans.clip(design.period[0][0], design.period[-1][1])
+    scope.require(scope.among(spans.instance), "no follow-up in the time at risk")
+    spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
+    own, zero = first[spans.instance], zero[spans.instance]
+    target, duration = own <= spans.last, np.minimum(own, spans.last) - zero
+    shares = _hazard_shares(spans.first - zero, duration, target)
+    return Rows(spans.instance, times[spans.instance], target, spans.start, shares, duration)
+
+
+def _outcomes(design: Design, store: Store, scope: Scope) -> Array:
+    """A target that is a fact about the instance."""
+    records = store.records
+    if not design.database.is_plain(design.object):
+        return timeline.extent(store, [TARGET])[0] < NEVER
+    for test in design.target:
+        scope.require(
+            as_text(records.values(test.ref)).is_not_null().to_numpy(), f"no value of {test.ref}", always=False
+        )
+    return records.matching(design.target)
+
+
+def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool = True) -> Rows:
+    """Without targets, the rows are those that could be scored."""
+    count = len(scope.kept)
+    target = _outcomes(design, store, scope) if design.mode == "fixed" and with_targets else np.zeros(count, bool)
+    if not design.is_timed:
+        kept = np.flatnonzero(scope.kept).astype(np.int32)
+        return Rows(kept, np.zeros(len(kept), np.int64), target[kept], np.zeros(len(kept), np.int64))
+    times = index_times(design, store, scope)
+    if design.space:
+        if design.period != ALL_TIME:
+            drop_earlier_targets(design, store, scope)
+            inside = np.logical_or.reduce([(start <= times) & (times <= end) for start, end in design.period])
+            scope.require(inside, "first event in the space lies outside the target's period")
+        target = timeline.extent(store, [TARGET])[0] == times
+    is_followed = design.mode == "followed" and with_targets
+    spans = _observed_at(design, store, scope, times, is_followed)
+    if is_followed:
+        return _followed(design, store, scope, times, spans)
+    spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
+    return Rows(spans.instance, times[spans.instance], target[spans.instance], spans.start)

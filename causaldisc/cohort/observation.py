@@ -1,0 +1,123 @@
+"""When each instance is under observation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from causaldisc.cohort import timeline
+from causaldisc.cohort.design import EPISODE, Design
+from causaldisc.cohort.rows import Scope
+from causaldisc.config.selections import Limits, Reference
+from causaldisc.config.settings import PeriodTable
+from causaldisc.config.units import DAY
+from causaldisc.data.records import Records
+from causaldisc.data.selections import Periods
+from causaldisc.data.store import Store
+from causaldisc.data.times import ALWAYS, NEVER
+from causaldisc.shards import Array
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Stretches of time, both ends included, sorted by instance and time."""
+
+    instance: Array
+    first: Array
+    last: Array
+    start: Array  # of the observation that the stretch is part of
+
+    def __len__(self) -> int:
+        return len(self.instance)
+
+    def take(self, chosen: Array) -> "Spans":
+        return Spans(self.instance[chosen], self.first[chosen], self.last[chosen], self.start[chosen])
+
+    def clip(self, first: Array | int = ALWAYS, last: Array | int = NEVER) -> "Spans":
+        clipped = replace(self, first=np.maximum(self.first, first), last=np.minimum(self.last, last))
+        is_left = clipped.first <= clipped.last
+        return clipped if is_left.all() else clipped.take(np.flatnonzero(is_left))
+
+    def within(self, periods: Periods) -> "Spans":
+        if len(periods) == 1:
+            return self.clip(*periods[0])
+        repeated = self.take(np.repeat(np.arange(len(self)), len(periods)))
+        return repeated.clip(*np.tile(np.array(periods, np.int64).reshape(-1, 2), (len(self), 1)).T)
+
+    def holding(self, times: Array) -> "Spans":
+        """The stretch of each instance that holds its time, if one does."""
+        own = times[self.instance]
+        return self.take(np.flatnonzero((self.first <= own) & (own <= self.last)))
+
+
+def _ends(records: Records, ref: Reference, of: str | None = None) -> Array:
+    """A missing end is still open, and a date lasts its whole day."""
+    ends = records.database.clock(ref).ticks(records.values(ref, of), NEVER)
+    is_date = not records.database.unit and not (ends[ends < NEVER] % DAY).any()
+    return np.minimum(ends + (DAY - 1) * is_date, NEVER)
+
+
+def _listed(records: Records, table: PeriodTable) -> Spans:
+    database = records.database
+    start, end = (Reference(object=table.object, dimension=column) for column in (table.start, table.end))
+    for ref in (start, end):
+        database.require(ref, "observationPeriods")
+    of = database.model if database.is_plain(table.object) else table.object
+    owners = records.above(of, database.model)
+    periods = pl.DataFrame(
+        {
+            "instance": np.arange(len(records), dtype=np.int32) if owners is None else owners,
+            "first": database.clock(start).ticks(records.values(start, of)),
+            "last": _ends(records, end, of),
+        }
+    )
+    # Periods that overlap or touch are one.
+    is_new = (pl.col("first") > pl.col("last").cum_max().shift().over("instance") + 1).fill_null(True)
+    joined = (
+        periods.filter(pl.col("first") < NEVER, pl.col("first") <= pl.col("last"))
+        .sort("instance", "first", "last")
+        .group_by("instance", is_new.cum_sum().alias("period"), maintain_order=True)
+        .agg(pl.col("first").min(), pl.col("last").max())
+    )
+    instance, first, last = (joined[name].to_numpy(writable=True) for name in ("instance", "first", "last"))
+    return Spans(instance, first, last, first)
+
+
+def first_selected(design: Design, store: Store, mark: str) -> Array:
+    """Each instance's first event that passes the episode or index selections; NEVER for none."""
+    if mark in store.sizes:
+        return timeline.extent(store, [mark])[0]
+    tests, records = design.episode if mark == EPISODE else design.index, store.records
+    time = design.database.time_of(design.database.deepest([test.ref for test in tests], tests[0].place))
+    assert time
+    return np.where(records.matching(tests), records.times(time), NEVER)
+
+
+def observe(design: Design, store: Store, scope: Scope, open_ended: bool = False) -> Spans:
+    """With `open_ended`, the last event ends nothing: only the config can end an observation."""
+    config, database, records = design.config, design.database, store.records
+    everyone = np.arange(len(records), dtype=np.int32)
+    periods = config.observation_periods
+    if isinstance(periods, PeriodTable):
+        spans = _listed(records, periods)
+    else:
+        first, last = timeline.extent(store, design.streams(design.timed_objects))
+        if design.reference_objects != design.timed_objects:
+            first = timeline.extent(store, design.streams(design.reference_objects))[0]
+        last = np.full(len(records), NEVER) if open_ended else last
+        if isinstance(periods, Limits):
+            limits = database.limits(periods.start, periods.to, "observationPeriods")
+            first = first if periods.start is None else np.full(len(records), limits[0])
+            last = last if periods.to is None else np.full(len(records), limits[1])
+        if ref := config.start_of_life_dimension:
+            first = records.times(database.require(ref, "startOfLifeDimension", plain=True))
+        if ref := config.end_of_life_dimension:
+            last = _ends(records, database.require(ref, "endOfLifeDimension", plain=True))
+        spans = Spans(everyone, first, last, first)
+    if design.episode:
+        begun = first_selected(design, store, EPISODE)[spans.instance]
+        begun = np.maximum(begun, spans.first) if periods else begun
+        spans = replace(spans, first=begun, start=begun)
+    spans = spans.clip(last=min(database.horizon, NEVER - 1))
+    scope.require(scope.among(spans.instance), "never under observation", always=False)
+    return spans

@@ -1,0 +1,126 @@
+"""Time at risk of a target event, and evenly spaced moments in it."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from causaldisc.cohort import timeline
+from causaldisc.cohort.design import ALL_TIME, EARLIER, TARGET, Design
+from causaldisc.cohort.observation import Spans
+from causaldisc.cohort.rows import Rows, Scope, merged
+from causaldisc.config.units import DAY
+from causaldisc.config.windows import Ruler
+from causaldisc.data.store import Store
+from causaldisc.data.times import NEVER
+from causaldisc.data.values import mix, uniform
+from causaldisc.errors import InputError
+from causaldisc.shards import Array
+
+MOMENTS_A_TARGET = 14  # a spacing that is a power of two then gives 10 to 20
+MOST_MOMENTS = 200_000_000
+Times = tuple[Array, Array, Array]  # instance, time, start of observation
+
+
+def drop_earlier_targets(design: Design, store: Store, scope: Scope) -> None:
+    if design.period != ALL_TIME and design.config.constrain_model_scope_prior_to_target:
+        scope.require(timeline.extent(store, [EARLIER])[0] >= design.period[0][0], "had the target before its period")
+
+
+def target_span(design: Design, store: Store) -> tuple[int, int]:
+    """Outside the span of its table, no target could have been recorded."""
+    facts = store.facts[design.object]
+    return facts.first, facts.last + store.floor(design.object) - 1
+
+
+@dataclass(frozen=True)
+class AtRisk:
+    design: Design
+    store: Store
+    spans: Spans  # up to and with a first target; both ends are multiples of the grain
+    targets: Times
+    grain: int  # what the targets' times are multiples of
+
+    @property
+    def keys(self) -> Array:
+        return self.store.records.instances.index.keys
+
+    @cached_property
+    def steps(self) -> float:
+        """All time at risk, in grains."""
+        return float(((self.spans.last - self.spans.first) // self.grain + 1).sum(dtype=np.float64))
+
+    def spacing(self, each: float = MOMENTS_A_TARGET) -> int:
+        """Ticks between moments. It is rounded, so that tomorrow's moments are nearly today's."""
+        return self.grain << max(0, round(math.log2(self.steps / (each * len(self.targets[0])))))
+
+    @cached_property
+    def coinciding(self) -> float:
+        """The share of targets, to a tenth, that are recorded together with another event."""
+        instance, time, _ = self.targets
+        design, end = self.design, time + (self.grain - 1 if self.store.floor(self.design.object) > 1 else 0)
+        events = timeline.between(self.store, design.streams(design.reference_objects), instance, time, end)
+        if design.object in design.reference_objects:
+            events -= timeline.between(self.store, [TARGET], instance, time, end)
+        return round(float((events > 0).mean()), 1)
+
+    def next_events(self, instance: Array, time: Array) -> Array:
+        found = timeline.nearest(self.store, self.design.streams(self.design.reference_objects), instance, time)
+        floor = self.store.floor(self.design.object)
+        return np.where(found < NEVER, found // floor * floor, NEVER)
+
+    def rows(self, spacing: int, moved: float) -> Rows:
+        """The targets, and a moment every `spacing` ticks, of which the share `moved` go to the next event."""
+        spans, seed, step = self.spans, self.design.config.seed, max(spacing // self.grain, 1)
+        if self.steps / step > MOST_MOMENTS:
+            raise InputError(
+                f"targetSelections: gives more than the limit of {MOST_MOMENTS:,} index rows. Narrow the scope."
+            )
+        keys = mix(self.keys[spans.instance] ^ mix(np.array([seed])))
+        first = spans.first // self.grain
+        first += (keys - first) % step
+        owner, nth = timeline.spread((spans.last // self.grain - first) // step + 1)
+        instance, time = spans.instance[owner], (first[owner] + nth * step) * self.grain
+        if moved:
+            chosen = np.flatnonzero(uniform(keys[owner] + time, 1) < moved)
+            time[chosen] = self.next_events(instance[chosen], time[chosen])
+        kept = np.flatnonzero(time <= spans.last[owner])
+        rows = merged(self.targets, (instance[kept], time[kept], spans.start[owner[kept]]), len(self.keys))
+        # A moment that falls on a target is that target.
+        is_new = np.concatenate([[True], (rows.instance[1:] != rows.instance[:-1]) | (rows.time[1:] != rows.time[:-1])])
+        same = np.cumsum(is_new)
+        is_taken = np.zeros(len(rows) + 1, bool)
+        is_taken[same[rows.target]] = True
+        return rows.take(np.flatnonzero(rows.target | ~is_taken[same]))
+
+
+def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRisk:
+    config, ruler = design.config, Ruler(design.config)
+    drop_earlier_targets(design, store, scope)
+    history = max(ruler.nearest_age(-ruler.margin), ruler.ticks(config.min_history))
+    spans = observed.clip(observed.start + history)
+    if config.target_occurrences == "first":
+        begun = np.full(len(scope.kept), NEVER)
+        begun[observed.instance[::-1]] = observed.first[::-1]
+        first = timeline.nearest(store, [TARGET], np.arange(len(begun), dtype=np.int32), begun)
+        is_seen = scope.among(observed.holding(first).instance)
+        scope.note("targets outside observation", int((scope.kept & (first < NEVER) & ~is_seen).sum()), "rows")
+        is_early = is_seen & ~scope.among(spans.holding(first).instance)
+        scope.require(~is_early, "had the target with no history before it, or less than the margin or minHistory")
+        spans = spans.clip(last=first[spans.instance])
+    spans = spans.clip(*target_span(design, store))
+    if config.constrain_surrogate_targets_to_target_time_frame:
+        spans = spans.within(design.period)
+    spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
+    if config.target_occurrences == "first":
+        ill = spans.holding(first)
+        targets = ill.instance, first[ill.instance], ill.start
+    else:
+        places, times = timeline.all_times(store, [TARGET], spans.instance, spans.first, spans.last)
+        targets = spans.instance[places], times, spans.start[places]
+        scope.note("targets repeated, out of scope or without history", store.sizes[TARGET] - len(times), "rows")
+    grain = math.gcd(DAY, int(np.gcd.reduce(targets[1])))
+    spans = replace(spans, first=-(-spans.first // grain) * grain, last=spans.last // grain * grain).clip()
+    scope.require(scope.among(spans.instance), "no time at risk", always=bool(config.min_history))
+    return AtRisk(design, store, spans, targets, grain)

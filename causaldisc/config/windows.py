@@ -1,0 +1,66 @@
+"""Windows of relative time, in the config's unit and in ticks."""
+
+from functools import cached_property
+
+from causaldisc.config.base import plain
+from causaldisc.config.settings import Config
+from causaldisc.config.units import BOUNDARIES, MICROSECONDS
+from causaldisc.errors import InputError
+
+Window = tuple[float | None, float]  # far and near edge, both at most 0; no far edge is all history
+MOST_WINDOWS = 32
+_EQUAL_STEPS = 10
+_FOREVER = 2**62
+
+
+class Ruler:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.size = MICROSECONDS[config.unit]
+        self.margin = config.margin
+        self._settings = config.relative_time_attribute_configuration
+
+    def ticks(self, length: float) -> int:
+        return min(round(length * self.size), _FOREVER // 4)
+
+    @cached_property
+    def _boundaries(self) -> list[float]:
+        settings = self._settings
+        unit = settings.base_unit or self.config.unit
+        scale = MICROSECONDS[unit] / self.size
+        given = sorted({-edge for level in settings.bin_boundaries_in_base_units for edge in level if edge < 0})
+        period = self.config.relative_independent_events_period
+        lengths: list[float] = given or list(BOUNDARIES[unit])
+        if settings.creation_mode == "EQUIDISTANT":
+            end = period / scale if period else lengths[-1]
+            step = given[0] if given else end / _EQUAL_STEPS
+            lengths = [step * k for k in range(1, min(int(end / step + 1e-9), MOST_WINDOWS + 1) + 1)]
+        return [plain(round(length * scale, 9)) for length in lengths]
+
+    @cached_property
+    def windows(self) -> list[Window]:
+        """From the shortest to the longest. Each runs from a boundary to the margin."""
+        period = self.config.relative_independent_events_period
+        fars = [edge for edge in self._boundaries if self.margin < edge < (_FOREVER if period is None else period)]
+        if len(fars) >= MOST_WINDOWS:
+            raise InputError(
+                f"relativeTimeAttributeConfiguration: gives more than the limit of {MOST_WINDOWS} windows. "
+                "Use fewer boundaries."
+            )
+        return [*((-far, -self.margin) for far in fars), (None if period is None else -period, -self.margin)]
+
+    def nearest_age(self, near: float) -> int:
+        """The age, in ticks, of the newest events inside a window."""
+        is_margin = -near == self.margin
+        is_included = self.config.margin_included if is_margin else self._settings.upper_bin_boundary_included
+        return self.ticks(-near) + (not is_included)
+
+    def expiry_age(self, far: float | None) -> int:
+        """The age, in ticks, at which an event leaves a window."""
+        if far is None:
+            return _FOREVER
+        return self.ticks(-far) + (not (self._settings.upper_bin_boundary_included and -far in self._boundaries))
+
+    def ages(self, windows: list[Window]) -> list[int]:
+        """The edges of nested windows that share their near edge, newest first."""
+        return [self.nearest_age(windows[0][1]), *(self.expiry_age(far) for far, _ in windows)]

@@ -1,0 +1,160 @@
+"""model.json: all that is needed to read a model and to score new data with it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import orjson
+from pydantic import ConfigDict, Field, model_serializer, model_validator
+
+from causaldisc.config.base import Settings
+from causaldisc.config.documents import read_json, validated
+from causaldisc.config.settings import Config
+from causaldisc.config.terms import Role, Term
+from causaldisc.errors import InputError
+from causaldisc.search.adjustment import Curve
+from causaldisc.variables.nuisances import Activity
+
+FORMAT_VERSION = 1
+Interval = tuple[float, float]
+Beta = Annotated[float, Field(ge=0, lt=1)]
+Size = Annotated[float, Field(ge=0, le=1e18)]
+_COUNTS = ("support", "targets", "nonTargets", "instances", "removed", "impact")
+
+
+class Saved(Settings):
+    """Fields that do not apply are left out. A count is null where minCellCount masks it."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    @model_serializer(mode="wrap")
+    def _brief(self, handler: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in handler(self).items() if value is not None or key in _COUNTS}
+
+
+class Companion(Saved):
+    label: str = ""
+    terms: tuple[Term, ...] = ()
+    correlation: float | None = None
+    likelihood_gain: float | None = None
+
+
+class Variable(Saved):
+    id: str
+    label: str
+    role: Role
+    terms: tuple[Term, ...]
+    beta: Beta | None = None
+    beta_interval: Interval | None = None
+    support: int | None = None
+    targets: int | None = None
+    impact: float | None = None
+    likelihood_gain: float | None = None
+    related: tuple[Companion, ...] | None = None
+    alternatives: tuple[Companion, ...] | None = None
+    stability: float | None = None
+    risk: float | None = None
+    risk_interval: Interval | None = None
+    risk_period: float | None = None  # the time exposed that the risk is for
+    attributable_targets: float | None = None
+    rate: Size | None = None  # targets for each unit of time exposed
+    exposed_share: Size | None = None  # of all time at risk
+    rate_ratio: Size | None = None
+    rate_ratio_interval: Interval | None = None
+    adjusted_for: tuple[str, ...] | None = None
+
+    @property
+    def is_additive(self) -> bool:
+        return self.role in ("default", "adjustment", "cause")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.beta if self.is_additive else self.rate_ratio) is None:
+            raise ValueError(f'needs "{"beta" if self.is_additive else "rateRatio"}"')
+        if not self.terms and self.role != "default":
+            raise ValueError('needs "terms"')
+        return self
+
+
+class Attrition(Saved):
+    rule: str
+    removed: int | None
+    of: str = "instances"
+
+
+class Scope(Saved):
+    instances: int | None
+    targets: int | None
+    non_targets: int | None
+    attrition: tuple[Attrition, ...] = ()
+
+
+class Search(Saved):
+    candidates: int
+    required_gain: float
+    search_space: int = 0
+
+
+class Adjustment(Saved):
+    intercept: float = Field(0.0, ge=-200, le=200)
+    curves: tuple[Curve, ...] = ()
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        for curve in self.curves:
+            is_rising = all(left < right for left, right in zip(curve.knots, curve.knots[1:], strict=False))
+            if len(curve.log_ratios) != curve.size or not is_rising or (curve.knots and curve.levels):
+                raise ValueError(f'has a broken curve, "{curve.name}". Build the model again')
+        return self
+
+
+class Sampling(Saved):
+    spacing: int = Field(ge=1, lt=2**62)  # in microseconds
+    moved: float = Field(ge=0, le=1)
+
+
+class Rates(Saved):
+    """The refit in continuous time. Its adjustment scales the defaults' rates."""
+
+    grain: int = Field(ge=1, lt=2**62)  # in microseconds
+    adjustment: Adjustment
+
+
+class Model(Saved):
+    format_version: int
+    name: str
+    config: dict[str, Any]
+    scope: Scope
+    search: Search
+    final_variable_set: tuple[Variable, ...] = Field(max_length=5000)
+    adjustment: Adjustment = Field(default_factory=Adjustment)
+    activity: tuple[Activity, ...] = ()
+    sampling: Sampling | None = None
+    rates: Rates | None = None
+    follow_up: tuple[Interval, ...] | None = None  # time since the index, and the share of the hazard that has passed
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def settings(self) -> Config:
+        return validated(Config, self.config, "the model's config")
+
+    def having(self, *roles: Role) -> list[Variable]:
+        return [variable for variable in self.final_variable_set if variable.role in roles]
+
+    def to_bytes(self) -> bytes:
+        return orjson.dumps(self.model_dump(mode="json"), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def read_model(path: Path) -> Model:
+    if not path.exists():
+        raise InputError(f"{path}: there is no such model. Run `causaldisc build` first, or name one with --model.")
+    raw = read_json(path)
+    version = raw.get("formatVersion")
+    if not isinstance(version, int) or isinstance(version, bool) or version < 1:
+        raise InputError(f'{path}: has no valid "formatVersion", so it is not a model. Name a model.json.')
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: formatVersion {version} is newer than this causaldisc reads ({FORMAT_VERSION}). Upgrade causaldisc."
+        )
+    return validated(Model, raw, str(path))

@@ -1,0 +1,174 @@
+"""The adjustment: a scale for each row, from curves over its covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from causaldisc.cohort.rows import Rows
+from causaldisc.config.base import Number, Settings, plain
+from causaldisc.data.events import grouping
+from causaldisc.nor.scale import ScaleFit, ScaleProblem, log_scale
+from causaldisc.nor.targets import coarse
+from causaldisc.shards import Array
+from causaldisc.variables.nuisances import Covariate, Nuisances
+from causaldisc.variables.thresholds import rounded
+
+_RIDGE, _CLUSTER_RIDGE, _NO_RIDGE = 0.5, 0.05, 1e-4
+_LEAST_KEPT = 30_000  # non-targets in the fit; beyond that, two a target
+
+
+class Curve(Settings):
+    """Log ratios at the knots of a number, or for the levels of a category, and a last one for all else."""
+
+    name: str
+    knots: tuple[Number, ...] = ()
+    levels: tuple[str | None, ...] = ()
+    log_ratios: tuple[float, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + len(self.levels) + 1
+
+    def positions(self, covariate: Covariate) -> Array:
+        if covariate.levels is not None:
+            places = {level: k for k, level in enumerate(self.levels)}
+            return np.array([places.get(level, self.size - 1) for level in covariate.levels])[covariate.values]
+        # A sum of ramps is quicker than a search among so few knots.
+        found = np.zeros(len(covariate.values), np.float32)
+        for left, right in zip(self.knots, self.knots[1:], strict=False):
+            found += np.clip((covariate.values - left) * (1 / (right - left)), 0, 1)
+        found[np.isnan(covariate.values)] = self.size - 1
+        return found
+
+
+def _curve(name: str, covariate: Covariate, rows: Array, targets: int) -> Curve:
+    """More targets carry more knots."""
+    if covariate.levels is not None:
+        return Curve(name=name, levels=covariate.levels)
+    pieces = 1 + sum(targets >= least for least in (100, 1000, 5000))
+    if name == "season":
+        return Curve(name=name, knots=tuple(range(0, 13, 3 if targets < 200 else 1)))
+    values = covariate.values[rows].astype(np.float64)
+    values = np.sort(values[~np.isnan(values)])
+    if not len(values):
+        return Curve(name=name, knots=(0,))
+    above = values[values > values[0]] if values[-1] > values[0] else values
+    pieces = min(pieces, 3) if name.startswith("activity") else 2 * pieces
+    knots = np.append(values[0], above[np.arange(1, pieces + 1) * (len(above) - 1) // pieces])
+    knots = rounded(knots[None])[0]
+    return Curve(name=name, knots=tuple(plain(knot) for knot in np.unique(knots[~np.isnan(knots)])))
+
+
+def positions(curves: Sequence[Curve], covariates: dict[str, Covariate], count: int, nuisances: Nuisances) -> Array:
+    found = np.empty((count, len(curves)), np.float32)
+    firsts = np.cumsum([0, *(curve.size for curve in curves)])
+
+    def fill(first: int) -> None:
+        part = slice(first, first + 32_768)
+        for k, curve in enumerate(curves):
+            covariate = covariates[curve.name]
+            found[part, k] = curve.positions(Covariate(covariate.values[part], covariate.levels)) + int(firsts[k])
+
+    nuisances.store.engine.beside(fill, range(0, count, 32_768))
+    return found
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    coefficients: Array
+    intercept: float  # brings the mean scale to 1
+    theta: Array
+    scale: Array  # each row's, with the multipliers
+    log_ratios: Array = field(default_factory=lambda: np.empty(0))  # of the multipliers
+
+
+class Sample:
+    """Rows with their places on the curves."""
+
+    def __init__(self, nuisances: Nuisances, rows: Rows, curves: Sequence[Curve] | None = None) -> None:
+        config, targets = nuisances.config, int(rows.target.sum())
+        self.rows, self.mapper = rows, nuisances.store.engine.beside
+        self._draws = rows.draw(nuisances.store.records.instances.index.keys, config.seed ^ 4).astype(np.float32)
+        self._share = max(_LEAST_KEPT, targets * (5 if config.cluster_dimension else 2)) / max(len(rows) - targets, 1)
+        covariates = nuisances.at(rows)
+        if curves is None:
+            some = np.flatnonzero(self._draws < _LEAST_KEPT / len(rows))
+            curves = [_curve(name, covariate, some, targets) for name, covariate in covariates.items()]
+        self.curves = list(curves)
+        self._positions = positions(curves, covariates, len(rows), nuisances)
+        ridges = [_CLUSTER_RIDGE if c.name == str(config.cluster_dimension) else _RIDGE for c in curves]
+        self._ridge = np.repeat(np.array(ridges, np.float64), [curve.size for curve in curves])
+
+    def unadjusted(self, theta: Array) -> Adjusted:
+        return Adjusted(np.zeros(len(self._ridge)), 0.0, theta, np.ones(len(self.rows)))
+
+    def rescaled(self, other: Adjusted) -> Adjusted:
+        """Another sample's curves on these rows, to start from."""
+        scale = np.exp(log_scale(self._positions, np.append(other.coefficients, 0)) + other.intercept)
+        return replace(other, scale=coarse(scale))
+
+    def _solve(
+        self, columns: Sequence[Array], multipliers: Sequence[Array], start: Adjusted, whole: Array | None
+    ) -> ScaleFit:
+        """Non-targets are thinned and weighted, but for the `whole` rows."""
+        rows = self.rows
+        share = np.float32(max(self._share, 0 if whole is None else 4 * len(whole) / len(rows)))
+        is_sure = rows.target | (share >= 1)
+        is_sure[whole if whole is not None else []] = True
+        kept = np.flatnonzero(is_sure | (self._draws < share))
+        places = np.full(len(rows), -1, np.int32)
+        places[kept] = np.arange(len(kept))
+
+        def among(column: Array) -> Array:
+            own: Array = np.arange(len(kept), dtype=np.int32) if len(column) == len(rows) else places[column]
+            return own[own >= 0]
+
+        on_curves = np.empty((len(kept), len(self.curves) + len(multipliers)), np.float32)
+        on_curves[:, : len(self.curves)] = self._positions.take(kept, axis=0)
+        for k, column in enumerate(multipliers):
+            on_curves[:, len(self.curves) + k] = len(self._ridge) + 2 * k
+            on_curves[among(column), len(self.curves) + k] += 1
+        own = [among(column) for column in columns]
+        starts, order = grouping(np.concatenate(own), None, len(kept))
+        variables = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
+        problem = ScaleProblem(
+            on_curves,
+            starts,
+            variables if order is None else variables[order],
+            rows.target[kept],
+            rows.take(kept).exposure / np.where(is_sure[kept], 1, share),
+            np.concatenate([self._ridge, np.tile([1e6, _NO_RIDGE], len(multipliers))]),
+            rows.is_rate,
+        )
+        ratios = np.zeros((len(multipliers), 2))
+        known = start.log_ratios[: len(multipliers)]
+        ratios[: len(known), 1] = known
+        theta = np.maximum(start.theta, 1e-4 * rows.target.mean())
+        first = np.concatenate([start.coefficients, ratios.ravel(), np.log(theta) + start.intercept])
+        return problem.solve(first, self.mapper, tolerance=0.5 if whole is None else 1e-3)
+
+    def adjust(self, columns: Sequence[Array], start: Adjusted, multipliers: Sequence[Array] = ()) -> Adjusted:
+        """Fits the curves together with the variables' θ, so that neither takes what is the other's.
+
+        `columns` and `multipliers` list each variable's rows. A multiplier scales the whole rate.
+        """
+        if not self.curves and not multipliers:
+            return self.unadjusted(start.theta)
+        parameters = self._solve(columns, multipliers, start, None).parameters
+        coefficients, ratios = parameters[: len(self._ridge)], parameters[len(self._ridge) : -len(columns)][1::2]
+        scale, exposure = np.exp(log_scale(self._positions, parameters)), self.rows.exposure
+        mean = float(scale @ exposure / exposure.sum())
+        for column, ratio in zip(multipliers, ratios, strict=True):
+            scale[column] *= np.exp(ratio)
+        theta = np.exp(parameters[-len(columns) :]) * mean
+        return Adjusted(coefficients, -np.log(mean), theta, coarse(scale / mean), ratios)
+
+    def log_ratio(
+        self, columns: Sequence[Array], start: Adjusted, multipliers: Sequence[Array], column: Array
+    ) -> tuple[float, float]:
+        """By how much one more variable multiplies the rate, as a logarithm, and its standard error."""
+        fit = self._solve(columns, [*multipliers, column], start, column)
+        place = len(self._ridge) + 2 * len(multipliers) + 1
+        covariance = np.linalg.inv(fit.information + 1e-6 * np.eye(len(fit.information)))
+        return float(fit.parameters[place]), float(np.sqrt(covariance[place, place]))

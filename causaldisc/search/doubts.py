@@ -1,0 +1,101 @@
+"""Reasons to drop a variable that the search chose."""
+
+import numpy as np
+
+from causaldisc.config.settings import Config
+from causaldisc.config.terms import variable_id
+from causaldisc.search.protective import protective_gain, without
+from causaldisc.search.selection import Log
+from causaldisc.search.state import Member, State, members_at
+from causaldisc.variables.truth import Truth, Variable
+
+LEAST_GAIN = 2.0  # under each way of placing the moments
+Verdict = tuple[float, Variable, Variable]  # a gain, the variable, and what is left of it
+
+
+def _weakest(probe: State, truth: Truth) -> Verdict:
+    """The variable, or the term of an AND, that gains least."""
+    additive = probe.additive
+    verdicts: list[tuple[float, str, Variable, Variable]] = [(1e18, "", (), ())]
+    ands = [
+        (m, m.terms[:k] + m.terms[k + 1 :])
+        for m in probe.having("cause")
+        if len(m.terms) > 1
+        for k in range(len(m.terms))
+    ]
+    for (member, _), part in zip(
+        ands, members_at(truth, probe.sample, [(part, "cause") for _, part in ands]), strict=True
+    ):
+        loss = probe.fit.likelihood - probe.holding([part if m is member else m for m in additive]).fit.likelihood
+        verdicts.append((loss, variable_id(part.terms), member.terms, part.terms))
+    for member in probe.having("cause"):
+        verdicts.append((probe.fit.gain(additive.index(member)), "", member.terms, ()))
+    for member in probe.having("protective"):
+        verdicts.append((protective_gain(without(probe, member), member), "", member.terms, ()))
+    gain, _, terms, rest = min(verdicts, key=lambda v: (round(v[0], 3), v[1], variable_id(v[2])))
+    return gain, terms, rest
+
+
+def _replaced(state: State, truth: Truth, terms: Variable, rest: Variable) -> State:
+    [old] = [member for member in state.members if member.terms == terms]
+    if old.role == "protective":
+        return without(state, old)
+    is_new = rest and all(member.terms != rest for member in state.members)
+    new = members_at(truth, state.sample, [(rest, "cause")] if is_new else [])
+    return state.holding([*(member for member in state.members if member is not old), *new])
+
+
+def without_timing(state: State, probes: list[State], truth: Truth, log: Log) -> tuple[State, list[State]]:
+    """Drops what holds with moments only on events, or only between them: it describes when records are made."""
+    while probes:
+        gain, terms, rest = min((_weakest(probe, truth) for probe in probes), key=lambda verdict: verdict[0])
+        if gain >= LEAST_GAIN:
+            break
+        log.note("drop: describes when records are made", variable_id([t for t in terms if t not in rest]), gain)
+        state, *probes = (_replaced(each, truth, terms, rest) for each in (state, *probes))
+    return state, probes
+
+
+def design_effect(state: State, member: Member) -> float:
+    """By how much a variable's gain is overstated where instances differ in their rates, or targets come in bursts."""
+    rows, rest = state.sample.rows, state.holding([other for other in state.members if other is not member])
+    instances = rows.instance[member.rows]
+    residuals = (rows.target - state.chances)[member.rows]
+    bursts = (np.bincount(instances, residuals) ** 2).sum() / max((residuals**2).sum(), 1e-9)
+    observed, expected = np.bincount(rows.instance, rows.target), np.bincount(rows.instance, rest.chances)
+    frailty = max(((observed - expected) ** 2 - observed).sum() / (expected**2).sum(), 0)
+    exposed = np.bincount(instances, rest.chances[member.rows], len(expected))
+    share = exposed.sum() / expected.sum()
+    uneven = ((exposed - share * expected) ** 2).sum() / max(exposed.sum() * (1 - share), 1e-9)
+    return float(max(bursts, 1 + frailty * uneven))
+
+
+def without_weak(state: State, config: Config, required: float, log: Log) -> State:
+    """Prunes and refits until every cause gains enough and meets the config's limits."""
+    while causes := state.having("cause"):
+        faults = []
+        for member in causes:
+            place = state.additive.index(member)
+            gain, beta = state.fit.gain(place), -np.expm1(-state.fit.theta[place])
+            is_clustered = config.target_occurrences == "every" and required > 0
+            limits = {
+                "drop: gains too little": gain < required,
+                "drop: no more than instances differ by chance": is_clustered
+                and gain < required * design_effect(state, member),
+                "drop: minSupport": len(member.rows) < config.min_support,
+                "drop: minBeta": beta < config.min_beta,
+                "drop: minImpact": beta * len(member.rows) < config.min_impact,
+                "drop: maxIndependentVariables": len(causes) > (config.max_independent_variables or 0)
+                and config.max_independent_variables is not None,
+            }
+            faults += [
+                (action == "drop: maxIndependentVariables", gain, variable_id(member.terms), action, member)
+                for action, fails in limits.items()
+                if fails
+            ]
+        if not faults:
+            break
+        _, gain, name, action, member = min(faults, key=lambda fault: fault[:3])
+        log.note(action, name, gain)
+        state = state.holding([other for other in state.members if other is not member])
+    return state

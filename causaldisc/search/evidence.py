@@ -1,0 +1,183 @@
+"""The counts from which candidates are scored."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from causaldisc.config.terms import Term
+from causaldisc.data.store import Store
+from causaldisc.nor.targets import Residuals, bounds
+from causaldisc.search.fitting import Atom, Candidate, Fitter, Key
+from causaldisc.shards import Array
+from causaldisc.variables.entries import Entries, common
+from causaldisc.variables.recipes import count, entries_at
+from causaldisc.variables.spaces import Space
+from causaldisc.variables.truth import Variable
+
+LEAST_TARGETS = 3
+
+
+@dataclass(frozen=True)
+class Block:
+    """One space's counts. Only a shortlist of cells is known for all rows, which is what ANDs need."""
+
+    space: Space
+    on_targets: Entries
+    sums: Array  # (cells, bits, 2): each term's total weight, and its number of rows
+    on_rows: Entries | None = None
+
+    def tally(self, entries: Entries, rows: Array, weights: Array) -> Array:
+        return entries.tally(rows, weights.reshape(len(rows), -1), self.space.recipe.shape)
+
+    def atom(self, place: int, negated: bool = False) -> Atom:
+        cell, bit = divmod(int(place), self.sums.shape[1])
+        return Atom(negated, self.space.delay, self.space.number, int(self.space.cells[cell]), bit)
+
+    def local(self, atom: Atom) -> tuple[int, int]:
+        return int(np.searchsorted(self.space.cells, atom.cell)), atom.bit
+
+
+def counted(store: Store, spaces: Sequence[Space], fitter: Fitter) -> list[Block]:
+    """One pass that counts every candidate."""
+    rows = fitter.rows
+    found = count(store, [space.recipe for space in spaces], rows.instance, rows.time, fitter.weights, rows.target)
+    return [Block(space, entries, sums) for space, (sums, entries) in zip(spaces, found, strict=True)]
+
+
+def _whole(space: Space, entries: Entries, fitter: Fitter, on_targets: Entries | None = None) -> Block:
+    weights = np.column_stack([fitter.weights, np.ones(len(fitter.rows))])
+    sums = entries.tally(np.arange(len(weights), dtype=np.int32), weights, space.recipe.shape)
+    return Block(space, on_targets or entries.take(fitter.target_rows), sums, entries)
+
+
+def detailed(store: Store, spaces: Sequence[Space], fitter: Fitter) -> list[Block]:
+    """One pass that keeps these few cells' entries for all rows."""
+    found = entries_at(store, [space.recipe for space in spaces], fitter.rows.instance, fitter.rows.time)
+    return store.engine.beside(lambda pair: _whole(*pair, fitter), zip(spaces, found, strict=True))
+
+
+class Evidence:
+    def __init__(self, fitter: Fitter, blocks: Sequence[Block]) -> None:
+        self.fitter = fitter
+        self.blocks = {(block.space.number, block.space.delay): block for block in blocks}
+        self._candidates: dict[Key, Candidate] = {}
+        self._terms: dict[Atom, Term] = {}
+        self._rows: dict[Atom, Array] = {}
+        self._within: dict[Key, dict[tuple[int, int], Array]] = {}
+
+    def reweighted(self, fitter: Fitter, mapper: Callable[..., list[Block]], rows: Array | None = None) -> "Evidence":
+        """The same cells under another scale or, with `rows`, for a resample. Nothing is scanned again."""
+
+        def anew(block: Block) -> Block:
+            assert block.on_rows
+            if rows is not None:
+                return _whole(block.space, block.on_rows.take(rows), fitter)
+            return _whole(block.space, block.on_rows, fitter, block.on_targets)
+
+        evidence = Evidence(fitter, mapper(anew, self.blocks.values()))
+        evidence._terms, evidence._rows = self._terms, self._rows if rows is None else {}
+        return evidence
+
+    def block(self, atom: Atom) -> Block:
+        return self.blocks[atom.space, atom.delay]
+
+    def term(self, atom: Atom) -> Term:
+        if atom not in self._terms:
+            block = self.block(atom)
+            term = block.space.term(*block.local(atom))
+            self._terms[atom] = term.but(negated=True) if atom.negated else term
+        return self._terms[atom]
+
+    @cached_property
+    def subjects(self) -> dict[tuple[int, int], Term]:
+        """What each (space, cell) is about."""
+        spaces = [block.space for block in self.blocks.values() if not block.space.delay]
+        return {(space.number, cell): space.subject(cell) for space in spaces for cell in space.cells.tolist()}
+
+    def terms(self, key: Key) -> Variable:
+        return tuple(sorted(map(self.term, key), key=lambda term: (term.negated, term.id)))
+
+    def rows(self, key: Key) -> Array:
+        for atom in key:
+            if atom not in self._rows:
+                block = self.block(atom)
+                assert block.on_rows
+                self._rows[atom] = block.on_rows.rows_of(*block.local(atom))
+        return common([(self._rows[atom], atom.negated) for atom in key], len(self.fitter.rows))
+
+    def candidate(self, key: Key, total: float | None = None) -> Candidate:
+        if key not in self._candidates:
+            parts = [(self.block(atom).on_targets.rows_of(*self.block(atom).local(atom)), atom.negated) for atom in key]
+            if total is None and len(key) == 1:
+                total = float(self.block(key[0]).sums[(*self.block(key[0]).local(key[0]), 0)])
+                total = self.fitter.total - total if key[0].negated else total
+            elif total is None:
+                total = float(self.fitter.weights[self.rows(key)].sum())
+            self._candidates[key] = Candidate(key, common(parts, len(self.fitter.targets)), total)
+        return self._candidates[key]
+
+    def _totals(self, name: tuple[int, int], anchor: Key) -> Array:
+        block = self.blocks[name]
+        if not anchor:
+            return block.sums[:, :, 0]
+        known = self._within.setdefault(anchor, {})
+        if name not in known:
+            rows = self.rows(anchor)
+            for key, other in self.blocks.items():
+                assert other.on_rows
+                known[key] = other.tally(other.on_rows, rows, self.fitter.weights[rows])[:, :, 0]
+        return known[name]
+
+    def promises(self, residuals: Residuals, anchor: Key = ()) -> Iterator[tuple[Block, bool, Array, Array, Array]]:
+        """For each block and negation: terms with enough targets, bounds on their gain AND the anchor, and totals."""
+        within = self.candidate(anchor) if anchor else self.fitter.candidate(np.arange(len(self.fitter.rows)))
+        channels = residuals.channels[within.targets] if anchor else residuals.channels
+        for name, block in self.blocks.items() if len(within.targets) >= LEAST_TARGETS else ():
+            sums = block.tally(block.on_targets, within.targets, channels).reshape(-1, 3)
+            totals = self._totals(name, anchor)
+            for negated in (False, True)[: 1 + block.space.negations]:
+                enough = len(channels) - sums[:, 0] if negated else sums[:, 0]
+                places = np.flatnonzero(
+                    (enough >= LEAST_TARGETS) & (sums[:, 0] > 0 if not negated else totals.ravel() > 0)
+                )
+                own, total = sums[places], totals[np.divmod(places, totals.shape[1])]
+                if negated:
+                    own, total = channels.sum(axis=0) - own, within.total - total
+                yield block, negated, places, bounds(own, total) * boost(total, self.fitter.total), total
+
+    def offers(
+        self,
+        residuals: Residuals,
+        floor: float,
+        limit: int,
+        anchor: Key = (),
+        barred: frozenset[tuple[int, int]] = frozenset(),
+    ) -> list[Candidate]:
+        """The most promising candidates: single terms, or terms AND the anchor."""
+        found = []
+        for block, negated, places, promise, totals in self.promises(residuals, anchor):
+            is_open = promise > floor
+            for space, cell in barred | {atom.source for atom in anchor if atom.negated == negated}:
+                if space == block.space.number:
+                    is_open &= block.space.cells[places // block.sums.shape[1]] != cell
+            best = np.flatnonzero(is_open)
+            best = best[np.argsort(-promise[best].round(6), kind="stable")[:limit]]
+            found += [(-round(promise[k], 6), block.atom(places[k], negated), totals[k]) for k in best]
+        return [self.candidate(tuple(sorted((*anchor, atom))), total) for _, atom, total in sorted(found)[:limit]]
+
+    def shortlisted(self, sources: set[tuple[int, int]]) -> list[Space]:
+        """The spaces cut down to these (space, cell)."""
+        spaces = []
+        for block in self.blocks.values():
+            cells = sorted(cell for space, cell in sources if space == block.space.number)
+            if cells and not block.space.delay:
+                spaces.append(block.space.restricted(np.searchsorted(block.space.cells, cells)))
+        return spaces
+
+
+def boost(totals: Array, whole: float) -> Array:
+    """A common variable gains more than it seems to alone, because the default then makes way for it."""
+    found: Array = 1 / np.maximum(1 - totals / whole, 0.05)
+    return found

@@ -1,0 +1,185 @@
+"""The cells of a group-by, and which codes lead to each."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from causaldisc.cohort.design import Design
+from causaldisc.config.selections import Reference
+from causaldisc.config.terms import Term
+from causaldisc.data.hierarchies import LEAF, Hierarchy
+from causaldisc.data.selections import matcher
+from causaldisc.data.store import Store, number_rows
+from causaldisc.data.values import as_text, mix
+from causaldisc.errors import InputError
+from causaldisc.shards import Array
+from causaldisc.variables.plans import Plan
+
+MOST_CROSSED = 10**10
+MISSING = "(missing)"
+
+
+@dataclass(frozen=True)
+class Cells:
+    table: pl.DataFrame  # level0, state0, level1, …: one row a cell
+    codes: Array  # with `cells`, the pairs that belong together, sorted by code
+    cells: Array
+    dropped: int = 0
+
+
+def code_map(codes: Array, cells: Array, count: int) -> tuple[Array, Array]:
+    """Pairs as (where each code's cells start, the cells)."""
+    starts = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=count))])
+    return starts.astype(np.int32), cells[np.argsort(codes, kind="stable")].astype(np.int32)
+
+
+class Lexicon:
+    """The states that the data holds, at every level."""
+
+    def __init__(self, design: Design, store: Store) -> None:
+        self.design, self.store, self.database = design, store, design.database
+        self._plain: dict[tuple[str, tuple[str, ...]], tuple[pl.DataFrame, Array]] = {}
+        self._expanded: dict[tuple[str, tuple[str, ...], int], pl.DataFrame] = {}
+
+    def is_visible(self, ref: Reference) -> Array | None:
+        """Which instances' values of a plain column the constraints let be seen; None for all."""
+        values, design = self.store.records.values, self.design
+        tests = [test(values(ref)) for test in design.required if str(test.ref) == str(ref)]
+        tests += [
+            ~test(values(ref)) for test in design.ignored if str(test.ref) == str(ref) and not test.selection.is_whole
+        ]
+        return np.logical_and.reduce(tests) if tests else None
+
+    def coded(self, plan: Plan) -> tuple[pl.DataFrame, Array]:
+        """The distinct states of plain columns, and each instance's code."""
+        key = plan.object, plan.column
+        if key not in self._plain:
+            columns = {}
+            for name, axis in zip(plan.column, plan.axes, strict=True):
+                values, visible = self.store.records.values(axis.ref), self.is_visible(axis.ref)
+                columns[name] = values if visible is None else pl.select(pl.when(visible).then(values)).to_series()
+            self._plain[key] = number_values(pl.DataFrame(columns))
+        return self._plain[key]
+
+    def vocabulary(self, plan: Plan) -> pl.DataFrame:
+        if not plan.axes:
+            return pl.DataFrame({"": [""]})
+        return self.coded(plan)[0] if plan.is_plain else self.store.facts[plan.object].vocabularies[plan.column]
+
+    def _levels(self, plan: Plan, k: int) -> pl.DataFrame:
+        """(code, level, state) for one axis."""
+        key = plan.object, plan.column, k
+        if key not in self._expanded:
+            states = self.vocabulary(plan).to_series(k).to_frame("state").with_row_index("code").drop_nulls()
+            hierarchy = self.database.hierarchy(plan.axes[k].ref)
+            if hierarchy.levels:
+                above = hierarchy.expand(states["state"]).rename({"code": "leaf"})
+                states = states.rename({"state": "leaf"}).join(above, on="leaf").select("code", "level", "state")
+            else:
+                states = states.select("code", level=pl.lit(LEAF), state="state")
+            self._expanded[key] = states
+        return self._expanded[key]
+
+    def _searched(self, plan: Plan, k: int) -> pl.DataFrame:
+        axis, pairs = plan.axes[k], self._levels(plan, k)
+        if axis.levels is not None:
+            pairs = pairs.filter(pl.col("level").is_in(axis.levels))
+        if axis.states:
+            pairs = pairs.filter(pl.col("state").is_in(axis.states))
+            if pairs.is_empty():
+                raise InputError(
+                    f"{plan.place}.groupByStates: none of {list(axis.states[:5])} occurs in {axis.ref}. Check them."
+                )
+        for test in self.design.rejected:
+            if str(test.ref) == str(axis.ref):
+                pairs = pairs.filter(~replace(test, hierarchy=Hierarchy(), level=None)(pairs["state"]))
+        levels = [LEAF, *self.database.hierarchy(axis.ref).levels[::-1]]
+        depth = pl.col("level").replace_strict(levels, range(len(levels)), return_dtype=pl.Int32)
+        return pairs.select("code", depth.alias(f"depth{k}"), pl.col("level", "state").name.suffix(str(k)))
+
+    def cells(self, plan: Plan) -> Cells:
+        """The cells that occur. The finest come first, so that they win a tie."""
+        if not plan.axes:
+            return Cells(pl.DataFrame({"": [""]}), np.zeros(1, np.int32), np.zeros(1, np.int32))
+        axes = [self._searched(plan, k) for k in range(len(plan.axes))]
+        check_crossing(plan, [axis.n_unique(axis.columns[1:]) for axis in axes] if len(axes) > 1 else [])
+        pairs, has_levels = axes[0], any(self.database.hierarchy(axis.ref).levels for axis in plan.axes)
+        for more in axes[1:]:
+            pairs = pairs.join(more, on="code")
+        if has_levels:
+            table, cells = number_rows(pairs.drop("code"))
+        else:
+            pairs = pairs.sort("code")
+            table, cells = pairs.drop("code"), np.arange(len(pairs))
+        codes = pairs["code"].to_numpy().astype(np.int32)
+        is_kept = np.ones(len(table), bool)
+        if has_levels:  # a class with just the members of a finer cell says nothing new
+            marks = np.zeros(len(table), np.int64)
+            np.add.at(marks, cells, mix(codes.astype(np.int64)))
+            is_kept[:] = False
+            is_kept[np.unique(marks, return_index=True)[1]] = True
+        dropped = max(0, int(is_kept.sum()) - (plan.most or len(table)))
+        if dropped:
+            counts = (
+                np.bincount(self.coded(plan)[1]) if plan.is_plain else self.store.facts[plan.object].counts[plan.column]
+            )
+            sizes = np.bincount(cells, counts[codes], len(table)) * is_kept
+            is_kept[np.argsort(-sizes, kind="stable")[plan.most :]] = False
+        numbers, used = np.cumsum(is_kept) - 1, is_kept[cells]
+        return Cells(table.filter(is_kept), codes[used], numbers[cells[used]], dropped)
+
+    def subject(self, plan: Plan, cells: Cells, cell: int) -> Term:
+        """A cell's term, still without its window and threshold."""
+        row = cells.table.row(cell, named=True)
+        levels = {name: row[f"level{k}"] for k, name in enumerate(plan.column) if row[f"level{k}"] != LEAF}
+        return Term.model_construct(
+            object=plan.object,
+            states={name: row[f"state{k}"] for k, name in enumerate(plan.column)},
+            aggregation=plan.aggregation,
+            dimension=plan.value_name or (plan.column[0] if plan.is_plain and len(plan.axes) == 1 else None),
+            level=(levels if len(plan.axes) > 1 else next(iter(levels.values()))) if levels else None,
+            quantile=plan.quantile,
+            under_way=plan.under_way,
+        )
+
+    def codes_of(self, plan: Plan, term: Term) -> Array:
+        """The codes that belong to a term's cell."""
+        vocabulary = self.vocabulary(plan)
+        if term.selection:
+            states = vocabulary.to_series()
+            return np.flatnonzero(
+                matcher(self.database, term.selection, plan.place)(states) & states.is_not_null().to_numpy()
+            )
+        codes = np.arange(len(vocabulary))
+        for k, name in enumerate(plan.column):
+            pairs, state, level = self._levels(plan, k), term.states[name], term.level_of(name)
+            if level:
+                level = self.database.hierarchy(plan.axes[k].ref).level(level, name, plan.place)
+            own = pairs["code"].filter((pairs["state"] == state) & (pairs["level"] == (level or LEAF))).to_numpy()
+            if state == MISSING and plan.is_plain:
+                own = np.setdiff1d(np.arange(len(vocabulary)), pairs["code"].filter(pairs["level"] == (level or LEAF)))
+            codes = np.intersect1d(codes, own) if k else np.sort(own)
+        return codes
+
+
+def check_crossing(plan: Plan, sizes: list[int]) -> None:
+    if math.prod(sizes) > MOST_CROSSED:
+        raise InputError(
+            f"{plan.place}: {' × '.join(plan.column)} has {math.prod(sizes):,} cells or more, over the limit of "
+            f"{MOST_CROSSED:,}. Cross fewer columns, or use a coarser level."
+        )
+
+
+def number_values(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """As `number_rows`, for raw columns. Only their distinct values are turned into text."""
+    if frame.width > 1:
+        return number_rows(pl.DataFrame([as_text(column) for column in frame]))
+    values = frame.to_series()
+    values = values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum, pl.Null) else values
+    distinct = values.unique()
+    text = as_text(distinct)
+    states = text.unique().sort(nulls_last=True)
+    numbers = (text.rank("dense") - 1).fill_null(len(states) - 1).cast(pl.Int32)
+    return states.to_frame(), values.replace_strict(distinct, numbers, return_dtype=pl.Int32).to_numpy()

@@ -1,0 +1,129 @@
+"""Which terms are true for which rows, without the rows × candidates matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from causaldisc.cohort.timeline import spread
+from causaldisc.data.events import grouping
+from causaldisc.shards import Array, kernel
+
+
+@kernel
+def _tally(starts: Array, cells: Array, masks: Array, rows: Array, weights: Array, windows: int, out: Array) -> None:
+    inner = 0
+    for bit in range(out.shape[1]):
+        inner |= (bit % windows != 0) << bit
+    for k in range(len(rows)):
+        for entry in range(np.uint32(starts[rows[k]]), np.uint32(starts[rows[k] + 1])):
+            mask, cell = masks[entry], np.uint32(cells[entry])
+            changes = mask ^ (mask << 1 & inner)
+            while changes:
+                bit = np.uint32(trailing_zeros(changes))
+                changes &= changes - 1
+                sign = 2.0 * (mask >> bit & 1) - 1.0
+                for channel in range(weights.shape[1]):
+                    out[cell, bit, channel] += sign * weights[k, channel]
+
+
+@dataclass(frozen=True)
+class Shape:
+    cells: int
+    thresholds: int
+    windows: int
+
+    @property
+    def bits(self) -> int:
+        return self.thresholds * self.windows
+
+    def zeros(self, channels: int) -> Array:
+        return np.zeros((self.cells, self.bits, channels))
+
+    def summed(self, changes: Array) -> Array:
+        """(cells, bits, channels): the sums for each term, from their changes between one window and the next."""
+        by_window = changes.reshape(self.cells, self.thresholds, self.windows, changes.shape[2])
+        for window in range(1, self.windows):
+            by_window[:, :, window] += by_window[:, :, window - 1]
+        return changes
+
+
+@dataclass(frozen=True)
+class Entries:
+    """For each row, the cells that it has events in, and a mask of the terms that hold there."""
+
+    starts: Array  # (rows + 1,)
+    cells: Array
+    masks: Array
+    results: Array | None = None  # (entries, windows) the aggregates themselves, where asked for
+
+    @staticmethod
+    def joined(parts: Sequence["Entries"]) -> "Entries":
+        offsets = np.cumsum([0, *(len(part.cells) for part in parts)])
+        starts = np.concatenate(
+            [[0], *(part.starts[1:] + offset for part, offset in zip(parts, offsets, strict=False))]
+        )
+        results = [part.results for part in parts if part.results is not None]
+        return Entries(
+            starts.astype(np.int32),
+            np.concatenate([np.empty(0, np.int32), *(part.cells for part in parts)]),
+            np.concatenate([np.empty(0, np.int64), *(part.masks for part in parts)]),
+            np.concatenate(results) if results else None,
+        )
+
+    def places(self, rows: Array) -> Array:
+        """The entries of these rows."""
+        owner, step = spread(self.starts[rows + 1] - self.starts[rows])
+        places: Array = self.starts[rows][owner] + step
+        return places
+
+    def take(self, rows: Array) -> "Entries":
+        starts = np.zeros(len(rows) + 1, np.int32)
+        np.cumsum(self.starts[rows + 1] - self.starts[rows], out=starts[1:])
+        places = self.places(rows)
+        return Entries(starts, self.cells[places], self.masks[places])
+
+    def owners(self) -> Array:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+    def add_changes(self, rows: Array, weights: Array, shape: Shape, out: Array) -> None:
+        """Adds the rows' `weights` (rows, channels) where a term differs from that of the next shorter window."""
+        given = np.require(rows, np.int32, "CW"), np.require(weights, np.float64, "CW")
+        _tally(self.starts, self.cells, self.masks, *given, shape.windows, out)
+
+    def tally(self, rows: Array, weights: Array, shape: Shape) -> Array:
+        """(cells, bits, channels): for each term, the sum of the weights of those of the rows that it is true for."""
+        changes = shape.zeros(weights.shape[1])
+        self.add_changes(rows, weights, shape, changes)
+        return shape.summed(changes)
+
+    @cached_property
+    def _by_cell(self) -> tuple[Array, Array, Array]:
+        starts, order = grouping(self.cells, None, int(self.cells.max(initial=0)) + 1)
+        rows = self.owners()
+        return (starts, rows, self.masks) if order is None else (starts, rows[order], self.masks[order])
+
+    def rows_of(self, cell: int, bit: int) -> Array:
+        """The rows that a term is true for, in order."""
+        starts, rows, masks = self._by_cell
+        if cell + 1 >= len(starts):
+            return rows[:0]
+        own = slice(starts[cell], starts[cell + 1])
+        found: Array = rows[own][(masks[own] & (1 << bit)) != 0]
+        return found
+
+
+def common(parts: Sequence[tuple[Array, bool]], count: int) -> Array:
+    """The rows for which all terms hold. Each part is a term's rows, and whether it is negated."""
+    if len(parts) == 1 and not parts[0][1]:
+        return parts[0][0]
+    plain = sorted((rows for rows, negated in parts if not negated), key=len)
+    found = plain[0] if plain else np.arange(count, dtype=np.int32)
+    for rows, negated in parts:
+        if rows is not found or negated:
+            is_in = np.zeros(count, bool)
+            is_in[rows] = True
+            found = found[is_in[found] != negated]
+    return found

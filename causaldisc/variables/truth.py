@@ -1,0 +1,184 @@
+"""Given variables: the rows that they are true for, and for how long."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causaldisc.cohort.observation import Spans
+from causaldisc.config.terms import Term
+from causaldisc.config.windows import Ruler, Window
+from causaldisc.data.events import Events, Shard, arrange
+from causaldisc.shards import Array
+from causaldisc.variables.cells import Lexicon
+from causaldisc.variables.entries import Entries, common
+from causaldisc.variables.plain import number_recipe, numbers_of, state_recipe
+from causaldisc.variables.plans import Plan, plan_of
+from causaldisc.variables.recipes import MOST_BITS, Recipe, entries_at, shard_entries
+from causaldisc.variables.spaces import event_recipe
+
+Variable = tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Variables as few recipes. Each term is a (recipe, cell, bit, negated)."""
+
+    recipes: list[Recipe]
+    variables: list[list[tuple[int, int, int, bool]]]
+
+    def rows(self, entries: Sequence[Entries], count: int) -> list[Array]:
+        return [
+            common([(entries[k].rows_of(cell, bit), negated) for k, cell, bit, negated in terms], count)
+            for terms in self.variables
+        ]
+
+
+def _threshold(term: Term) -> float:
+    return next(value for value in (term.at_least, term.below, 1) if value is not None)
+
+
+def _fitting(terms: list[Term]) -> Iterator[list[Term]]:
+    """The terms in runs whose thresholds and windows fit one mask."""
+    run: list[Term] = []
+    for term in terms:
+        if len({_threshold(t) for t in (*run, term)}) * len({t.window for t in (*run, term)}) > MOST_BITS:
+            yield run
+            run = []
+        run.append(term)
+    yield run
+
+
+class Truth:
+    """Answers for these variables, and for any other terms on the same cells."""
+
+    def __init__(self, lexicon: Lexicon, variables: Sequence[Variable]) -> None:
+        self.lexicon, self.store, self.variables = lexicon, lexicon.store, list(variables)
+        self.ruler = Ruler(lexicon.design.config)
+        self._cells: dict[str, tuple[Plan, Array]] = {}
+        self._plain: dict[str, Recipe] = {}
+        self._streams: dict[tuple[str, tuple[str, ...]], str] = {}
+        wanted: dict[tuple[str, tuple[str, ...]], Array] = {}
+        for plan, codes in (self._cell(term) for terms in variables for term in terms):
+            if plan.axes and not plan.is_plain:
+                size = len(lexicon.vocabulary(plan))
+                wanted.setdefault((plan.object, plan.column), np.zeros(size, bool))[codes] = True
+        # The few events that matter are picked out once, so that each question is quick.
+        self._streams = {key: self.store.narrowed(*key, mask) for key, mask in wanted.items()}
+
+    def _cell(self, term: Term) -> tuple[Plan, Array]:
+        if term.subject not in self._cells:
+            plan = plan_of(self.lexicon.database, term)
+            self._cells[term.subject] = replace(plan, below=False), self.lexicon.codes_of(plan, term)
+        return self._cells[term.subject]
+
+    def _recipe(self, plan: Plan, terms: list[Term], subjects: list[str], windows: list[Window]) -> Recipe:
+        codes = [self._cells[subject][1] for subject in subjects]
+        pairs = np.concatenate(codes), np.repeat(np.arange(len(codes)), list(map(len, codes))), len(codes)
+        if plan.is_plain:
+            if (key := "\0".join(subjects)) not in self._plain and plan.value:
+                column, is_age = numbers_of(self.lexicon, plan), plan.aggregation == "AGE"
+                self._plain[key] = number_recipe(self.lexicon, [column], [np.ones(1)], is_age)
+            elif key not in self._plain:
+                self._plain[key] = state_recipe(self.lexicon, [(plan, *pairs)])
+            return self._plain[key]
+        ages = self.ruler.ages(windows) if windows and self.lexicon.design.is_timed else None
+        if terms[0].at_index:
+            offset = self.ruler.ticks(self.ruler.config.index_offset)
+            ages = [offset, offset + 1]
+        recipe = event_recipe(self.lexicon, plan, pairs, ages)
+        stream = self._streams.get((plan.object, plan.column), plan.object)
+        return replace(recipe, stream=stream, floor=1 if terms[0].at_index else recipe.floor)
+
+    def _batch(self, variables: Sequence[Variable]) -> _Batch:
+        families: dict[tuple[Plan, float | None, bool, bool], list[Term]] = {}
+        for term in dict.fromkeys(term for terms in variables for term in terms):
+            near = term.window[1] if term.window else None
+            families.setdefault((self._cell(term)[0], near, term.below is not None, term.at_index), []).append(term)
+        recipes: list[Recipe] = []
+        places: dict[Term, tuple[int, int, int, bool]] = {}
+        for (plan, _, below, _), family in families.items():
+            for terms in _fitting(family):
+                subjects = list(dict.fromkeys(term.subject for term in terms))
+                cuts = sorted({_threshold(term) for term in terms})
+                windows = sorted({t.window for t in terms if t.window}, key=lambda w: self.ruler.expiry_age(w[0]))
+                recipe = self._recipe(plan, terms, subjects, windows)
+                for term in terms:
+                    window = windows.index(term.window) if term.window and recipe.ages else 0
+                    bit = cuts.index(_threshold(term)) * recipe.shape.windows + window
+                    places[term] = len(recipes), subjects.index(term.subject), bit, term.negated
+                recipes.append(replace(recipe, thresholds=np.array([cuts], np.float64), below=below))
+        return _Batch(recipes, [[places[term] for term in terms] for terms in variables])
+
+    def rows(self, instances: Array, moments: Array, variables: Sequence[Variable] | None = None) -> list[Array]:
+        """For each variable, the rows that it is true for. Rows are sorted by instance and time."""
+        batch = self._batch(self.variables if variables is None else variables)
+        return batch.rows(entries_at(self.store, batch.recipes, instances, moments), len(instances))
+
+    def values(self, term: Term, instances: Array, moments: Array) -> Array:
+        """The number that a term compares with its threshold: 0 for no events to count, and else NaN."""
+        [entries] = entries_at(self.store, self._batch([(term,)]).recipes, instances, moments, with_results=True)
+        is_count = term.aggregation.startswith("COUNT") or (term.aggregation == "VALUE" and bool(term.states))
+        values = np.full(len(instances), 0.0 if is_count else np.nan)
+        if entries.results is not None:
+            values[entries.owners()] = entries.results[:, 0]
+        return values
+
+    def exposure(self, spans: Spans, grain: int, variables: Sequence[Variable], each: bool = False) -> Array:
+        """How many moments of the stretches, `grain` apart, each variable is true for.
+
+        The result is (variables,) or, with `each`, (stretches, variables).
+        """
+        batches = [self._batch([terms]) for terms in variables]
+        found = self.store.gather(_exposure, spans.instance, [spans.first, spans.last], batches, grain, each)
+        return found if each else found.sum(axis=0)
+
+
+def _turning_points(events: Events, recipe: Recipe, matters: Array) -> Iterator[tuple[Array, Array]]:
+    """Instances and times at which a recipe's terms may change."""
+    owners = events.owners()
+    own = np.flatnonzero(matters[owners])
+    owners, floor = owners[own], recipe.floor
+    for age in recipe.ages or ():
+        if age < 2**61:
+            yield owners, -(-(events.ticks(own) + age) // floor) * floor
+    if recipe.operation in ("AGE", "UNDERWAY") and recipe.value:
+        values = events.columns[recipe.value][:][own].astype(np.float64)
+        for shift in recipe.thresholds[0] * recipe.parameter if recipe.operation == "AGE" else [1]:
+            is_known = values < 2**60
+            yield owners[is_known], -(-np.ceil(values[is_known] + shift).astype(np.int64) // floor) * floor
+
+
+def _exposure(
+    shard: Shard, instances: Array, first: Array, last: Array, batches: list[_Batch], grain: int, each: bool
+) -> Array:
+    """A variable is constant between turning points, so its value at each gives the intervals in which it holds."""
+    found = np.zeros((len(instances) if each else 1, len(batches)))
+    for number, batch in enumerate(batches):
+        own = {
+            k: shard[r.stream].where(r.column, r.used_codes) if r.column else shard[r.stream]
+            for k, r in enumerate(batch.recipes)
+        }
+        count = own[0].starts.size - 1
+        matters = np.ones(count, bool)
+        for k in {k for k, _, _, negated in batch.variables[0] if not negated}:
+            starts = own[k].starts[:]
+            matters &= starts[1:] > starts[:-1]
+        spans = np.flatnonzero(matters[instances])
+        if not len(spans):
+            continue
+        opened = Events.of(instances[spans], first[spans], count)
+        points = [(instances[spans], first[spans])]
+        points += [pair for k, recipe in enumerate(batch.recipes) for pair in _turning_points(own[k], recipe, matters)]
+        owners, times = (np.concatenate(parts) for parts in zip(*points, strict=True))
+        _, times, order = arrange(owners, None, -(-times // grain) * grain, count)
+        owners = owners if order is None else owners[order]
+        span = spans[opened.edges(owners, times, [0])[:, 0] - 1]
+        inside = np.flatnonzero((instances[span] == owners) & (first[span] <= times) & (times <= last[span]))
+        owners, times, span = owners[inside], times[inside], span[inside]
+        ends = last[span] // grain * grain + grain
+        np.copyto(ends[:-1], times[1:], where=span[1:] == span[:-1])
+        recipes = [replace(recipe, stream=str(k)) for k, recipe in enumerate(batch.recipes)]
+        [true] = batch.rows(shard_entries({str(k): e for k, e in own.items()}, owners, times, recipes), len(times))
+        found[:, number] = np.bincount(span[true] * each, (ends - times)[true] // grain, len(found))
+    return found
