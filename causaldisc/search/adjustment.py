@@ -11,7 +11,7 @@ from causaldisc.data.events import grouping
 from causaldisc.nor.scale import ScaleFit, ScaleProblem, log_scale
 from causaldisc.nor.targets import coarse
 from causaldisc.shards import Array
-from causaldisc.variables.nuisances import Covariate, Nuisances
+from causaldisc.variables.nuisances import ACTIVITY, Covariate, Nuisances
 from causaldisc.variables.thresholds import rounded
 
 _RIDGE, _CLUSTER_RIDGE, _NO_RIDGE = 0.5, 0.05, 1e-4
@@ -54,7 +54,7 @@ def _curve(name: str, covariate: Covariate, rows: Array, targets: int) -> Curve:
     if not len(values):
         return Curve(name=name, knots=(0,))
     above = values[values > values[0]] if values[-1] > values[0] else values
-    pieces = min(pieces, 3) if name.startswith("activity") else 2 * pieces
+    pieces = min(pieces, 3) if name.startswith(ACTIVITY) else 2 * pieces
     knots = np.append(values[0], above[np.arange(1, pieces + 1) * (len(above) - 1) // pieces])
     knots = rounded(knots[None])[0]
     return Curve(name=name, knots=tuple(plain(knot) for knot in np.unique(knots[~np.isnan(knots)])))
@@ -81,6 +81,7 @@ class Adjusted:
     theta: Array
     scale: Array  # each row's, with the multipliers
     log_ratios: Array = field(default_factory=lambda: np.empty(0))  # of the multipliers
+    likelihood: float = 0.0  # of the joint fit
 
 
 class Sample:
@@ -107,6 +108,10 @@ class Sample:
         """Another sample's curves on these rows, to start from."""
         scale = np.exp(log_scale(self._positions, np.append(other.coefficients, 0)) + other.intercept)
         return replace(other, scale=coarse(scale))
+
+    def without_activity(self, adjusted: Adjusted) -> Adjusted:
+        is_kept = [not curve.name.startswith(ACTIVITY) for curve in self.curves for _ in range(curve.size)]
+        return self.rescaled(replace(adjusted, coefficients=adjusted.coefficients * is_kept, intercept=0.0))
 
     def _solve(
         self, columns: Sequence[Array], multipliers: Sequence[Array], start: Adjusted, whole: Array | None
@@ -155,14 +160,15 @@ class Sample:
         """
         if not self.curves and not multipliers:
             return self.unadjusted(start.theta)
-        parameters = self._solve(columns, multipliers, start, None).parameters
+        fit = self._solve(columns, multipliers, start, None)
+        parameters = fit.parameters
         coefficients, ratios = parameters[: len(self._ridge)], parameters[len(self._ridge) : -len(columns)][1::2]
         scale, exposure = np.exp(log_scale(self._positions, parameters)), self.rows.exposure
         mean = float(scale @ exposure / exposure.sum())
         for column, ratio in zip(multipliers, ratios, strict=True):
             scale[column] *= np.exp(ratio)
         theta = np.exp(parameters[-len(columns) :]) * mean
-        return Adjusted(coefficients, -np.log(mean), theta, coarse(scale / mean), ratios)
+        return Adjusted(coefficients, -np.log(mean), theta, coarse(scale / mean), ratios, fit.likelihood)
 
     def log_ratio(
         self, columns: Sequence[Array], start: Adjusted, multipliers: Sequence[Array], column: Array

@@ -1,13 +1,12 @@
 """The whole search, from index rows and spaces to the variables that stand."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from causaldisc.cohort.assemble import Cohort
-from causaldisc.cohort.risk import MOMENTS_A_TARGET
 from causaldisc.config.terms import Role, Term
 from causaldisc.config.windows import Ruler
 from causaldisc.errors import InputError
@@ -27,7 +26,7 @@ from causaldisc.variables.spaces import Space
 from causaldisc.variables.truth import Truth, Variable
 
 MOST_FIXED = 500
-_PROBED_ROWS = 60_000
+_PROBED_ROWS = 80_000
 _MOST_ADJUSTMENTS = 3
 
 
@@ -104,8 +103,8 @@ class Discovery:
                 given.setdefault(variable.terms, variable.role)
         return list(given.items())
 
-    def _holding(self, selector: Selector, keys: list[Key]) -> State:
-        chosen = [Member(selector.evidence.terms(key), "cause", selector.evidence.rows(key)) for key in keys]
+    def _holding(self, evidence: Evidence, keys: list[Key]) -> State:
+        chosen = [Member(evidence.terms(key), "cause", evidence.rows(key)) for key in keys]
         self._keys = {member.terms: key for member, key in zip(chosen, keys, strict=True)}
         return self.state.holding([*(member for member in self.state.members if member.role != "cause"), *chosen])
 
@@ -125,7 +124,8 @@ class Discovery:
         rough = selector.fit([])
         if self.config.inject_variables_stepwise:
             rough = run_rounds(selector, rough, thorough=False)
-        spaces, keys = selector.evidence.shortlisted(shortlist(selector, rough)), selector.chosen(rough)
+        sources = shortlist(selector, rough, self.nuisances.has_few_states)
+        spaces, keys = selector.evidence.shortlisted(sources), selector.chosen(rough)
         del selector, blocks
         progress.stage("Counting the shortlist")
         return Evidence(fitter, detailed(self.store, spaces, fitter)), keys
@@ -138,32 +138,40 @@ class Discovery:
                 spaces += space.narrowed(self.store).delayed(Ruler(self.config))
         return Evidence(evidence.fitter, [*evidence.blocks.values(), *detailed(self.store, spaces, evidence.fitter)])
 
-    def search(self) -> None:
-        engine = self.store.engine
-        evidence, keys = self._screen()
-        engine.progress.stage("Selecting")
+    def _select(self, evidence: Evidence, keys: list[Key]) -> tuple[Selector, list[Key]]:
+        """Runs the rounds under the state's adjustment, and puts the outcome in the state."""
+        if self.state.fitter is not evidence.fitter:
+            evidence = evidence.reweighted(self.state.fitter, self.store.engine.beside)
         selector = Selector(evidence, self._fixed, self.config, self.required, self.log)
-        self.state = self._holding(selector, keys)
-        for number in range(_MOST_ADJUSTMENTS):
+        keys = selector.chosen(run_rounds(selector, selector.restart(keys)))
+        self.state = self._holding(evidence, keys)
+        return selector, keys
+
+    def search(self) -> None:
+        evidence, keys = self._screen()
+        self.store.engine.progress.stage("Selecting")
+        self.state, has_few_states = self._holding(evidence, keys), self.nuisances.has_few_states
+        if has_few_states:
+            # Activity is then largely the causes themselves. They are sought without it, and tested beside it.
+            self.state = replace(self.state, adjusted=self.state.sample.without_activity(self.state.adjusted))
+            keys = self._select(evidence, [])[1]
+        for _ in range(_MOST_ADJUSTMENTS):
             # An adjustment fitted without the causes takes part of their effect, so each is refitted with the other.
-            self.state = self.state.readjusted() if keys else self.state
+            self.state = self.state.readjusted() if keys or has_few_states else self.state
+            if has_few_states:
+                self.state = doubts.without_activity_effects(self.state, self.required, self.log)
             if self.config.find_protective:
                 self.state = with_protective(evidence, self.state, self.required, self.log)
-            if self.state.fitter is not evidence.fitter:
-                evidence = evidence.reweighted(self.state.fitter, engine.beside)
-            selector = Selector(evidence, self._fixed, self.config, self.required, self.log)
-            before = {atom.source for key in keys for atom in key}
-            keys = selector.chosen(run_rounds(selector, selector.restart(keys)))
-            self.state = self._holding(selector, keys)
-            if {atom.source for key in keys for atom in key} == before or number == _MOST_ADJUSTMENTS - 1:
+            before = [self._keys[member.terms] for member in self.state.having("cause")]
+            selector, keys = self._select(evidence, before)
+            evidence = selector.evidence
+            if {atom.source for key in keys for atom in key} == {atom.source for key in before for atom in key}:
                 break
-        if self.config.leave_one_out_search:
+        if self.config.leave_one_out_search and keys:
             self.log.iteration += 1
             delayed = Selector(self._with_delays(evidence, keys), self._fixed, self.config, self.required, self.log)
-            fit = delayed.swap(delayed.fit(keys))
-            if set(delayed.chosen(fit)) != set(keys):
-                selector, keys = delayed, delayed.chosen(run_rounds(delayed, fit))
-                self.state = self._holding(selector, keys)
+            if set(moved := delayed.chosen(delayed.swap(delayed.fit(keys)))) != set(keys):
+                selector, keys = self._select(delayed.evidence, moved)
         self._selector = selector
         if len(keys) >= MOST_CAUSES:
             self.warnings.append(f"The search stopped at the limit of {MOST_CAUSES} causes. Raise significance.")
@@ -177,7 +185,7 @@ class Discovery:
         """The model on fewer moments, none or all of which lie on events."""
         risk = self.cohort.risk
         assert risk
-        rows = risk.rows(risk.spacing(min(max(_PROBED_ROWS / len(risk.targets[0]), 2), MOMENTS_A_TARGET)), moved)
+        rows = risk.rows(risk.spacing(_PROBED_ROWS), moved)
         if rows.target.all():
             return None
         return self.state.moved_to(Sample(self.nuisances, rows, self.state.sample.curves), self.truth)

@@ -5,7 +5,7 @@ import numpy as np
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import variable_id
 from causaldisc.search.protective import protective_gain, without
-from causaldisc.search.selection import Log
+from causaldisc.search.selection import STEP_GAIN, Log, stepped
 from causaldisc.search.state import Member, State, members_at
 from causaldisc.variables.truth import Truth, Variable
 
@@ -70,32 +70,50 @@ def design_effect(state: State, member: Member) -> float:
     return float(max(bursts, 1 + frailty * uneven))
 
 
+def _needed(state: State, member: Member, required: float) -> float:
+    """The gain that a cause must have beside the others."""
+    others = (other.terms for other in state.having("cause") if other is not member)
+    scale = stepped(member.terms)
+    return min(STEP_GAIN, required) if scale and scale in map(stepped, others) else required
+
+
+def without_activity_effects(state: State, required: float, log: Log) -> State:
+    """Drops the causes that gain too little once the adjustment is free to take their place."""
+    while True:
+        rests = {m: state.holding([o for o in state.members if o is not m]).readjusted() for m in state.having("cause")}
+        gains = {member: state.adjusted.likelihood - rest.adjusted.likelihood for member, rest in rests.items()}
+        weak = [member for member in rests if gains[member] < _needed(state, member, required) * len(member.terms)]
+        if not weak:
+            return state
+        member = min(weak, key=lambda member: round(gains[member], 3))
+        log.note("drop: explained by activity", variable_id(member.terms), gains[member])
+        state = rests[member]
+
+
+def _fault(state: State, member: Member, gain: float, config: Config, required: float) -> str | None:
+    beta, needed = -np.expm1(-state.fit.theta[state.additive.index(member)]), _needed(state, member, required)
+    recurs = config.target_occurrences == "every"
+    faults = {
+        "gains too little": gain < needed,
+        "within what instances differ by anyway": recurs and gain < needed * design_effect(state, member),
+        "minSupport": len(member.rows) < config.min_support,
+        "minBeta": beta < config.min_beta,
+        "minImpact": beta * len(member.rows) < config.min_impact,
+    }
+    return next((name for name, is_so in faults.items() if is_so), None)
+
+
 def without_weak(state: State, config: Config, required: float, log: Log) -> State:
     """Prunes and refits until every cause gains enough and meets the config's limits."""
+    most = config.max_independent_variables
     while causes := state.having("cause"):
-        faults = []
-        for member in causes:
-            place = state.additive.index(member)
-            gain, beta = state.fit.gain(place), -np.expm1(-state.fit.theta[place])
-            is_clustered = config.target_occurrences == "every" and required > 0
-            limits = {
-                "drop: gains too little": gain < required,
-                "drop: no more than instances differ by chance": is_clustered
-                and gain < required * design_effect(state, member),
-                "drop: minSupport": len(member.rows) < config.min_support,
-                "drop: minBeta": beta < config.min_beta,
-                "drop: minImpact": beta * len(member.rows) < config.min_impact,
-                "drop: maxIndependentVariables": len(causes) > (config.max_independent_variables or 0)
-                and config.max_independent_variables is not None,
-            }
-            faults += [
-                (action == "drop: maxIndependentVariables", gain, variable_id(member.terms), action, member)
-                for action, fails in limits.items()
-                if fails
-            ]
-        if not faults:
+        gains = {member: state.fit.gain(state.additive.index(member)) for member in causes}
+        causes.sort(key=lambda member: (round(gains[member], 4), variable_id(member.terms)))
+        faults = ((member, _fault(state, member, gains[member], config, required)) for member in causes)
+        too_many = causes[0], "maxIndependentVariables" if most is not None and len(causes) > most else None
+        member, fault = next((pair for pair in faults if pair[1]), too_many)
+        if not fault:
             break
-        _, gain, name, action, member = min(faults, key=lambda fault: fault[:3])
-        log.note(action, name, gain)
+        log.note(f"drop: {fault}", variable_id(member.terms), gains[member])
         state = state.holding([other for other in state.members if other is not member])
     return state

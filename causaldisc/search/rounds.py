@@ -63,6 +63,7 @@ def run_rounds(selector: Selector, fit: Fit, thorough: bool = True) -> Fit:
             hidden = [key for _, key in leading(selector, fit, _BEAM)]
             _offer_ands(selector, fit, [*selector.chosen(fit), *hidden, *anchors])
             fit = selector.forward(fit)
+        fit = selector.refine(fit) if thorough else fit
         if config.leave_one_out_search and thorough:
             fit = selector.swap(fit)
         if not rounds and set(selector.chosen(fit)) == before:

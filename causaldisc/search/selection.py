@@ -12,11 +12,21 @@ from causaldisc.nor.targets import Columns, bounds
 from causaldisc.search.evidence import LEAST_TARGETS, Evidence, boost
 from causaldisc.search.fitting import Candidate, Fit, Key
 from causaldisc.shards import Array
+from causaldisc.variables.truth import Variable
 
 MOST_CAUSES = 100
 _TRIED = 3  # of the best candidates are fitted jointly at each step
 _PREMIUM = 2.0  # what a class, an aggregate or a negation must gain over a plain count that fits about as well
 _TIE = 1e-5
+# A further threshold on a number that is already a cause names nothing new, so it need only fit better.
+STEP_GAIN = 2.0
+
+
+def stepped(terms: Variable) -> tuple[str, bool] | None:
+    """The column and direction, if a variable is one threshold on a number of the instance."""
+    term = terms[0]
+    is_step = len(terms) == 1 and term.aggregation in ("VALUE", "AGE") and not term.states and not term.negated
+    return (term.subject, term.below is None) if is_step else None
 
 
 @dataclass
@@ -62,6 +72,7 @@ class Selector:
         self.barred: frozenset[tuple[int, int]] = frozenset()
         self.pool = Pool()
         self._premiums: dict[Key, float] = {}
+        self._steps: dict[Key, tuple[str, bool] | None] = {}
 
     def fit(self, keys: Sequence[Key]) -> Fit:
         return self.fitter.fit([*self.fixed, *map(self.evidence.candidate, keys)])
@@ -69,7 +80,7 @@ class Selector:
     def chosen(self, fit: Fit) -> list[Key]:
         return [variable.key for variable in fit.variables[len(self.fixed) :]]
 
-    def penalty(self, key: Key) -> float:
+    def penalty(self, key: Key, beside: Sequence[Key] = ()) -> float:
         """Each term of an AND was picked from the whole space, so each pays the required gain."""
         if key not in self._premiums:
             terms = self.evidence.terms(key)
@@ -78,19 +89,23 @@ class Selector:
                 for term in terms
             ]
             self._premiums[key] = _PREMIUM * (sum(map(bool, is_special)) + 2 * sum(atom.delay > 0 for atom in key))
+            self._steps[key] = stepped(terms)
+        if (step := self._steps[key]) and any(k != key and self.penalty(k) and self._steps[k] == step for k in beside):
+            return min(STEP_GAIN, self.required)
         return self.required * len(key) + self._premiums[key]
 
     def objective(self, fit: Fit) -> float:
-        return fit.likelihood - sum(map(self.penalty, self.chosen(fit)))
+        keys = self.chosen(fit)
+        return fit.likelihood - sum(self.penalty(key, keys[:k]) for k, key in enumerate(keys))
 
     def prune(self, fit: Fit) -> Fit:
         while True:
             wald, worst = fit.theta**2 / variances(fit.solution) / 2, None
             for place, key in enumerate(self.chosen(fit), len(self.fixed)):
-                if wald[place] < 1.5 * self.penalty(key):
+                if wald[place] < 1.5 * (penalty := self.penalty(key, self.chosen(fit))):
                     rest = fit.without(place)
                     # Of twins, the later in the fixed order goes.
-                    shortfall = round(self.penalty(key) - fit.likelihood + rest.likelihood, 4), len(key), key
+                    shortfall = round(penalty - fit.likelihood + rest.likelihood, 4), len(key), key
                     if shortfall[0] > 0 and (worst is None or shortfall > worst[0]):
                         worst = shortfall, rest
             if worst is None:
@@ -171,6 +186,18 @@ class Selector:
             better = self._better(fit, fit, options[1:]) if better is fit else better
             if better is fit:
                 break
+            fit = better
+        return fit
+
+    def refine(self, fit: Fit) -> Fit:
+        """Adds further thresholds on the numbers that are causes."""
+        pool = Pool()
+        for key in self.chosen(fit):
+            if stepped(self.evidence.terms(key)):
+                space, cell = self.evidence.block(key[0]).space, self.evidence.block(key[0]).local(key[0])[0]
+                bits = np.flatnonzero(~np.isnan(space.recipe.thresholds[cell])).tolist()
+                pool.add([self.evidence.candidate((key[0]._replace(bit=bit),)) for bit in bits])
+        while (better := self._better(fit, fit, self.best(fit, _TRIED, STEP_GAIN / 4, pool))) is not fit:
             fit = better
         return fit
 

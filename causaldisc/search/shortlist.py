@@ -83,7 +83,8 @@ def _depleted(selector: Selector, fit: Fit) -> set[Source]:
     return _best(found, _RUNNERS_UP)
 
 
-def shortlist(selector: Selector, rough: Fit) -> set[Source]:
+def shortlist(selector: Selector, rough: Fit, with_common: bool) -> set[Source]:
+    """`with_common` adds the most common cells, whatever they seem to gain."""
     config, evidence, has_ands = selector.config, selector.evidence, selector.config.degree > 1
     alone, beside = leading(selector, selector.fit([]), _MOST_STRONG), leading(selector, rough, _MOST_STRONG)
     strong = [key for promise, key in alone + beside if promise > selector.required]
@@ -105,6 +106,8 @@ def shortlist(selector: Selector, rough: Fit) -> set[Source]:
             for block in numbers
             for cell in block.space.cells[: 20 * (len(block.sums) <= 20)]
         }
+    if with_common:
+        sources |= _best([pair for block in blocks for pair in _top(block, sizes[block.space.number], _RUNNERS_UP)], 2 * _RUNNERS_UP)
     spent = sum(sizes[space][cell] for space, cell in sources)
     for _, (atom,) in beside:
         if (

@@ -18,7 +18,9 @@ from causaldisc.variables.plans import Plan
 
 # A state with more than this share of an object's events is its activity. Adjusting for that would hide it.
 _DOMINANT = 0.75
+_FEW = 25  # states, counted as if all were equally common
 MOST_LEVELS = 2000
+ACTIVITY = "activity "  # how the names of those covariates start
 
 
 class Activity(Settings):
@@ -83,6 +85,12 @@ class Nuisances:
         refs += [(self.config.cluster_dimension, "clusterDimension")] if self.config.cluster_dimension else []
         self._columns = {str(ref): self._column(ref, place) for ref, place in refs}
 
+    @property
+    def has_few_states(self) -> bool:
+        """Whether a cause could be so large a part of the activity that the adjustment would hide it."""
+        counts = (self.store.facts[own.object].counts[own.columns[:1]] for own in self.counted if own.columns)
+        return any(own.sum() ** 2 < _FEW * (own**2).sum() for own in counts)
+
     def _stream(self, activity: Activity) -> tuple[str, int, list[int] | None]:
         stream = name = activity.object
         if activity.left_out:
@@ -128,8 +136,8 @@ class Nuisances:
         if self._streams:
             fars = [far for far, _ in self.ruler.windows] if self.design.is_timed else [None]
             shards = self.store.over(_activity, rows.instance, [rows.time], self._streams, len(fars))
-            names = [f"activity since {'start' if far is None else far}" for far in fars]
-            names += [f"activity in {activity.object}" for activity in self.counted] if len(self.counted) > 1 else []
+            names = [f"{ACTIVITY}since {'start' if far is None else far}" for far in fars]
+            names += [f"{ACTIVITY}in {activity.object}" for activity in self.counted] if len(self.counted) > 1 else []
             found = {name: Covariate(counts) for name, counts in zip(names, np.hstack(list(shards)), strict=False)}
         columns = {name: Covariate(own.values[rows.instance], own.levels) for name, own in self._columns.items()}
         return found | self.of_time(rows) | columns
