@@ -11,7 +11,7 @@ from causaldisc.errors import InputError, suggest
 
 _YES = {"1", "true", "yes", "y"}
 _NO = {"0", "false", "no", "n"}
-_CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.+?)\s*", re.DOTALL)
+_OPERATOR = re.compile(r"<=|>=|!=|==|=|<|>")
 # "and" joins conditions only where another comparison follows, so a value may hold the word.
 _AND = re.compile(r"\s+and\s+(?=[^<>=]+[<>=])", re.IGNORECASE)
 
@@ -85,11 +85,15 @@ def meeting(table: pl.DataFrame, conditions: Iterable[str]) -> Mask:
 
 
 def _compare(table: pl.DataFrame, condition: str) -> Mask:
-    parts = _CONDITION.fullmatch(condition)
-    if parts is None:
+    readings = [
+        (condition[: each.start()].strip().strip("\"'"), each[0], condition[each.end() :].strip())
+        for each in _OPERATOR.finditer(condition)
+    ]
+    if not readings:
         raise InputError(f'--where: "{condition}" is no comparison. Write it like "etype=2" or "age>=50".')
-    name, operator, text = parts.groups()
-    values = column(table, name.strip("\"'"), "--where")
+    # The name of an event variable holds an equals sign of its own.
+    name, operator, text = next((each for each in reversed(readings) if each[0] in table.columns), readings[0])
+    values = column(table, name, "--where")
     if operator in ("=", "==", "!="):
         choices = [text] if equals(values, text.strip("\"'")).any() else text.split(",")
         hit: Mask = np.any([having(values, choice.strip().strip("\"'"), "--where") for choice in choices], axis=0)

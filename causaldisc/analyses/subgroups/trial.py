@@ -197,7 +197,15 @@ def _propensity(
             )
         return np.full(len(a), a.mean())
     limit = min(LIMIT, a.mean() / 10, (1 - a.mean()) / 10)
-    if clipped := int(((chance < limit) | (chance > 1 - limit)).sum()):
+    clipped = int(((chance < limit) | (chance > 1 - limit)).sum())
+    if clipped > len(a) / 2:
+        culprits = _some(unbalanced(a, x)) if x.width else ""
+        raise InputError(
+            f"--propensity: {clipped} of {len(a)} rows were almost sure of their arm, so the arms cannot be compared. "
+            "Use --where to keep rows that could have had either, or --exclude columns that follow from the treatment."
+            + (f" The arms differ most in {culprits}." if culprits else "")
+        )
+    if clipped:
         warnings.append(
             f"{clipped} rows were almost sure of their arm, and their propensity was kept {limit:.2g} from 0 and 1. "
             "They have few counterparts in the other arm, so the effects may be biased; narrow the rows with --where."

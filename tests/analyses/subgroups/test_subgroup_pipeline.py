@@ -107,6 +107,12 @@ def test_confounding_is_flagged_and_propensity_removes_it():
         assert result.subgroups["LCL"][0] < 0 < result.subgroups["UCL"][0]
 
 
+def test_arms_without_overlap_are_refused():
+    table = TRIAL.with_columns(other_drug=pl.when(pl.int_range(ROWS) > 0).then(1 - pl.col("A")).otherwise("A"))
+    with pytest.raises(InputError, match=r"cannot be compared.*other_drug"):
+        run(table, propensity=True)
+
+
 def test_text_missing_values_and_other_arms():
     rng = np.random.default_rng(2)
     table = TRIAL.with_columns(

@@ -80,8 +80,11 @@ def test_damaged_rules_are_refused(tmp_path, change, message):
         ("age >= 50 and site != b", [2]),
         ("site == 'a'", [0]),
         ("site=a,b", [0, 1]),
+        ("Drug=x = 1", [3]),
         ("site=R and D", [2]),
     ],
 )
 def test_where(condition, rows):
-    assert np.flatnonzero(meeting(TABLE[:4], [condition])).tolist() == rows
+    assert (
+        np.flatnonzero(meeting(TABLE[:4].with_columns(pl.Series("Drug=x", [0, 0, 0, 1])), [condition])).tolist() == rows
+    )
