@@ -56,3 +56,24 @@ def calibration_slope(probability: Array, target: Array, weight: Array) -> float
         if np.abs(step).max() < 1e-7:
             return float(line[1])
     return None  # the outcomes are separated, and the slope has no finite value
+
+
+def is_small(least: int, *counts: float) -> bool:
+    """Whether minCellCount hides any of these counts."""
+    return any(0 < count < least for count in counts)
+
+
+def without_small_groups(groups: pl.DataFrame, least: int) -> pl.DataFrame:
+    """The groups of a calibration whose counts may be shown."""
+    counts = groups.select("targets", pl.col("rows") - pl.col("targets")).rows()
+    return groups.filter(pl.Series([not is_small(least, *pair) for pair in counts], dtype=pl.Boolean))
+
+
+def without_small_steps(curve: pl.DataFrame, targets: int, others: int, least: int) -> pl.DataFrame:
+    """The points of a ROC curve between which no small count can be read off."""
+    counts = (curve.select("truePositiveRate", "falsePositiveRate").to_numpy() * (targets, others)).round()
+    kept = [0]
+    for k in range(1, len(counts) - 1):
+        if not is_small(least, *(counts[k] - counts[kept[-1]]), *(counts[-1] - counts[k])):
+            kept.append(k)
+    return curve[[*kept, len(counts) - 1]]

@@ -1,10 +1,11 @@
 """Does a model hold on other data, and does the search hold on instances that it has not seen?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from pydantic.alias_generators import to_camel
 
 from causaldisc.analyses import accuracy
 from causaldisc.analyses.build import build_model
@@ -13,15 +14,21 @@ from causaldisc.analyses.scoring import Scorer
 from causaldisc.analyses.study import Study
 from causaldisc.cohort.assemble import Sampling, assemble
 from causaldisc.cohort.rows import Rows
+from causaldisc.data.database import Database
 from causaldisc.data.values import uniform
 from causaldisc.errors import InputError
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Model
 from causaldisc.search.adjustment import Sample
 from causaldisc.search.state import Member, members_at, unadjusted_state
-from causaldisc.shards import Array
+from causaldisc.shards import Array, Engine
 
 _REPLICATED = 1.353  # the gain of a one-sided test at 5%
+_FIGURES = ("auc", "brier", "calibration_slope", "expected_over_observed", "targets", "non_targets", "folds")
+_SAME_DATA = (
+    "This looks like the data that the model was built on, where every cause replicates. Give a config for another "
+    "period or site, or use --folds."
+)
 _SCHEMA = {
     **dict.fromkeys(("id", "label", "role"), pl.String),
     **dict.fromkeys(("saved", "estimate", "low", "high", "likelihoodGain"), pl.Float64),
@@ -42,6 +49,12 @@ class Validation:
     calibration: pl.DataFrame
     roc: pl.DataFrame
     warnings: list[str]
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """As in validation.json."""
+        tables = {name: getattr(self, name).to_dicts() for name in ("causes", "calibration", "roc")}
+        return {to_camel(name): getattr(self, name) for name in _FIGURES} | tables
 
 
 def _replication(scorer: Scorer, rows: Rows) -> pl.DataFrame:
@@ -73,18 +86,37 @@ def _replication(scorer: Scorer, rows: Rows) -> pl.DataFrame:
     return pl.DataFrame(found, _SCHEMA, orient="row")
 
 
-def _tested(study: Study, model: Model, among: Array | None) -> tuple[Rows, Array, pl.DataFrame]:
+def _rows(study: Study, model: Model, among: Array | None = None) -> Rows:
     sampling = model.sampling and Sampling(model.sampling.spacing, model.sampling.moved)
-    rows, scorer = assemble(study.design, study.store, among, sampling).rows, Scorer(study, model)
+    return assemble(study.design, study.store, among, sampling).rows
+
+
+def as_built(database: Database, engine: Engine, model: Model) -> tuple[Study, Rows]:
+    """The rows that a model was built on, as far as the data is still the same."""
+    config, saved = database.config, model.settings
+    database.config = config.but(
+        seed=saved.seed,
+        as_of=saved.as_of if config.as_of is None else config.as_of,
+        min_cell_count=max(config.min_cell_count, saved.min_cell_count),
+        max_data_age=None,
+    )
+    study = Study(database, engine, model)
+    engine.progress.stage("Drawing index times")
+    return study, _rows(study, model)
+
+
+def _tested(study: Study, model: Model, among: Array | None) -> tuple[Rows, Array, pl.DataFrame]:
+    rows, scorer = _rows(study, model, among), Scorer(study, model)
     return rows, scorer.scores(rows).eta, _replication(scorer, rows)
 
 
-def _summary(study: Study, parts: list[tuple[Rows, Array, Any]], causes: pl.DataFrame, folds: int | None) -> Validation:
+def summary(study: Study, parts: list[tuple[Rows, Array, Any]], causes: pl.DataFrame, folds: int | None) -> Validation:
     target, eta = np.concatenate([rows.target for rows, *_ in parts]), np.concatenate([eta for _, eta, _ in parts])
     # A non-target whose follow-up ended early was at risk for only a part of the hazard.
     share = np.concatenate([np.where(rows.target, 1, rows.exposure) for rows, *_ in parts])
     probability, weight = -np.expm1(-eta * share), np.where(target, 1, 1 / study.config.sub_sample_peer_group)
     slope = accuracy.calibration_slope(probability, target, weight)
+    groups = accuracy.calibration(probability, target, weight)
     return Validation(
         auc=digits(accuracy.auc(eta, target)),
         brier=digits(np.average((probability - target) ** 2, weights=weight)),
@@ -94,7 +126,7 @@ def _summary(study: Study, parts: list[tuple[Rows, Array, Any]], causes: pl.Data
         expected_over_observed=digits(probability @ weight / target.sum()),
         folds=folds,
         causes=causes,
-        calibration=accuracy.calibration(probability, target, weight),
+        calibration=accuracy.without_small_groups(groups, study.config.min_cell_count),
         roc=accuracy.roc(-np.expm1(-eta), target),
         warnings=study.warnings,
     )
@@ -103,7 +135,10 @@ def _summary(study: Study, parts: list[tuple[Rows, Array, Any]], causes: pl.Data
 def validate_saved(study: Study, model: Model) -> Validation:
     study.engine.progress.stage("Validating")
     part = _tested(study, model, None)
-    return _summary(study, [part], part[2], None)
+    found = summary(study, [part], part[2], None)
+    if (found.targets, found.non_targets) != (model.scope.targets, model.scope.non_targets):
+        return found
+    return replace(found, warnings=[*found.warnings, _SAME_DATA])
 
 
 def cross_validate(study: Study, folds: int) -> Validation:
@@ -130,4 +165,4 @@ def cross_validate(study: Study, folds: int) -> Validation:
         .with_columns(replicates=pl.col("likelihoodGain") >= _REPLICATED + 0.5 * (pl.col("foldsChosen") - 1))
         .sort(["foldsChosen", "likelihoodGain", "id"], descending=[True, True, False])
     )
-    return _summary(study, parts, causes, folds)
+    return summary(study, parts, causes, folds)

@@ -1,0 +1,1 @@
+"""What-if predictions: some features vary over a grid, and the others are held."""

@@ -1,0 +1,42 @@
+"""`causaldisc.report`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Unpack
+
+from causaldisc.analyses.report import evidence
+from causaldisc.analyses.validate import as_built
+from causaldisc.api.job import open_job
+from causaldisc.api.options import Input, Options, SavedModel
+from causaldisc.output.folder import digest
+from causaldisc.output.report.neighbours import neighbours
+from causaldisc.output.report.page import report_html
+
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Report:
+    html: str = field(repr=False)
+    analyses: list[str]  # the commands whose results it shows beside the model
+    folder: Path | None
+    warnings: list[str]
+
+    @property
+    def path(self) -> Path | None:
+        return self.folder and self.folder / REPORT
+
+
+def report(input: Input, *, model: "SavedModel | None" = None, **options: Unpack[Options]) -> Report:
+    """One self-contained page on a saved model and on the analyses in its results folder."""
+    with open_job(input, **options) as job:
+        job.hold()
+        saved = job.saved_model(model)
+        study, rows = as_built(job.database, job.engine, saved)
+        shown, model_digest = evidence(study, saved, rows), digest(saved.to_bytes())
+        job.progress.stage("Drawing")
+        found, mixed = neighbours(job.folder, model_digest) if job.folder else ({}, [])
+        warnings = list(dict.fromkeys([*job.warnings, *mixed, *saved.warnings, *shown.warnings]))
+        html = report_html(saved, shown, found, warnings)
+        job.publish("report", {REPORT: html.encode()}, model=model_digest)
+        return Report(html, list(found), job.folder, warnings)

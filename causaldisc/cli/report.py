@@ -1,0 +1,15 @@
+"""`causaldisc report`."""
+
+import causaldisc
+from causaldisc.api.options import Options
+from causaldisc.cli import console
+from causaldisc.cli.options import InputArgument, ModelOption, with_options
+
+
+@with_options
+def report(input: InputArgument, options: Options, model: ModelOption = None) -> None:
+    """Write one self-contained page on a saved model and the analyses beside it."""
+    result = causaldisc.report(input, model=model, **options)
+    console.warn(result.warnings)
+    beside = f", with the results of {', '.join(result.analyses)}" if result.analyses else ""
+    console.say(f"The report is in {result.path}{beside}")

@@ -1,0 +1,53 @@
+"""The other analyses in a results folder, as far as run.json vouches for them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from causaldisc.output.folder import RUN, facts_of, stale_files
+
+# By command: the file that it always writes, and the others that the report shows. None holds an instance id.
+SHOWN = {
+    "validate": ("validation.json",),
+    "graph": ("edges.csv", "graph.svg"),
+    "subgroups": ("subgroups.csv", "forest.svg", "tree.svg"),
+    "interactions": ("interactions.csv",),
+    "explore": ("explore.csv", "explore.svg"),
+}
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    facts: dict[str, Any]
+    files: dict[str, bytes]
+
+
+def _fault(folder: Path, facts: dict[str, Any], model_digest: str) -> str | None:
+    names = facts["files"]
+    if gone := [name for name in names if not (folder / name).is_file()]:
+        return f"{gone[0]} is missing"
+    if stale := stale_files(folder, names):
+        return f"{stale[0]} is not the file that {RUN} describes"
+    return "it was run with another model" if facts.get("model", model_digest) != model_digest else None
+
+
+def neighbours(folder: Path, model_digest: str) -> tuple[dict[str, Neighbour], list[str]]:
+    """By command, and a warning for each that is left out. The caller holds the folder."""
+    found, warnings = {}, []
+    for command, names in SHOWN.items():
+        facts = facts_of(folder, command)
+        if names[0] in facts.get("files", ()):
+            fault = _fault(folder, facts, model_digest)
+        elif (folder / names[0]).exists():
+            fault = f"{RUN} does not list {names[0]}"
+        else:
+            continue
+        if fault:
+            warnings.append(
+                f"The folder mixes runs, so the results of {command} are left out: {fault}. Run `causaldisc {command}` "
+                "again."
+            )
+        else:
+            files = {name: (folder / name).read_bytes() for name in names if name in facts["files"]}
+            found[command] = Neighbour(facts, files)
+    return found, warnings

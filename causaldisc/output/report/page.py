@@ -1,0 +1,97 @@
+"""The whole page."""
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+
+from causaldisc.analyses.report import Evidence
+from causaldisc.model.saved import Model
+from causaldisc.output.report.analyses import analysis_sections
+from causaldisc.output.report.causes import Causes
+from causaldisc.output.report.fit import fit_block
+from causaldisc.output.report.markup import Html, bullets, note, section, table, tag
+from causaldisc.output.report.neighbours import Neighbour
+from causaldisc.output.report.wording import count, masked_text
+from causaldisc.variables.labels import length
+
+# The browser itself then refuses any script or request.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_MEANING = (
+    "Here an event counts as a cause if it came before the target and nothing else on record accounts for the link. "
+    "That is not proof. Something unrecorded may lie behind both, or the event may be an early sign of the target "
+    "itself. Three checks help: set a margin, so that the last stretch before the target is left out; hide a cause "
+    "with --ignore, to see what stands behind it; and validate the model on data from another period or site."
+)
+
+
+def _design(model: Model, evidence: Evidence) -> str:
+    config = model.settings
+    if not evidence.is_timed:
+        return "Instances with the target are compared with those without. Order in time was not used."
+    if evidence.mode == "sampled":
+        words = (
+            "Each target is compared with non-targets: moments at which the target could have happened but did not. "
+            "The time of either is its index time."
+        )
+    else:
+        words = "Each instance has one index time, which the study's design sets."
+    if config.index_offset:
+        words += f" It lies {length(config.index_offset, config.unit)} after the event that marks it."
+    if config.time_at_risk and config.time_at_risk[1] is not None:
+        first, last = config.time_at_risk
+        words += f" A target counts from {first:,} to {length(last, config.unit)} after it."
+    margin = f"more than {length(config.margin, config.unit)} " if config.margin else ""
+    return f"{words} Only events {margin}before the index time can be causes."
+
+
+def _scope(model: Model, evidence: Evidence) -> Html:
+    rows = [(rule.rule, rule.of, count(rule.removed, evidence.least)) for rule in model.scope.attrition]
+    attrition = table(("Left out", "Unit", "Number"), rows, texts=2) if rows else tag("p", "Nobody was left out.")
+    return section("attrition", "Who was studied", tag("p", _design(model, evidence)), attrition)
+
+
+def _fit(evidence: Evidence) -> Html:
+    words = "A model flatters itself on the data that it was built on; validation is the fairer test."
+    if evidence.mode == "sampled":
+        words += " Non-targets are a sample of moments, so the shares here are not risks."
+    return section("fit", "How well the model fits", tag("p", words), fit_block(evidence.fit.figures, evidence.least))
+
+
+def _header(model: Model, evidence: Evidence) -> Html:
+    config, scope, least = model.settings, model.scope, evidence.least
+    sizes = (
+        f"Model {model.name}: {count(scope.instances, least)} instances of {config.predictive_model_object}, with "
+        f"{count(scope.targets, least)} targets and {count(scope.non_targets, least)} non-targets."
+    )
+    return tag(
+        "header",
+        tag("h1", f"{'What comes before' if evidence.is_timed else 'What goes with'} {evidence.target}?"),
+        tag("p", config.description) if config.description else None,
+        note(sizes, f" Counts below {least:,} are hidden, as are figures that would give them away." * (least > 1)),
+    )
+
+
+def report_html(model: Model, evidence: Evidence, found: Mapping[str, Neighbour], warnings: Sequence[str]) -> str:
+    causes = Causes(model, evidence)
+    shown = [masked_text(warning, evidence.least) for warning in warnings]
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        Html('<meta name="viewport" content="width=device-width, initial-scale=1">'),
+        tag("title", f"{model.name}: causes of {evidence.target}"),
+        tag("style", Html(files("causaldisc.output.report").joinpath("style.css").read_text("utf-8"))),
+    )
+    main = tag(
+        "main",
+        section("warnings", "Warnings", bullets(shown)) if shown else None,
+        causes.overview(),
+        causes.cards(),
+        causes.protective(),
+        causes.reported(),
+        section("meaning", "What a result means", tag("p", _MEANING)),
+        causes.background(),
+        _scope(model, evidence),
+        _fit(evidence),
+        *analysis_sections(found, evidence.least),
+    )
+    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', _header(model, evidence), main), lang='en')}\n"
