@@ -86,6 +86,9 @@ def _leaks(variables: list[Variable], targets: int) -> list[str]:
 def _variables(study: Study, found: Discovery) -> tuple[list[Variable], Rates | None]:
     config, risk, state, beside = study.config, found.cohort.risk, found.state, found.beside()
     study.engine.progress.stage("Estimating")
+    suspects = estimates.reported(study, state)
+    if state.adjusted.apart is not None:
+        state = found.state = state.readjusted(as_one=True)
     fit, rates = estimates.weighted_fit(state, config.sub_sample_peer_group), None
     figures: dict[Any, dict[str, Any]] = {
         member.terms: estimates.additive_figures(state, fit, k, with_risk=config.estimate_risk and not risk)
@@ -114,7 +117,7 @@ def _variables(study: Study, found: Discovery) -> tuple[list[Variable], Rates | 
                 study, state, replace(member, role="cause") if is_earned else member, **figures[member.terms]
             )
         )
-    return variables + estimates.reported(study, state), rates
+    return variables + suspects, rates
 
 
 def _build(study: Study, among: Array | None) -> Built:

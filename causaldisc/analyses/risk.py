@@ -8,7 +8,7 @@ from causaldisc.cohort.risk import AtRisk
 from causaldisc.config.units import BOUNDARIES, DAY, MICROSECONDS
 from causaldisc.config.windows import Ruler
 from causaldisc.model.rounding import chance, digits
-from causaldisc.nor.targets import Columns, Targets, coarse
+from causaldisc.nor.targets import Columns, Targets
 from causaldisc.search.state import State
 from causaldisc.variables.truth import Truth, Variable
 
@@ -32,6 +32,7 @@ def refit_rates(state: State, risk: AtRisk, truth: Truth) -> dict[Variable, dict
     `state` is on moments drawn evenly, which give the mean of g and m. Time exposed is exact.
     """
     rows, fitter, members, ruler = state.sample.rows, state.fitter, state.additive, truth.ruler
+    scale = state.sample.rescaled(state.adjusted).scale
     multiplier, defaults = np.ones(len(rows)), len(state.having("default"))
     for member, ratio in zip(state.having("protective"), state.adjusted.log_ratios, strict=True):
         multiplier[member.rows] *= np.exp(ratio)
@@ -41,10 +42,10 @@ def refit_rates(state: State, risk: AtRisk, truth: Truth) -> dict[Variable, dict
     for k, member in enumerate(members):
         moments = member.rows[~rows.target[member.rows]]
         if k < defaults:
-            shares[k], totals[k] = np.array([len(moments), fitter.scale[moments].sum()]) / (~rows.target).sum()
+            shares[k], totals[k] = np.array([len(moments), scale[moments] @ multiplier[moments]]) / (~rows.target).sum()
         elif len(moments):
             totals[k] *= multiplier[moments].mean()
-    targets = Targets(coarse((fitter.scale / multiplier)[fitter.target_rows]), is_rate=True)
+    targets = Targets(scale[fitter.target_rows], is_rate=True)
     columns = Columns.of([fitter.candidate(member.rows).targets for member in members])
     # Time is counted in mean waits for a target, which keeps the rates near 1.
     totals = np.maximum(totals, 1 / risk.steps) * len(targets)

@@ -82,6 +82,16 @@ class Adjusted:
     scale: Array  # each row's, with the multipliers
     log_ratios: Array = field(default_factory=lambda: np.empty(0))  # of the multipliers
     likelihood: float = 0.0  # of the joint fit
+    apart: Array | None = None  # the coefficients of the rows that were set apart
+
+
+@dataclass(frozen=True)
+class Task:
+    """The variables that the curves are fitted beside, each as its rows."""
+
+    columns: Sequence[Array]
+    multipliers: Sequence[Array] = ()  # these scale the whole rate
+    apart: Array | None = None  # rows with curves of their own
 
 
 class Sample:
@@ -113,14 +123,13 @@ class Sample:
         is_kept = [not curve.name.startswith(ACTIVITY) for curve in self.curves for _ in range(curve.size)]
         return self.rescaled(replace(adjusted, coefficients=adjusted.coefficients * is_kept, intercept=0.0))
 
-    def _solve(
-        self, columns: Sequence[Array], multipliers: Sequence[Array], start: Adjusted, whole: Array | None
-    ) -> ScaleFit:
+    def _solve(self, task: Task, start: Adjusted, whole: Array | None = None) -> ScaleFit:
         """Non-targets are thinned and weighted, but for the `whole` rows."""
-        rows = self.rows
+        rows, curves, size = self.rows, len(self.curves), len(self._ridge)
         share = np.float32(max(self._share, 0 if whole is None else 4 * len(whole) / len(rows)))
         is_sure = rows.target | (share >= 1)
-        is_sure[whole if whole is not None else []] = True
+        for own in (whole, task.apart):
+            is_sure[own if own is not None else []] = True
         kept = np.flatnonzero(is_sure | (self._draws < share))
         places = np.full(len(rows), -1, np.int32)
         places[kept] = np.arange(len(kept))
@@ -129,52 +138,51 @@ class Sample:
             own: Array = np.arange(len(kept), dtype=np.int32) if len(column) == len(rows) else places[column]
             return own[own >= 0]
 
-        on_curves = np.empty((len(kept), len(self.curves) + len(multipliers)), np.float32)
-        on_curves[:, : len(self.curves)] = self._positions.take(kept, axis=0)
-        for k, column in enumerate(multipliers):
-            on_curves[:, len(self.curves) + k] = len(self._ridge) + 2 * k
-            on_curves[among(column), len(self.curves) + k] += 1
-        own = [among(column) for column in columns]
+        on_curves = np.empty((len(kept), curves + len(task.multipliers)), np.float32)
+        on_curves[:, :curves] = self._positions.take(kept, axis=0)
+        first, ridge = [start.coefficients], [self._ridge]
+        if task.apart is not None:
+            on_curves[among(task.apart), :curves] += size
+            first, ridge = [*first, start.coefficients if start.apart is None else start.apart], ridge * 2
+        for k, column in enumerate(task.multipliers):
+            on_curves[:, curves + k] = sum(map(len, ridge))
+            on_curves[among(column), curves + k] += 1
+            first.append(np.array([0, start.log_ratios[k] if k < len(start.log_ratios) else 0]))
+            ridge.append(np.array([1e6, _NO_RIDGE]))
+        own = [among(column) for column in task.columns]
         starts, order = grouping(np.concatenate(own), None, len(kept))
         variables = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
+        variables = variables if order is None else variables[order]
+        weights = rows.exposure[kept] / np.where(is_sure[kept], 1, share)
         problem = ScaleProblem(
-            on_curves,
-            starts,
-            variables if order is None else variables[order],
-            rows.target[kept],
-            rows.take(kept).exposure / np.where(is_sure[kept], 1, share),
-            np.concatenate([self._ridge, np.tile([1e6, _NO_RIDGE], len(multipliers))]),
-            rows.is_rate,
+            on_curves, starts, variables, rows.target[kept], weights, np.concatenate(ridge), rows.is_rate
         )
-        ratios = np.zeros((len(multipliers), 2))
-        known = start.log_ratios[: len(multipliers)]
-        ratios[: len(known), 1] = known
-        theta = np.maximum(start.theta, 1e-4 * rows.target.mean())
-        first = np.concatenate([start.coefficients, ratios.ravel(), np.log(theta) + start.intercept])
-        return problem.solve(first, self.mapper, tolerance=0.5 if whole is None else 1e-3)
+        first.append(np.log(np.maximum(start.theta, 1e-4 * rows.target.mean())) + start.intercept)
+        return problem.solve(np.concatenate(first), self.mapper, tolerance=1.0 if whole is None else 1e-3)
 
-    def adjust(self, columns: Sequence[Array], start: Adjusted, multipliers: Sequence[Array] = ()) -> Adjusted:
-        """Fits the curves together with the variables' θ, so that neither takes what is the other's.
-
-        `columns` and `multipliers` list each variable's rows. A multiplier scales the whole rate.
-        """
-        if not self.curves and not multipliers:
+    def adjust(self, task: Task, start: Adjusted) -> Adjusted:
+        """Fits the curves together with the variables' θ, so that neither takes what is the other's."""
+        if not self.curves and not task.multipliers:
             return self.unadjusted(start.theta)
-        fit = self._solve(columns, multipliers, start, None)
-        parameters = fit.parameters
-        coefficients, ratios = parameters[: len(self._ridge)], parameters[len(self._ridge) : -len(columns)][1::2]
-        scale, exposure = np.exp(log_scale(self._positions, parameters)), self.rows.exposure
+        fit, size, exposure = self._solve(task, start), len(self._ridge), self.rows.exposure
+        rest, theta = np.split(fit.parameters, [-len(task.columns)])
+        ratios = rest[len(rest) - 2 * len(task.multipliers) :][1::2]
+        scale, apart = np.exp(log_scale(self._positions, fit.parameters)), None
         mean = float(scale @ exposure / exposure.sum())
-        for column, ratio in zip(multipliers, ratios, strict=True):
+        if (own := task.apart) is not None:
+            shape = np.exp(log_scale(self._positions.take(own, axis=0), fit.parameters[size:]))
+            # Their curves give only the shape. The level is the causes' to explain.
+            level = scale[own].sum() / shape.sum()
+            scale[own], apart = shape * level, rest[size : 2 * size] + np.log(level) / len(self.curves)
+        for column, ratio in zip(task.multipliers, ratios, strict=True):
             scale[column] *= np.exp(ratio)
-        theta = np.exp(parameters[-len(columns) :]) * mean
-        return Adjusted(coefficients, -np.log(mean), theta, coarse(scale / mean), ratios, fit.likelihood)
+        return Adjusted(
+            rest[:size], -np.log(mean), np.exp(theta) * mean, coarse(scale / mean), ratios, fit.likelihood, apart
+        )
 
-    def log_ratio(
-        self, columns: Sequence[Array], start: Adjusted, multipliers: Sequence[Array], column: Array
-    ) -> tuple[float, float]:
+    def log_ratio(self, task: Task, start: Adjusted, column: Array) -> tuple[float, float]:
         """By how much one more variable multiplies the rate, as a logarithm, and its standard error."""
-        fit = self._solve(columns, [*multipliers, column], start, column)
-        place = len(self._ridge) + 2 * len(multipliers) + 1
+        fit = self._solve(replace(task, multipliers=[*task.multipliers, column]), start, column)
+        place = len(fit.parameters) - len(task.columns) - 1
         covariance = np.linalg.inv(fit.information + 1e-6 * np.eye(len(fit.information)))
         return float(fit.parameters[place]), float(np.sqrt(covariance[place, place]))

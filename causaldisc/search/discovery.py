@@ -8,7 +8,7 @@ import polars as pl
 
 from causaldisc.cohort.assemble import Cohort
 from causaldisc.config.terms import Role, Term
-from causaldisc.config.windows import Ruler
+from causaldisc.config.windows import MOST_WINDOWS, Ruler
 from causaldisc.errors import InputError
 from causaldisc.search import companions, doubts
 from causaldisc.search.adjustment import Sample
@@ -130,12 +130,15 @@ class Discovery:
         progress.stage("Counting the shortlist")
         return Evidence(fitter, detailed(self.store, spaces, fitter)), keys
 
-    def _with_delays(self, evidence: Evidence, keys: list[Key]) -> Evidence:
-        """The evidence with the chosen cells' delayed windows."""
-        spaces: list[Space] = []
-        for space in evidence.shortlisted({atom.source for key in keys for atom in key}):
-            if len(space.windows) > 1:
-                spaces += space.narrowed(self.store).delayed(Ruler(self.config))
+    def _with_variants(self, evidence: Evidence, keys: list[Key]) -> Evidence:
+        """The evidence with the chosen cells' delayed windows, and with finer thresholds around the chosen ones."""
+        ruler, spaces = Ruler(self.config), list[Space]()
+        atoms = sorted({atom for key in keys for atom in key})
+        for space in evidence.shortlisted({atom.source for atom in atoms}):
+            space = space.narrowed(self.store) if len(space.windows) > 1 else space
+            spaces += space.delayed(ruler)
+            for number, atom in enumerate(atoms, MOST_WINDOWS):
+                spaces += space.refined(ruler, atom.cell, atom.bit, number) if atom.space == space.number else []
         return Evidence(evidence.fitter, [*evidence.blocks.values(), *detailed(self.store, spaces, evidence.fitter)])
 
     def _select(self, evidence: Evidence, keys: list[Key]) -> tuple[Selector, list[Key]]:
@@ -157,9 +160,9 @@ class Discovery:
             keys = self._select(evidence, [])[1]
         for _ in range(_MOST_ADJUSTMENTS):
             # An adjustment fitted without the causes takes part of their effect, so each is refitted with the other.
-            self.state = self.state.readjusted() if keys or has_few_states else self.state
             if has_few_states:
                 self.state = doubts.without_activity_effects(self.state, self.required, self.log)
+            self.state = self.state.readjusted() if keys else self.state
             if self.config.find_protective:
                 self.state = with_protective(evidence, self.state, self.required, self.log)
             before = [self._keys[member.terms] for member in self.state.having("cause")]
@@ -169,7 +172,7 @@ class Discovery:
                 break
         if self.config.leave_one_out_search and keys:
             self.log.iteration += 1
-            delayed = Selector(self._with_delays(evidence, keys), self._fixed, self.config, self.required, self.log)
+            delayed = Selector(self._with_variants(evidence, keys), self._fixed, self.config, self.required, self.log)
             if set(moved := delayed.chosen(delayed.swap(delayed.fit(keys)))) != set(keys):
                 selector, keys = self._select(delayed.evidence, moved)
         self._selector = selector
@@ -197,7 +200,7 @@ class Discovery:
             probes = [probe for probe in (unmoved, moved) if probe]
             self.state, probes = doubts.without_timing(self.state, probes, self.truth, self.log)
             self._unmoved = probes[0] if unmoved else None
-        self.state = doubts.without_weak(self.state, self.config, self.required, self.log)
+        self.state = doubts.without_weak(self.state, self.config, self.required, bool(self.cohort.risk), self.log)
 
     def unmoved(self) -> State | None:
         """The final model on moments drawn evenly from the time at risk."""

@@ -1,9 +1,12 @@
 """Reasons to drop a variable that the search chose."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import variable_id
+from causaldisc.nor.targets import coarse
 from causaldisc.search.protective import protective_gain, without
 from causaldisc.search.selection import STEP_GAIN, Log, stepped
 from causaldisc.search.state import Member, State, members_at
@@ -56,18 +59,33 @@ def without_timing(state: State, probes: list[State], truth: Truth, log: Log) ->
     return state, probes
 
 
-def design_effect(state: State, member: Member) -> float:
-    """By how much a variable's gain is overstated where instances differ in their rates, or targets come in bursts."""
+def _gain_within_instances(state: State, member: Member) -> float:
+    """A variable's gain, allowing that instances differ in their rates and that targets come in bursts."""
     rows, rest = state.sample.rows, state.holding([other for other in state.members if other is not member])
-    instances = rows.instance[member.rows]
-    residuals = (rows.target - state.chances)[member.rows]
-    bursts = (np.bincount(instances, residuals) ** 2).sum() / max((residuals**2).sum(), 1e-9)
+    instances, residuals = rows.instance[member.rows], (rows.target - state.chances)[member.rows]
+    overstated = max((np.bincount(instances, residuals) ** 2).sum() / max((residuals**2).sum(), 1e-9), 1)
     observed, expected = np.bincount(rows.instance, rows.target), np.bincount(rows.instance, rest.chances)
     frailty = max(((observed - expected) ** 2 - observed).sum() / (expected**2).sum(), 0)
-    exposed = np.bincount(instances, rest.chances[member.rows], len(expected))
-    share = exposed.sum() / expected.sum()
-    uneven = ((exposed - share * expected) ** 2).sum() / max(exposed.sum() * (1 - share), 1e-9)
-    return float(max(bursts, 1 + frailty * uneven))
+    if any(term.window for term in member.terms):
+        own_rate = (1 + frailty * observed) / (1 + frailty * expected)
+        scale = coarse(state.adjusted.scale * own_rate[rows.instance])
+        state = replace(state, adjusted=replace(state.adjusted, scale=scale))
+    else:  # what never changes within an instance can only be compared between them
+        exposed = np.bincount(instances, rest.chances[member.rows], len(expected))
+        share = exposed.sum() / expected.sum()
+        uneven = ((exposed - share * expected) ** 2).sum() / max(exposed.sum() * (1 - share), 1e-9)
+        overstated = max(overstated, 1 + frailty * uneven)
+    return float(state.fit.gain(state.additive.index(member)) / overstated)
+
+
+def _is_one_incident(state: State, member: Member) -> bool:
+    """Whether most of what a variable explains happened at one moment, as when a table begins or a batch is entered."""
+    fit, place = state.fit, state.additive.index(member)
+    own, times = fit.variables[place].targets, state.sample.rows.time[state.fitter.target_rows]
+    shares = fit.theta[place] / np.maximum(fit.columns.times(fit.theta, len(times))[own], 1e-300)
+    moments, which = np.unique(times[own], return_inverse=True)
+    explained = np.bincount(which, shares, 1)
+    return bool(explained.max() > explained.sum() / 2 and (times == moments[explained.argmax()]).mean() < 0.25)
 
 
 def _needed(state: State, member: Member, required: float) -> float:
@@ -79,8 +97,12 @@ def _needed(state: State, member: Member, required: float) -> float:
 
 def without_activity_effects(state: State, required: float, log: Log) -> State:
     """Drops the causes that gain too little once the adjustment is free to take their place."""
+    state = state.readjusted(as_one=True)
     while True:
-        rests = {m: state.holding([o for o in state.members if o is not m]).readjusted() for m in state.having("cause")}
+        rests = {
+            member: state.holding([other for other in state.members if other is not member]).readjusted(as_one=True)
+            for member in state.having("cause")
+        }
         gains = {member: state.adjusted.likelihood - rest.adjusted.likelihood for member, rest in rests.items()}
         weak = [member for member in rests if gains[member] < _needed(state, member, required) * len(member.terms)]
         if not weak:
@@ -90,12 +112,13 @@ def without_activity_effects(state: State, required: float, log: Log) -> State:
         state = rests[member]
 
 
-def _fault(state: State, member: Member, gain: float, config: Config, required: float) -> str | None:
+def _fault(state: State, member: Member, gain: float, config: Config, required: float, in_time: bool) -> str | None:
     beta, needed = -np.expm1(-state.fit.theta[state.additive.index(member)]), _needed(state, member, required)
     recurs = config.target_occurrences == "every"
     faults = {
         "gains too little": gain < needed,
-        "within what instances differ by anyway": recurs and gain < needed * design_effect(state, member),
+        "within what instances differ by anyway": recurs and _gain_within_instances(state, member) < needed,
+        "rests on one moment": in_time and _is_one_incident(state, member),
         "minSupport": len(member.rows) < config.min_support,
         "minBeta": beta < config.min_beta,
         "minImpact": beta * len(member.rows) < config.min_impact,
@@ -103,13 +126,16 @@ def _fault(state: State, member: Member, gain: float, config: Config, required: 
     return next((name for name, is_so in faults.items() if is_so), None)
 
 
-def without_weak(state: State, config: Config, required: float, log: Log) -> State:
-    """Prunes and refits until every cause gains enough and meets the config's limits."""
+def without_weak(state: State, config: Config, required: float, in_time: bool, log: Log) -> State:
+    """Prunes and refits until every cause gains enough and meets the config's limits.
+
+    `in_time` says that the rows' times are those of the targets.
+    """
     most = config.max_independent_variables
     while causes := state.having("cause"):
         gains = {member: state.fit.gain(state.additive.index(member)) for member in causes}
         causes.sort(key=lambda member: (round(gains[member], 4), variable_id(member.terms)))
-        faults = ((member, _fault(state, member, gains[member], config, required)) for member in causes)
+        faults = ((member, _fault(state, member, gains[member], config, required, in_time)) for member in causes)
         too_many = causes[0], "maxIndependentVariables" if most is not None and len(causes) > most else None
         member, fault = next((pair for pair in faults if pair[1]), too_many)
         if not fault:

@@ -91,7 +91,7 @@ class Selector:
             self._premiums[key] = _PREMIUM * (sum(map(bool, is_special)) + 2 * sum(atom.delay > 0 for atom in key))
             self._steps[key] = stepped(terms)
         if (step := self._steps[key]) and any(k != key and self.penalty(k) and self._steps[k] == step for k in beside):
-            return min(STEP_GAIN, self.required)
+            return min(STEP_GAIN, self.required) + self._premiums[key]
         return self.required * len(key) + self._premiums[key]
 
     def objective(self, fit: Fit) -> float:
@@ -194,9 +194,9 @@ class Selector:
         pool = Pool()
         for key in self.chosen(fit):
             if stepped(self.evidence.terms(key)):
-                space, cell = self.evidence.block(key[0]).space, self.evidence.block(key[0]).local(key[0])[0]
-                bits = np.flatnonzero(~np.isnan(space.recipe.thresholds[cell])).tolist()
-                pool.add([self.evidence.candidate((key[0]._replace(bit=bit),)) for bit in bits])
+                block = self.evidence.block(atom := key[0]._replace(delay=0))
+                bits = np.flatnonzero(~np.isnan(block.space.recipe.thresholds[block.local(atom)[0]])).tolist()
+                pool.add([self.evidence.candidate((atom._replace(bit=bit),)) for bit in bits])
         while (better := self._better(fit, fit, self.best(fit, _TRIED, STEP_GAIN / 4, pool))) is not fit:
             fit = better
         return fit

@@ -30,13 +30,12 @@ def candidates(blocks: list[Block]) -> int:
 
 
 def required_gain(config: Config, count: int) -> float:
-    """The gain that noise reaches, in any of `count` one-sided tests, with a chance of 1 - significance."""
+    """The gain that noise reaches, in any of `count` tests, with a chance of at most 1 - significance.
+
+    A gain is one-sided but is held to the two-sided bound, since with few targets its tail is heavier than normal.
+    """
     tests = max(count, 1) * (1 + config.find_protective) if config.multiple_testing == "familywise" else 1
-    return (
-        max(NormalDist().inv_cdf((1 - config.significance) / tests) ** 2 / 2, 0.01)
-        if tests > 1 or config.significance > 0.5
-        else 0.01
-    )
+    return max(NormalDist().inv_cdf((1 - config.significance) / 2 / tests) ** 2 / 2, 0.01)
 
 
 def deviance(observed: Array, expected: Array) -> Array:
@@ -107,7 +106,9 @@ def shortlist(selector: Selector, rough: Fit, with_common: bool) -> set[Source]:
             for cell in block.space.cells[: 20 * (len(block.sums) <= 20)]
         }
     if with_common:
-        sources |= _best([pair for block in blocks for pair in _top(block, sizes[block.space.number], _RUNNERS_UP)], 2 * _RUNNERS_UP)
+        sources |= _best(
+            [pair for block in blocks for pair in _top(block, sizes[block.space.number], _RUNNERS_UP)], 2 * _RUNNERS_UP
+        )
     spent = sum(sizes[space][cell] for space, cell in sources)
     for _, (atom,) in beside:
         if (

@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from causaldisc.config.terms import Role
-from causaldisc.search.adjustment import Adjusted, Sample
+from causaldisc.search.adjustment import Adjusted, Sample, Task
 from causaldisc.search.fitting import Fit, Fitter
 from causaldisc.shards import Array
 from causaldisc.variables.truth import Truth, Variable
 
 ADDITIVE = ("default", "adjustment", "cause")
+_STRONG = 2  # times the usual rate
+_ENOUGH_TARGETS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +56,29 @@ class State:
         state.__dict__["fitter"] = self.fitter
         return state
 
-    def readjusted(self) -> "State":
-        columns, multipliers = ([m.rows for m in members] for members in (self.additive, self.having("protective")))
-        adjusted = self.sample.adjust(columns, replace(self.adjusted, theta=self.fit.theta), multipliers)
+    def _apart(self, members: Sequence[Member]) -> Array | None:
+        """The rows of strong causes, if both they and the rest have targets enough for curves of their own.
+
+        A cause need not grow with activity as the default does. One set of curves would then be too flat for the
+        default, and the common codes would pass for causes by making up the difference.
+        """
+        theta, target = dict(zip(self.additive, self.fit.theta, strict=True)), self.sample.rows.target
+        usual = sum(theta[m] * len(m.rows) for m in members if m in theta and len(m.rows) > len(target) / 5)
+        is_apart = np.zeros(len(target), bool)
+        for member in members:
+            if member.role == "cause" and theta[member] > _STRONG * usual / len(target):
+                is_apart[member.rows] = True
+        rows = np.flatnonzero(is_apart)
+        inside = int(target[rows].sum())
+        return rows if self.sample.curves and min(inside, target.sum() - inside) >= _ENOUGH_TARGETS else None
+
+    def _task(self, members: Sequence[Member], as_one: bool = False) -> Task:
+        columns, multipliers = ([m.rows for m in members if m.role in roles] for roles in (ADDITIVE, ("protective",)))
+        return Task(columns, multipliers, None if as_one else self._apart(members))
+
+    def readjusted(self, as_one: bool = False) -> "State":
+        """With `as_one`, all rows share one set of curves, as in a saved model."""
+        adjusted = self.sample.adjust(self._task(self.members, as_one), replace(self.adjusted, theta=self.fit.theta))
         return replace(self, adjusted=adjusted)
 
     def moved_to(self, sample: Sample, truth: Truth) -> "State":
@@ -70,8 +92,7 @@ class State:
         is_kept = [member not in without for member in self.additive]
         ratios = self.adjusted.log_ratios[[member not in without for member in self.having("protective")]]
         start = replace(self.adjusted, theta=self.fit.theta[is_kept], log_ratios=ratios)
-        columns = [member.rows for member in kept if member.role in ADDITIVE]
-        return self.sample.log_ratio(columns, start, [m.rows for m in kept if m.role == "protective"], rows)
+        return self.sample.log_ratio(self._task(kept), start, rows)
 
     @cached_property
     def chances(self) -> Array:

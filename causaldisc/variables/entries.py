@@ -39,14 +39,19 @@ class Shape:
     def bits(self) -> int:
         return self.thresholds * self.windows
 
+    @property
+    def run(self) -> int:
+        """How many neighbouring bits are nested terms, which mostly agree."""
+        return self.windows if self.windows > 1 else self.thresholds
+
     def zeros(self, channels: int) -> Array:
         return np.zeros((self.cells, self.bits, channels))
 
     def summed(self, changes: Array) -> Array:
         """(cells, bits, channels): the sums for each term, from their changes between one window and the next."""
-        by_window = changes.reshape(self.cells, self.thresholds, self.windows, changes.shape[2])
-        for window in range(1, self.windows):
-            by_window[:, :, window] += by_window[:, :, window - 1]
+        runs = changes.reshape(-1, self.run, changes.shape[2])
+        for k in range(1, self.run):
+            runs[:, k] += runs[:, k - 1]
         return changes
 
 
@@ -91,7 +96,7 @@ class Entries:
     def add_changes(self, rows: Array, weights: Array, shape: Shape, out: Array) -> None:
         """Adds the rows' `weights` (rows, channels) where a term differs from that of the next shorter window."""
         given = np.require(rows, np.int32, "CW"), np.require(weights, np.float64, "CW")
-        _tally(self.starts, self.cells, self.masks, *given, shape.windows, out)
+        _tally(self.starts, self.cells, self.masks, *given, shape.run, out)
 
     def tally(self, rows: Array, weights: Array, shape: Shape) -> Array:
         """(cells, bits, channels): for each term, the sum of the weights of those of the rows that it is true for."""

@@ -35,7 +35,8 @@ class Space:
     cells: Array  # each cell's number in the whole space
     negations: bool = False
     prunable: bool = True
-    delay: int = 0  # how many boundaries the near edge has moved back
+    given: frozenset[float] = frozenset()  # the thresholds that the config wrote
+    delay: int = 0  # how many boundaries the near edge has moved back; past those, it numbers a finer variant
 
     @property
     def size(self) -> int:
@@ -66,6 +67,18 @@ class Space:
         for steps in range(1, len(windows)):
             moved: list[Window] = [(far, windows[steps - 1][0] or 0) for far, _ in windows[steps:]]
             yield replace(self, recipe=replace(self.recipe, ages=tuple(ruler.ages(moved))), windows=moved, delay=steps)
+
+    def refined(self, ruler: Ruler, cell: int, bit: int, number: int) -> Iterator["Space"]:
+        """One term of the whole space, with finer thresholds between its neighbours, if those are quantiles."""
+        space = self.restricted(np.searchsorted(self.cells, [cell]))
+        cuts, window = space.recipe.thresholds[0], self.windows[bit % len(self.windows)]
+        own, cuts = cuts[bit // len(self.windows)], cuts[~np.isnan(cuts)]
+        if len(cuts) > 1 and not self.recipe.operation.startswith("COUNT") and not self.given >= set(cuts):
+            low, high = cuts[cuts < own].max(initial=cuts.min()), cuts[cuts > own].min(initial=cuts.max())
+            finer = thresholds.rounded(np.linspace(low, high, MOST_BITS)[None], np.ptp(cuts))
+            ages = tuple(ruler.ages([window])) if window else None
+            recipe = replace(space.recipe, thresholds=finer[~np.isnan(finer)][None], ages=ages)
+            yield replace(space, recipe=recipe, windows=[window], delay=number)
 
 
 def event_recipe(lexicon: Lexicon, plan: Plan, pairs: tuple[Array, Array, int], ages: Sequence[int] | None) -> Recipe:
@@ -102,7 +115,7 @@ class _Builder:
             space = Space(
                 len(self.spaces), part, windows, subject, np.arange(recipe.cells), plan.negations, plan.prunable
             )
-            self.spaces.append(space)
+            self.spaces.append(replace(space, given=frozenset(plan.thresholds + plan.default_thresholds)))
             self.size += part.cells * part.shape.bits
         if self.size > MOST_CANDIDATES:
             raise InputError(
@@ -122,7 +135,7 @@ class _Builder:
     def events(self, plan: Plan) -> None:
         cells, ruler = self.cells(plan), self.ruler
         is_timed = self.design.is_timed and self.design.database.time_of(plan.object)
-        windows: list[Window] = [(None, -ruler.margin)] if plan.under_way else ruler.windows
+        windows: list[Window] = [(None, -ruler.margin)] if plan.under_way else ruler.windows_of(plan.window_levels)
         pairs = cells.codes, cells.cells, len(cells.table)
         recipe = event_recipe(self.lexicon, plan, pairs, ruler.ages(windows) if is_timed else None)
         recipe = replace(recipe, thresholds=self._thresholds(plan, recipe))
@@ -171,8 +184,9 @@ class _Builder:
             return Term.model_construct(object=plan.object, aggregation=plan.aggregation, dimension=plan.value_name)
 
         recipe = number_recipe(self.lexicon, columns, cuts, is_age)
+        given = tuple(cut for plan in plans for cut in plan.thresholds + plan.default_thresholds)
         for below in (False, True):
-            self.add(plans[0], replace(recipe, below=below), [None], subject)
+            self.add(replace(plans[0], thresholds=given), replace(recipe, below=below), [None], subject)
 
 
 def build_spaces(lexicon: Lexicon, plans: Sequence[Plan], rows: Rows) -> tuple[list[Space], list[str]]:

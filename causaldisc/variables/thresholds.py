@@ -10,14 +10,14 @@ OF_COLUMNS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 OF_AGGREGATES = (0.1, 0.25, 0.5, 0.7, 0.8, 0.9, 0.97)
 
 
-def rounded(quantiles: Array) -> Array:
+def rounded(quantiles: Array, width: float | None = None) -> Array:
     """(cells, quantiles) to two digits, or more where the values lie close together. Repeats become NaN."""
     with np.errstate(all="ignore"):
-        spread = np.floor(np.log10(np.ptp(quantiles, axis=1, keepdims=True) / 4))
+        spread = np.floor(np.log10((width or np.ptp(quantiles, axis=1, keepdims=True)) / 4))
         own = np.floor(np.log10(np.abs(quantiles))) - 1
         digit = np.nan_to_num(np.minimum(own, np.where(np.isfinite(spread), spread, own)), neginf=0)
         step = 10.0 ** np.abs(digit)
-        values = np.where(digit < 0, np.round(quantiles * step) / step, np.round(quantiles / step) * step)
+        values: Array = np.where(digit < 0, np.round(quantiles * step) / step, np.round(quantiles / step) * step)
     values[:, 1:][values[:, 1:] == values[:, :-1]] = np.nan
     return values
 
@@ -32,7 +32,7 @@ def of_column(values: Array, defaults: Sequence[float]) -> Array:
     if splits(defaults, values):
         return np.array(defaults, np.float64)
     values = np.sort(values)
-    distinct = values[1:][values[1:] != values[:-1]]
+    distinct: Array = values[1:][values[1:] != values[:-1]]
     if len(distinct) < len(OF_COLUMNS):
         return distinct
     found = rounded(values[None, (np.array(OF_COLUMNS) * len(values)).astype(int)])[0]

@@ -1,0 +1,138 @@
+"""The compiled loops, against a naive one."""
+
+import statistics
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from causaldisc.config.documents import validated
+from causaldisc.config.settings import Config
+from causaldisc.config.units import DAY
+from causaldisc.config.windows import Ruler
+from causaldisc.data.events import Events, arrange
+from causaldisc.variables.cells import code_map
+from causaldisc.variables.recipes import Recipe, shard_entries
+from causaldisc.variables.truth import _Batch, _exposure
+
+INSTANCES = 3
+MEMBERS = [{0}, {1}, {2}, {0, 1}]  # the codes of each cell; code 3 has none
+THRESHOLDS = [1, 2, 4]
+NAIVE = {
+    "COUNT": len,
+    "SUM": sum,
+    "AVG": statistics.fmean,
+    "MIN": min,
+    "MAX": max,
+    "VAR": lambda values: statistics.variance(values) if len(values) > 1 else np.nan,
+    "STDEV": lambda values: statistics.stdev(values) if len(values) > 1 else np.nan,
+    "QUANTILE": lambda values: np.quantile(values, 0.3),
+    "COUNTDISTINCT": lambda values: len(set(values)),
+    "LAST": lambda values: values[-1],
+}
+# Times fall on whole days or one tick to either side, which is where windows end.
+times = st.builds(lambda day, tick: day * DAY + tick, st.integers(-6, 6), st.sampled_from([0, 0, -1, 1]))
+instances = st.integers(0, INSTANCES - 1)
+events = st.lists(st.tuples(instances, times, st.sampled_from([0.5, 1, 2, 3, np.nan]), st.integers(0, 3)), max_size=40)
+rows = st.lists(st.tuples(instances, times), min_size=1, max_size=8).map(sorted)
+quick = settings(deadline=None, derandomize=True, max_examples=60, database=None)
+
+
+def shard_of(listed):
+    owner, time, value, code = (
+        np.array([e[k] for e in listed], t) for k, t in enumerate((np.int32, int, float, np.uint16))
+    )
+    starts, time, order = arrange(owner, None, time, INSTANCES)
+    order = slice(None) if order is None else order
+    return {"events": Events(starts, time, 1, {("code",): code[order], "value": value[order]})}
+
+
+def recipe_of(margin=0, included=False, upper=False, **how):
+    bins = {"binBoundariesInBaseUnits": [[-5, -3, -2, 0]], "upperBinBoundaryIncluded": upper}
+    keys = {
+        "predictOnRelativeTimeWithMarginOf": margin,
+        "marginIncluded": included,
+        "relativeTimeAttributeConfiguration": bins,
+    }
+    ruler = Ruler(validated(Config, {"objects": [{"name": "A"}], **keys}, "config"))
+    pairs = np.array([(code, cell) for cell, codes in enumerate(MEMBERS) for code in codes]).T
+    cells = *code_map(*pairs, 4), len(MEMBERS), np.array([THRESHOLDS], float)
+    return Recipe("events", ("code",), *cells, tuple(ruler.ages(ruler.windows)), **how), ruler.windows
+
+
+def naive(listed, row, cell, window, included=False, upper=False):
+    """The values of the events in a window, oldest first."""
+    far, near = (None if edge is None else edge * DAY for edge in window)
+    found = []
+    for owner, time, value, code in listed:
+        relative = time - row[1]
+        is_early = relative <= near if included else relative < near
+        is_recent = far is None or (relative > far if upper else relative >= far)
+        if owner == row[0] and code in MEMBERS[cell] and is_early and is_recent:
+            found.append((time, np.nan_to_num(value, nan=-1), value))
+    return [value for *_, value in sorted(found)]
+
+
+def entries_of(listed, at, recipe):
+    owner, time = np.array(at).T
+    return shard_entries(shard_of(listed), owner.astype(np.int32), time.copy(), [recipe])[0]
+
+
+@quick
+@given(events, rows, st.integers(0, 2), st.booleans(), st.booleans())
+def test_counts_in_windows(listed, at, margin, included, upper):
+    recipe, windows = recipe_of(margin, included, upper)
+    entries, weights = entries_of(listed, at, recipe), np.arange(1.0, len(at) + 1)
+    sums = entries.tally(np.arange(len(at)), weights[:, None], recipe.shape)
+    for cell, threshold, window in np.ndindex(len(MEMBERS), len(THRESHOLDS), len(windows)):
+        counts = [len(naive(listed, row, cell, windows[window], included, upper)) for row in at]
+        expected, bit = np.flatnonzero(np.array(counts) >= THRESHOLDS[threshold]), threshold * len(windows) + window
+        assert entries.rows_of(cell, bit).tolist() == expected.tolist()
+        assert sums[cell, bit, 0] == weights[expected].sum()
+
+
+@pytest.mark.parametrize("operation", NAIVE)
+@settings(quick, max_examples=25)
+@given(events, rows, st.booleans())
+def test_aggregates_in_windows(operation, listed, at, below):
+    recipe, windows = recipe_of(operation=operation, value="value", parameter=0.3, below=below)
+    entries = entries_of(listed, at, recipe)
+    for cell, window in np.ndindex(len(MEMBERS), len(windows)):
+        known = ([v for v in naive(listed, row, cell, windows[window]) if not np.isnan(v)] for row in at)
+        results = np.round([NAIVE[operation](values) if values else np.nan for values in known], 9)
+        for k, threshold in enumerate(THRESHOLDS):
+            expected = np.flatnonzero(results < threshold if below else results >= threshold)
+            assert entries.rows_of(cell, k * len(windows) + window).tolist() == expected.tolist()
+
+
+def test_skipping_old_events_in_a_long_history_changes_nothing():
+    rng = np.random.default_rng(0)
+    listed = [
+        (0, int(time), 1.0, int(rng.choice(4, p=[0.6, 0.3, 0.01, 0.09]))) for time in rng.integers(0, 200 * DAY, 3000)
+    ]
+    at = sorted((0, int(time)) for time in rng.integers(0, 200 * DAY, 500))
+    recipe = recipe_of()[0]
+    skipping, walking = (entries_of(listed, at, own) for own in (recipe, replace(recipe, value="value")))
+    for cell, bit in np.ndindex(len(MEMBERS), recipe.shape.bits):
+        assert skipping.rows_of(cell, bit).tolist() == walking.rows_of(cell, bit).tolist()
+
+
+@quick
+@given(events, st.lists(st.tuples(st.integers(0, 3), st.integers(0, 8), st.booleans()), min_size=1, max_size=3))
+def test_time_exposed_is_the_number_of_days_on_which_a_variable_holds(listed, terms):
+    recipe, windows = recipe_of(margin=2)
+    spans = [(0, -8, -2), (0, 1, 9), (2, -3, 12)]
+    owner, first, last = np.array(spans).T
+    batch = _Batch([recipe], [[(0, *term) for term in terms]])
+    found = _exposure(shard_of(listed), owner.astype(np.int32), first * DAY, last * DAY, [batch], DAY, True)
+
+    def holds(row):
+        counts = (len(naive(listed, row, cell, windows[bit % len(windows)])) for cell, bit, _ in terms)
+        return all(
+            (n >= THRESHOLDS[bit // len(windows)]) != negated
+            for n, (_, bit, negated) in zip(counts, terms, strict=True)
+        )
+
+    assert found[:, 0].tolist() == [sum(holds((who, day * DAY)) for day in range(a, b + 1)) for who, a, b in spans]
