@@ -30,8 +30,8 @@ def unforeseen(variable: Variable, horizon: float) -> float:
     """
     ahead, foreseen = (np.arange(200) + 0.5) / 200 * horizon, np.ones(200)
     for term in variable.terms:
-        if term.window and term.window[0] is not None and not term.negated:
-            far, near = term.window
+        far, near = term.window or (None, 0)
+        if far is not None and not term.negated:
             needed = term.at_least or 1 if term.aggregation == "COUNT" else 1
             foreseen *= np.clip((-far - ahead) / max(near - far, 1e-9), 0, 1) ** needed
     return float(1 - foreseen.mean())

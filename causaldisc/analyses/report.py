@@ -18,7 +18,7 @@ from causaldisc.variables.labels import term_label
 from causaldisc.variables.truth import Truth
 
 MOST_CHARTED = 40  # variables
-_MOST_ROWS = 40_000  # of each group in a chart of timing, which then has a standard error of at most 0.25 points
+_MOST_ROWS = 20_000  # of each group in a chart of timing, which then has a standard error of at most 0.35 points
 _STRETCHES = 12
 
 

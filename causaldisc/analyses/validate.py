@@ -87,7 +87,7 @@ def _replication(scorer: Scorer, rows: Rows) -> pl.DataFrame:
 
 
 def _rows(study: Study, model: Model, among: Array | None = None) -> Rows:
-    sampling = model.sampling and Sampling(model.sampling.spacing, model.sampling.moved)
+    sampling = Sampling(model.sampling.spacing, model.sampling.moved) if model.sampling else None
     return assemble(study.design, study.store, among, sampling).rows
 
 

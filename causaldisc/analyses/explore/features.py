@@ -180,4 +180,5 @@ class Features:
         plans = [plan_of(self.database, term) for term in pair]
         if a.object != b.object or plans[0].column != plans[1].column:
             return False
-        return bool(np.isin(*map(self.study.lexicon.codes_of, plans, pair)).all())
+        own, others = map(self.study.lexicon.codes_of, plans, pair)
+        return bool(np.isin(own, others).all())

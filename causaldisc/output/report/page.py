@@ -36,8 +36,8 @@ def _design(model: Model, evidence: Evidence) -> str:
         words = "Each instance has one index time, which the study's design sets."
     if config.index_offset:
         words += f" It lies {length(config.index_offset, config.unit)} after the event that marks it."
-    if config.time_at_risk and config.time_at_risk[1] is not None:
-        first, last = config.time_at_risk
+    first, last = config.time_at_risk or (0, None)
+    if last is not None:
         words += f" A target counts from {first:,} to {length(last, config.unit)} after it."
     margin = f"more than {length(config.margin, config.unit)} " if config.margin else ""
     return f"{words} Only events {margin}before the index time can be causes."
