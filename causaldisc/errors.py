@@ -1,15 +1,27 @@
 """The two ways in which a command fails, and help with wording them."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+
+def redacted(text: str) -> str:
+    """Text without the user, password and query of any URL in it."""
+    return re.sub(r'(://[^\s"?]*)\?[^\s"]*', r"\1", re.sub(r"://\S*@", "://", text))
 
 
 class InputError(ValueError):
     """The command line, config or data is wrong. The message names the place, the value and the fix."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
+
 
 class RunError(RuntimeError):
     """The input is fine but the run failed: disk, memory, a worker, stale data or a held folder."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
 
 
 def suggest(value: str, options: Iterable[str]) -> str:

@@ -1,9 +1,10 @@
 """What every command does first and last: open its input, hold its folder, publish its files."""
 
+import errno
 import platform
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -15,17 +16,22 @@ import polars as pl
 import causaldisc
 from causaldisc.api.flags import listed, memory_bytes, with_flags
 from causaldisc.api.options import Input, Options, SavedModel
+from causaldisc.config.documents import as_state
 from causaldisc.config.load import load
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
 from causaldisc.data.flat import typed_table
-from causaldisc.errors import InputError
+from causaldisc.errors import InputError, RunError
 from causaldisc.output import folder
 from causaldisc.progress import Progress
 from causaldisc.shards import Engine
 
 if TYPE_CHECKING:
     from causaldisc.model.saved import Model
+
+
+def _flags(given: str | Sequence[str] | None) -> list[str]:
+    return [column + sign + as_state(state) for column, sign, state in (text.partition("=") for text in listed(given))]
 
 
 class Job:
@@ -43,7 +49,7 @@ class Job:
         self.warnings = list(loaded.warnings)
         self.memory = memory_bytes(options.get("memory_limit"))
         self.database = Database(loaded.config, loaded.base)
-        targets, ignored = listed(options.get("target")), listed(options.get("ignore"))
+        targets, ignored = _flags(options.get("target")), _flags(options.get("ignore"))
         self.config = self.database.config = with_flags(self.database, targets, ignored)
         self.folder: Path | None = None
         if out := options.get("out"):
@@ -124,13 +130,19 @@ class Job:
 
 @contextmanager
 def _placed(where: str) -> Iterator[None]:
-    """Puts the input's name before an error that starts with a config key."""
+    """Puts the input's name before an error that starts with a config key, and tells a full disk from a bug."""
     try:
         yield
     except InputError as error:
         key = re.split(r"\W", str(error))[0]
-        if where.endswith(".json") and any(key == field.alias for field in Config.model_fields.values()):
+        if where.lower().endswith((".json", ".jsonc")) and any(
+            key == field.alias for field in Config.model_fields.values()
+        ):
             raise InputError(f"{where}: {error}") from None
+        raise
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise RunError(f"{error.filename or 'a file'}: {error.strerror}. Free some space.") from None
         raise
 
 

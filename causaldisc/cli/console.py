@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from causaldisc.errors import redacted
 from causaldisc.progress import Listener
 
 if TYPE_CHECKING:
@@ -28,9 +29,13 @@ def _inert(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return _inert(text).replace("\n", "\\n")
+
+
 def log(text: str) -> None:
     stamp = "" if sys.stderr.isatty() else time.strftime("%Y-%m-%dT%H:%M:%S ")
-    print(stamp + _inert(text), file=sys.stderr)
+    print("\n".join(stamp + line for line in _inert(redacted(text)).split("\n")), file=sys.stderr)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -48,7 +53,7 @@ def _cell(value: Any) -> str:
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return "" if value is None else _inert(str(value)).replace("\n", "\\n")
+    return "" if value is None else one_line(str(value))
 
 
 def show(frame: "pl.DataFrame", title: str = "", most: int = 40) -> None:

@@ -11,7 +11,8 @@ import typer
 
 from causaldisc.cli import console
 
-InputArgument = Annotated[Path, typer.Argument(metavar="INPUT", help="A config (.json), or one Parquet or CSV table.")]
+# Not a Path, which would fold the // of a URL.
+InputArgument = Annotated[str, typer.Argument(metavar="INPUT", help="A config (.json), or one Parquet or CSV table.")]
 ModelOption = Annotated[Path | None, typer.Option(help="The saved model. Default: model.json in the results folder.")]
 _SELECTION = "[OBJECT.]DIMENSION[=STATE]"
 

@@ -30,7 +30,7 @@ def _beside(variable: "Variable") -> None:
     for word, companions in (("related", variable.related), ("or else", variable.alternatives)):
         for other in sorted(companions or (), key=lambda other: -(other.correlation or 0))[:3]:
             figure = f"correlation {other.correlation}" if other.correlation else f"gain {other.likelihood_gain}"
-            console.say(f"    {word}: {other.label} ({figure})")
+            console.say(f"    {word}: {console.one_line(other.label)} ({figure})")
 
 
 def show_model(model: "Model") -> None:
@@ -44,7 +44,7 @@ def show_model(model: "Model") -> None:
     if not causes:
         console.say(f"No cause was found{search}.\n")
     else:
-        unit = model.config["processTimeScale"]
+        unit = model.settings.unit
         table = {
             "": list(range(1, len(causes) + 1)),
             "cause": [v.label for v in causes],
@@ -60,7 +60,7 @@ def show_model(model: "Model") -> None:
         console.show(pl.DataFrame(table), f"{len(causes)} cause{'s' * (len(causes) > 1)}{search}", most=len(causes))
     for number, cause in enumerate(causes, 1):
         if cause.related or cause.alternatives:
-            console.say(f"Beside {number}, {cause.label}")
+            console.say(f"Beside {number}, {console.one_line(cause.label)}")
             _beside(cause)
     if ratios := model.having("protective", "reported"):
         rows = [

@@ -13,13 +13,13 @@ from causaldisc.config.objects import Object
 from causaldisc.config.selections import Limits, Moment, Reference
 from causaldisc.config.settings import Config
 from causaldisc.config.units import DAY, Unit, duration
+from causaldisc.data.clocks import local_zone, new_clock, sample_of
 from causaldisc.data.hierarchies import Hierarchy
 from causaldisc.data.kinds import Kind, guess
 from causaldisc.data.sources import Source
-from causaldisc.data.times import ALWAYS, NEVER, Clock, period, shifted, span_ticks, text_formats
+from causaldisc.data.times import ALWAYS, NEVER, Clock, period, shifted, shown, span_ticks
 from causaldisc.errors import InputError, suggest
-
-_SAMPLE = 2000
+from causaldisc.shards import Array
 
 
 class Database:
@@ -37,6 +37,7 @@ class Database:
         self._check_tree()
         self._check_columns()
         self.configure(config)
+        self._check_nightly_keys()
 
     def configure(self, config: Config) -> None:
         """Takes other settings for the same objects. Call it before anything is read."""
@@ -81,6 +82,19 @@ class Database:
             for key, columns in named.items():
                 for column in columns:
                     self.source(name).require(column, f"{self.place(name)}.{key}")
+
+    def _check_nightly_keys(self) -> None:
+        config = self.config
+        has_times = next(self.named_times(), None) is not None
+        given = {
+            "asOf": config.as_of is not None and not has_times,
+            "dataLag": config.data_lag and not has_times,
+            "maxDataAge": config.max_data_age is not None and not has_times,
+        }
+        for key in filter(given.get, given):
+            raise InputError(
+                f"{key}: needs events with a time, and no object has any. Set a timeDimension, or drop it."
+            )
 
     def place(self, name: str) -> str:
         return f"objects[{list(self.objects).index(name)}]"
@@ -146,7 +160,8 @@ class Database:
         item = self.objects[name]
         known: dict[str, Kind] = dict.fromkeys((*item.key, *item.foreign_key), "id")
         known |= {ref.dimension: "time" for ref in self.named_times() if ref.object == name}
-        known |= {catalogue.dimension: "category" for catalogue in item.catalogues} | item.dimension_types
+        known |= {catalogue.dimension: "category" for catalogue in item.catalogues}
+        known.update(item.dimension_types)
         if unsure := [column for column in columns if column not in known and (name, column) not in self._kinds]:
             guessed = guess(self.source(name), unsure, of_events=not self.is_plain(name))
             self._kinds |= {(name, column): kind for column, kind in guessed.items()}
@@ -181,8 +196,10 @@ class Database:
     @cached_property
     def unit(self) -> Unit | None:
         """The unit of numeric times; None on a calendar."""
-        units = [self._own_clock(ref).unit for ref in self._event_times]
-        return units[0] if units and all(units) else None
+        numeric = [ref for ref in self._event_times if self._own_clock(ref).unit]
+        if numeric and numeric != self._event_times:
+            self._require_one_axis(numeric)
+        return self._own_clock(numeric[0]).unit if numeric and numeric == self._event_times else None
 
     def _own_clock(self, ref: Reference) -> Clock:
         if (ref.object, ref.dimension) not in self._clocks:
@@ -190,61 +207,56 @@ class Database:
         return self._clocks[ref.object, ref.dimension]
 
     def _new_clock(self, ref: Reference) -> Clock:
-        item, source = self.objects[ref.object], self.source(ref.object)
-        place = f"{source.name}: {ref.dimension}"
-        if source.schema[ref.dimension].is_temporal():
-            return Clock(place, "SECOND" if source.schema[ref.dimension] == pl.Duration else None)
-        sample = source.read([ref.dimension], _SAMPLE).to_series().drop_nulls().cast(pl.String)
-        if len(sample) and sample.str.contains(r"^\s*[+-]?[\d.,eE]+\s*$").mean() > 0.9:  # type: ignore[operator]
-            is_day = sample.str.contains(r"^[12]\d{3}[01]\d[0-3]\d(\.0)?$|\..*\.").mean() > 0.9  # type: ignore[operator]
-            stated = self.config.relative_time_attribute_configuration.dimension_time_unit
-            # A column of the instances, such as the end of a stay, is in the events' unit.
-            others = (other.time_unit for other in self.objects.values() if not item.time_dimension)
-            if unit := item.time_unit or (
-                None if is_day or item.time_format else stated or next(filter(None, others), None)
-            ):
-                return Clock(place, unit)
-        if item.time_format:
-            try:
-                sample.head(1).str.to_datetime(item.time_format, strict=False)
-            except (pl.exceptions.PolarsError, ValueError) as error:
-                raise InputError(f'{self.place(ref.object)}.timeFormat: "{item.time_format}": {error}') from None
-            return Clock(place, formats=(item.time_format,))
-        if len(options := text_formats(sample, place)) > 1 or not options[0]:
-            sample = source.read([ref.dimension], distinct=True).to_series().drop_nulls().sort()
-            options = text_formats(sample, place)
-        if len(options) > 1:
-            raise InputError(
-                f'{place}: in "{sample[0]}" and the other times, day and month cannot be told apart. Set '
-                f'{self.place(ref.object)}.timeFormat, such as "%d/%m/%Y" or "%m/%d/%Y".'
-            )
-        return Clock(place, formats=options[0])
+        item = self.objects[ref.object]
+        # A column of the instances, such as the end of a stay, is in the events' unit.
+        others = (other.time_unit for other in self.objects.values() if not item.time_dimension)
+        unit = self.config.relative_time_attribute_configuration.dimension_time_unit or next(filter(None, others), None)
+        return new_clock(self.source(ref.object), ref.dimension, item, self.place(ref.object), unit)
 
     def is_date(self, ref: Reference) -> bool:
         """Whether a column of times gives the day alone."""
         source = self.source(ref.object)
         if source.schema[ref.dimension].is_temporal():
             return source.schema[ref.dimension] == pl.Date
-        values = source.read([ref.dimension], _SAMPLE).to_series().cast(pl.String)
-        return not self._own_clock(ref).unit and not values.str.contains(":").any()
+        return not self._own_clock(ref).unit and not sample_of(source, ref.dimension).str.contains(":").any()
 
     @cached_property
-    def _zone(self) -> str | None:
-        types = [self.source(ref.object).schema[ref.dimension] for ref in self._event_times]
-        zones = [dtype.time_zone for dtype in types if isinstance(dtype, pl.Datetime) and dtype.time_zone]
-        if (zones or pl.String in types) and any(map(self.is_date, self._event_times)):
-            return zones[0] if zones else "UTC"
-        return None
+    def zone(self) -> str | None:
+        """Dates have no zone, so beside them zoned times are read off a wall clock; elsewhere they are UTC."""
+        timed = [ref for ref in self._event_times if not self.is_date(ref)]
+        if len(timed) == len(self._event_times):
+            return None
+        return local_zone([(self.source(ref.object), ref.dimension) for ref in timed])
 
     def clock(self, ref: Reference) -> Clock:
-        return replace(self._own_clock(ref), zone=self._zone)
+        return replace(self._own_clock(ref), zone=self.zone)
+
+    def _ticks(self, ref: Reference) -> Array:
+        """A column's distinct times. It costs a scan."""
+        times = self.clock(ref).ticks(self.source(ref.object).read([ref.dimension], distinct=True).to_series())
+        return times[times < NEVER]
+
+    def _require_one_axis(self, numeric: list[Reference]) -> None:
+        """Beside dates, numbers count from 1970. Days since a study began do not, and would precede everything."""
+        other = next(ref for ref in self._event_times if ref not in numeric)
+        dates = self._ticks(other)
+        for ref in numeric:
+            own = self._ticks(ref)
+            if len(own) and len(dates) and (own.max() < dates.min() or own.min() > dates.max()):
+                raise InputError(
+                    f"{self.place(ref.object)}.timeUnit: counted from 1970, {ref} starts on "
+                    f"{shown(own.min(keepdims=True), None)[0]} and shares no time with {other}. Give both as dates, "
+                    "or both as numbers from one zero."
+                )
 
     def newest(self, name: str, until: int | None = None) -> int:
-        """The time of an object's newest event up to `until`, by default asOf. It costs a scan."""
+        """The time of an object's newest event up to `until`, by default now: a stray later date shows no life."""
         ref = self.time_of(name)
         assert ref
-        times = self.clock(ref).ticks(self.source(ref.object).read([ref.dimension], distinct=True).to_series(), ALWAYS)
-        return int(times[times <= (self.as_of if until is None else until)].max(initial=ALWAYS))
+        times = self._ticks(ref)
+        # A clock without a zone may be up to a day ahead of this machine's.
+        until = self.now + DAY * (self.config.as_of is None) if until is None else until
+        return int(times[times <= until].max(initial=ALWAYS))
 
     @cached_property
     def _data_end(self) -> int:
@@ -260,13 +272,13 @@ class Database:
             return self._data_end
         if isinstance(given, str) and (shift := duration(given)):
             return shifted(self._data_end, *shift)
-        return period(given, "asOf", self.unit)[1]
+        return period(given, "asOf", self.unit, self.zone)[1]
 
     @cached_property
     def horizon(self) -> int:
         """The last moment that a run may see."""
         lag = span_ticks(self.config.data_lag, self.config.unit)
-        return self.as_of - lag if lag or self.config.as_of is not None else NEVER
+        return max(self.as_of - lag, ALWAYS) if lag or self.config.as_of is not None else NEVER
 
     @property
     def now(self) -> int:
@@ -280,7 +292,7 @@ class Database:
             if isinstance(moment, str) and re.match(r"[+-]?P", moment) and (shift := duration(moment)):
                 time = shifted(self.as_of, *shift)
                 return time - time % DAY if side == 0 and time % DAY == DAY - 1 else time
-            return period(moment, place, self.unit)[side]
+            return period(moment, place, self.unit, self.zone)[side]
 
         first, last = ALWAYS if start is None else edge(start, 0), NEVER if end is None else edge(end, 1)
         if first > last:

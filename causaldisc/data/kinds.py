@@ -2,28 +2,27 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
 from causaldisc.data.sources import Source
 from causaldisc.data.times import STYLES
-from causaldisc.data.values import DRESSED, parse_number
+from causaldisc.data.values import DRESSED, MISSING, parse_number
+from causaldisc.errors import InputError
 
 Kind = Literal["category", "number", "time", "id", "text", "ignore"]
 
 _CELLS, _ROWS = 3_000_000, 50_000
-_MISSING = ("na", "n/a", "nan", "null", "none", "-", ".", "?", "#n/a", "\\n", "unknown", "missing")
-_ID = re.compile(r"(?i:(^|[\W_])(id|key|uuid|guid|row|index|rownames)$)|(ID|[a-z]Id)$|^Unnamed: \d+$")
+_KEYWORDS = 12  # a column with more states than this holds names or codes, whose spelling is the data's own affair
+_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^[\W_]*(row|index|rownames)$)|(ID|[a-z]Id)$|^Unnamed: \d+$")
 _SERIAL = re.compile(r"(?i)(id|num|number|no|nr)$")
-_CODE = re.compile(r"(?i:(^|[\W_])(cd|zip|ndc|sku)($|[\W_])|code$|^icd|[\W_]icd)")
+_CODE = re.compile(r"(?i:[\W_]cd$|(^|[\W_])(zip|ndc|sku)($|[\W_])|code$|^icd|[\W_]icd)")
 
 
-def _profiles(sample: pl.DataFrame) -> pl.DataFrame:
-    """One row of facts for each column of the sample."""
-    text, rows = pl.col("text"), pl.col("rows")
-    number, said = pl.col("number"), ~text.str.to_lowercase().is_in(_MISSING)
-    is_number = number.is_not_null() | text.str.contains(DRESSED)
+def _cells(sample: pl.DataFrame) -> pl.DataFrame:
+    """Each distinct text of each column, with its count of rows and the number that it spells."""
+    text = pl.col("text")
     cells = pl.DataFrame(
         {
             "column": pl.int_range(sample.width * sample.height, eager=True) // max(sample.height, 1),
@@ -36,20 +35,80 @@ def _profiles(sample: pl.DataFrame) -> pl.DataFrame:
         .len("rows")
         .filter(text != "")
         .with_columns(number=parse_number(text))
-        .group_by("column")
+        .collect()
+    )
+
+
+def _profiles(cells: pl.DataFrame) -> pl.DataFrame:
+    """One row of facts for each column."""
+    text, rows, number = pl.col("text"), pl.col("rows"), pl.col("number")
+    said, is_number, is_fraction = pl.col("said"), pl.col("is_number"), pl.col("is_fraction")
+    marked = cells.lazy().with_columns(
+        said=~text.str.to_lowercase().is_in(MISSING),
+        is_number=number.is_not_null() | text.str.contains(DRESSED + r"|^[<>≤≥]=?\s*[-.,]?\d"),
+        is_fraction=number.is_finite() & (number % 1 != 0),
+    )
+    return (
+        marked.group_by("column")
         .agg(
             rows=rows.sum(),
             distinct=pl.len(),
             numeric=rows.filter(said & is_number).sum() / rows.filter(said).sum(),
-            words=(said & ~is_number & ~text.str.contains(r"^[<>≤≥]")).sum(),
+            words=(said & ~is_number).sum(),
+            lettered=(~is_number & text.str.contains(r"^[A-Z]+\d|^\d+[A-Z]+$")).sum(),
             pointed=text.str.contains(r"\d[.,]\d").any(),
+            fractions=is_fraction.any(),
             padded=text.str.contains(r"^0\d").any(),
-            twins=number.filter(number % 1 != 0).is_duplicated().any(),
+            twins=number.filter(is_fraction).is_duplicated().any(),
             dated=text.str.contains("|".join([*list(STYLES)[:-1], r"^\d\d?:\d\d"])).mean(),
             length=text.str.len_chars().mean(),
         )
         .collect()
     )
+
+
+def _kind(name: str, facts: dict[str, Any], of_events: bool) -> Kind:
+    share = facts["distinct"] / facts["rows"] if facts["rows"] >= 30 else 0
+    is_id = _ID.search(name) and not facts["fractions"]
+    is_coded = is_id or _CODE.search(name) or facts["padded"] or facts["twins"]
+    # Remarks among numbers leave them numbers; codes like V10 among them do not.
+    has_remarks = facts["numeric"] >= 0.9 and facts["lettered"] <= 3 and facts["distinct"] > 2 * facts["words"]
+    is_number = not is_coded and (has_remarks or (facts["numeric"] >= 0.6 and facts["words"] <= 3))
+    if facts["dated"] > 0.9:
+        return "time"
+    if is_id and (share > 0.8 if of_events else facts["distinct"] > 0.4 * facts["rows"]):
+        return "id"
+    if _SERIAL.search(name) and share == 1 and not facts["pointed"]:
+        return "id"
+    if is_number and (not of_events or facts["pointed"]):
+        return "number"
+    if facts["twins"] and facts["numeric"] >= 0.9 and share > 0.5 and not _CODE.search(name):
+        return "number"  # too varied for codes: measurements, typed with and without a last zero
+    if share > 0.9 and not _CODE.search(name):
+        return "text" if facts["length"] > 40 else "id"
+    return "text" if share > 0.5 and facts["length"] > 40 else "category"
+
+
+def _refuse_slips(cells: pl.DataFrame, names: dict[int, str], source: Source) -> None:
+    """A rare "Yes" among "yes" may be a slip or a state of its own, and either guess could change the result."""
+    text, rows = pl.col("text"), pl.col("rows")
+    word = text.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    slips = (
+        cells.lazy()
+        .filter(pl.col("column").is_in(list(names)), text.str.contains(r"^(?i:no|[\p{L}\p{M}]{3}[^.]*)\.?$"))
+        .group_by("column", word.alias("word"), text.str.normalize("NFC").str.replace_all("\xa0", " "))
+        .agg(rows.sum())
+        .sort("column", "rows", "text", descending=[False, True, False])
+        .with_columns(usual=text.first().over("column", "word"), most=rows.max().over("column", "word"))
+        .filter(20 * rows <= pl.col("most"))
+        .select("column", "text", "usual")
+        .collect()
+    )
+    for column, slip, usual in slips.head(1).iter_rows():
+        raise InputError(
+            f'{source.name}: {names[column]}: "{slip}" is a rare spelling of "{usual}". Spell them alike, or set the '
+            'column\'s "dimensionTypes" to "category" to keep them apart.'
+        )
 
 
 def guess(source: Source, columns: Sequence[str], of_events: bool) -> dict[str, Kind]:
@@ -68,23 +127,20 @@ def guess(source: Source, columns: Sequence[str], of_events: bool) -> dict[str, 
         elif dtype.is_numeric() and not (_ID.search(name) or _CODE.search(name)):
             kinds[name] = "number"
     unsure = [name for name in columns if name not in kinds]
-    if not unsure:
-        return kinds
-    sample = source.read(unsure, min(_ROWS, max(200, _CELLS // len(unsure))))
-    for facts in _profiles(sample).iter_rows(named=True):
-        name = unsure[facts["column"]]
-        share = facts["distinct"] / facts["rows"] if facts["rows"] >= 30 else 0
-        is_coded = _ID.search(name) or _CODE.search(name) or facts["padded"] or facts["twins"]
-        is_number = facts["numeric"] >= 0.6 and facts["words"] <= 3 and not is_coded
-        if facts["dated"] > 0.9:
-            kinds[name] = "time"
-        elif (_ID.search(name) and (share > 0.8 if of_events else facts["distinct"] > 0.4 * facts["rows"])) or (_SERIAL.search(name) and share == 1 and not facts["pointed"]):
-            kinds[name] = "id"
-        elif is_number and (not of_events or facts["pointed"]):
-            kinds[name] = "number"
-        elif share > 0.9 and not _CODE.search(name):
-            kinds[name] = "text" if facts["length"] > 40 else "id"
-        else:
-            kinds[name] = "text" if share > 0.5 and facts["length"] > 40 else "category"
-    # What is left was empty in the sample.
+    limit = min(_ROWS, max(200, _CELLS // max(len(unsure), 1)))
+    while unsure:
+        sample = source.read(unsure, limit)
+        cells = _cells(sample)
+        profiles = _profiles(cells)
+        for facts in profiles.iter_rows(named=True):
+            # Rows that say nothing show no kind, so later ones must.
+            if facts["numeric"] >= 0 or len(sample) < limit:
+                kinds[unsure[facts["column"]]] = _kind(unsure[facts["column"]], facts, of_events)
+        if not of_events:
+            few = profiles.filter(pl.col("distinct") <= _KEYWORDS)["column"]
+            _refuse_slips(cells, {k: unsure[k] for k in few if kinds.get(unsure[k]) == "category"}, source)
+        if len(sample) < limit or (len(unsure := [name for name in unsure if name not in kinds]) * limit > _CELLS):
+            break
+        limit *= 20
+    # What is left is empty.
     return {name: kinds.get(name, "ignore" if name.startswith("Unnamed: ") else "category") for name in columns}

@@ -12,6 +12,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.data.database import Database
 from causaldisc.data.keys import KeyIndex
 from causaldisc.data.selections import Matcher
+from causaldisc.data.sheets import blank_rows, refuse_margins
 from causaldisc.data.times import NEVER
 from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text
 from causaldisc.errors import InputError
@@ -62,9 +63,10 @@ class Records:
         source, held = self.database.source(name), self._frames.setdefault(name, {})
         if missing := [column for column in dict.fromkeys(columns) if column not in held]:
             # Text is parsed whole either way, so it is parsed once.
-            held |= source.read(
-                source.schema.names() if source.is_text and len(source.parts) == 1 else missing
-            ).to_dict()
+            frame = source.read(source.schema.names() if source.is_text and len(source.parts) == 1 else missing)
+            if source.is_text:
+                refuse_margins(frame, source.name)
+            held |= frame.to_dict()
         return [held[column] for column in columns]
 
     def _key_columns(self, name: str) -> Sequence[str]:
@@ -180,15 +182,7 @@ class Records:
         return passed
 
 
-def blank_rows(frame: pl.DataFrame) -> pl.Series:
-    """The rows of a text table that hold nothing, as spreadsheets leave them."""
-    is_blank = pl.repeat(True, len(frame), eager=True)
-    for column in frame:
-        is_blank &= column.cast(pl.String).str.strip_chars().fill_null("") == ""
-        if not is_blank.any():
-            break
-    return is_blank
-
-
 def not_numbers(column: str, count: int, example: str) -> str:
+    if count == 1:
+        return f'{column}: "{example}" is not a finite number and counts as missing.'
     return f'{column}: {count:,} values, such as "{example}", are not finite numbers and count as missing.'

@@ -2,9 +2,11 @@
 
 import csv
 import glob
+import os
 import re
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,17 +16,23 @@ from urllib.parse import unquote
 import polars as pl
 
 from causaldisc.config.objects import Sourced
-from causaldisc.errors import InputError, RunError, suggest
+from causaldisc.data.sheets import ENCODING, TITLE, csv_options
+from causaldisc.data.values import as_text
+from causaldisc.errors import InputError, RunError, redacted, suggest
 
-PARQUET = (".parquet", ".pq")
+PARQUET = (".parquet", ".parq", ".pq")
 TABLES = (*PARQUET, ".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
-_TITLE = 'If a title stands above the header, set "skipRows" to the number of lines above it.'
-_ENCODING = 'its encoding is not UTF-8. Save it as UTF-8, or set "encoding", such as "cp1252" or "utf-16".'
 
 
-def _public(text: str) -> str:
-    """Text without the credentials of any URL in it."""
-    return re.sub(r"(://\S*?)\?\S*", r"\1", re.sub(r"://[^\s@]*@", "://", text))
+def _stamp(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        facts = Path(path).stat()
+        return facts.st_size, facts.st_mtime_ns
+    return None
+
+
+def _same(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame
 
 
 @dataclass(frozen=True)
@@ -36,20 +44,29 @@ class Part:
     csv_options: dict[str, Any] | None = None
     hive: tuple[tuple[str, str | None], ...] = ()
     rows: tuple[int, int] | None = None
+    stamp: tuple[int, int] | None = None  # a local file's size and time when it was listed
+
+    def _require_unchanged(self) -> None:
+        if self.stamp and _stamp(self.data) != self.stamp:
+            raise RunError(f"{self.name}: changed while it was being read. Run again once it is written.")
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Turns a reader's complaint into an error that names this file."""
         try:
             yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            reason = _public(str(error).strip().split("\n")[0])
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, csv.Error) as error:
+            self._require_unchanged()
+            reason = redacted(str(error).strip().split("\n")[0])
             if "utf" in reason.lower():
-                raise InputError(f"{self.name}: {_ENCODING}") from None
+                raise InputError(f"{self.name}: {ENCODING}") from None
             if "://" in self.name and isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
                 raise RunError(f"{self.name}: cannot be fetched ({reason}).") from None
-            fix = f"Check its quotes and separators. {_TITLE}" if self.csv_options else "Is it whole? Write it again."
+            if "more fields" in reason:
+                reason = "a row has more cells than the header"
+            fix = f"Check its quotes and separators. {TITLE}" if self.csv_options else "Is it whole? Write it again."
             raise InputError(f"{self.name}: cannot be read ({reason}). {fix}") from None
+        self._require_unchanged()
 
     def scan(self) -> pl.LazyFrame:
         if isinstance(self.data, pl.LazyFrame):
@@ -64,13 +81,18 @@ class Part:
             frame.with_columns(pl.lit(value, pl.String).alias(key) for key, value in self.hive) if self.hive else frame
         )
 
-    def select(self, columns: Sequence[str]) -> pl.LazyFrame:
+    def select(self, columns: Sequence[str], is_sample: bool = False) -> pl.LazyFrame:
         frame = self.scan()
         schema = frame.collect_schema()
         for column in columns:
             if column not in schema:
                 raise InputError(f'{self.name}: has no column "{column}".' + suggest(column, schema.names()))
-        return frame.select(pl.selectors.by_name(columns)) if list(columns) != schema.names() else frame
+        if list(columns) == schema.names():
+            return frame
+        if self.csv_options and not is_sample:
+            # Asked for some columns only, Polars lets a row with too many cells pass, and its values shift.
+            frame = frame.map_batches(_same, projection_pushdown=False, streamable=True)
+        return frame.select(pl.selectors.by_name(columns))
 
 
 def _csv_part(part: Part, settings: Sourced) -> Part | None:
@@ -79,63 +101,63 @@ def _csv_part(part: Part, settings: Sourced) -> Part | None:
 
         try:
             with (gzip.open if part.data.lower().endswith(".gz") else open)(part.data, "rb") as file:
-                part = replace(part, data=file.read().decode(settings.encoding).encode())
-        except (UnicodeError, LookupError, EOFError) as error:
+                part = replace(part, data=file.read().decode(settings.encoding).encode(), stamp=None)
+        except (ValueError, LookupError, EOFError, zlib.error) as error:
             raise InputError(f'{part.name}: is not in the "encoding" "{settings.encoding}" ({error}).') from None
     whole_lines: dict[str, Any] = {"separator": "\x1f", "quote_char": None, "has_header": False, "glob": False}
     top = pl.scan_csv(part.data, schema={"line": pl.String}, skip_lines=settings.skip_rows, **whole_lines).head(20)
-    lines = [line or "" for line in top.collect()["line"]]
-    blank = next((k for k, line in enumerate(lines) if line.strip(' \t,;"')), None)
-    if blank is None:
-        return None
-    header, return_only, _ = lines[blank].partition("\r")
-    if "\0" in header:
-        raise InputError(f"{part.name}: {_ENCODING}")
-    bare = re.sub(r'"[^"]*"|[^,;\t|]', "x", header)
-    separator = csv.Sniffer().sniff(bare, ",;\t|").delimiter if bare.strip("x") else ","
-    names = [name.strip() for name in next(csv.reader([header], delimiter=separator))]
-    named = [name for name in names if name]
-    if len(named) == 1 and len(names) > 2:
-        raise InputError(f'{part.name}: the header names only "{named[0]}". {_TITLE}')
-    if len(set(named)) < len(named):
-        twice = next(name for name in named if named.count(name) > 1)
-        raise InputError(f'{part.name}: the header names "{twice}" twice. Rename one of the columns.')
-    options = {
-        "separator": separator,
-        "skip_lines": settings.skip_rows + blank,
-        "eol_char": "\r" if return_only else "\n",
-        "new_columns": [name or f"Unnamed: {k}" for k, name in enumerate(names)],
-    }
-    return replace(part, csv_options=options)
+    options = csv_options([line or "" for line in top.collect()["line"]], part.name, settings.skip_rows)
+    return replace(part, csv_options=options) if options else None
 
 
 def _files(pattern: str, base: Path, place: str) -> list[Part]:
     if "://" in pattern:
         scan: Any = pl.scan_csv if pattern.lower().endswith(TABLES[len(PARQUET) :]) else pl.scan_parquet
         root = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
-        with Part(_public(pattern), pattern).reading():
+        with Part(redacted(pattern), pattern).reading():
             paths = scan(pattern, include_file_paths="\0").select("\0").unique().collect().to_series().to_list()
     else:
-        given = base / Path(pattern).expanduser()
+        pattern = os.path.expanduser(pattern)  # noqa: PTH111 (it leaves a name like ~$book.csv as it is)
+        given = base / pattern
         root = str(given)
         if given.is_file():
-            return [Part(root, str(given.absolute()))]
+            return [Part(root, str(given.absolute()), stamp=_stamp(root))]
         if given.is_dir():
             inside = (path.relative_to(given) for path in given.rglob("*") if path.name.lower().endswith(TABLES))
             paths = [str(given / path) for path in inside if not any(p[0] in "._" for p in path.parts)]
         else:
-            root = re.split(r"[*?\[]", root)[0].rpartition("/")[0]
-            found = (base / name for name in glob.glob(str(Path(pattern).expanduser()), root_dir=base, recursive=True))  # noqa: PTH207
+            root = str(base / re.split(r"[*?\[]", pattern)[0].rpartition("/")[0])
+            found = (base / name for name in glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
             paths = [str(path) for path in found if path.is_file() and path.name[0] != "_"]
     if not paths:
-        raise InputError(f'{place}: "{_public(pattern)}" matches no Parquet or CSV file. Paths start at the config.')
+        raise InputError(f'{place}: "{redacted(pattern)}" matches no Parquet or CSV file. Paths start at the config.')
 
     def part(path: str) -> Part:
-        folders = (folder.partition("=") for folder in path.removeprefix(root).split("/")[:-1] if "=" in folder)
+        folders = (folder.partition("=") for folder in path.removeprefix(f"{root}/").split("/")[:-1] if "=" in folder)
         hive = tuple((k, None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v)) for k, _, v in folders)
-        return Part(_public(path), path if "://" in path else str(Path(path).absolute()), hive=hive)
+        if "://" in path:
+            return Part(redacted(path), path, hive=hive)
+        return Part(path, str(Path(path).absolute()), hive=hive, stamp=_stamp(path))
 
     return [part(path) for path in sorted(paths)]
+
+
+def _mixable(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Parts whose columns differ in type, in types that Polars puts together without changing a value."""
+    if len(frames) == 1 or all(frame.schema == frames[0].schema for frame in frames[1:]):
+        return frames
+
+    def alike(columns: tuple[pl.Series, ...]) -> Sequence[pl.Series]:
+        types = {column.dtype for column in columns} - {pl.Null()}
+        if all(dtype.is_temporal() for dtype in types):
+            zone = min((t.time_zone for t in types if isinstance(t, pl.Datetime) and t.time_zone), default=None)
+            return [c.cast(pl.Datetime("us", zone)) if c.dtype == pl.Datetime else c for c in columns]
+        if len(types) == 1 or all(dtype.is_integer() for dtype in types):
+            return columns
+        return [as_text(column) for column in columns]
+
+    mended = [alike(columns) for columns in zip(*frames, strict=True)]
+    return [pl.DataFrame(list(columns)) for columns in zip(*mended, strict=True)]
 
 
 class Source:
@@ -147,15 +169,19 @@ class Source:
             raise InputError(f"{place}: is missing. Name a file, folder or glob.")
         parts: dict[str, Part | None] = {}
         for k, item in enumerate(given if isinstance(given, list | tuple) else [given]):
-            if not isinstance(item, str | Path):
+            if not isinstance(item, str | os.PathLike):
                 frame = item if isinstance(item, pl.DataFrame | pl.LazyFrame) else pl.from_pandas(item)
                 parts[str(k)] = Part(place, frame.lazy())
                 continue
-            for part in _files(str(item), base, place):
+            try:
+                files = _files(str(item), base, place)
+            except (OSError, UnicodeError) as error:
+                raise InputError(f'{place}: "{item}" cannot be listed ({error}). Check the path.') from None
+            for part in files:
                 if part.name.lower().endswith((".xlsx", ".xls", ".ods")):
                     raise InputError(f"{part.name}: is a workbook. Save the sheet as CSV.")
                 with part.reading():
-                    is_empty = "://" not in part.data and not Path(part.data).stat().st_size
+                    is_empty = part.stamp and not part.stamp[0]
                     is_parquet = part.name.lower().endswith(PARQUET)
                     parts[part.data] = part if is_parquet else None if is_empty else _csv_part(part, settings)
         self.parts = [part for part in parts.values() if part]
@@ -167,7 +193,9 @@ class Source:
     def sizes(self) -> list[int]:
         def size(part: Part) -> int:
             with part.reading():
-                return int(part.scan().select(pl.len()).collect().item())
+                rows = int(part.scan().select(pl.len()).collect().item())
+                # A stray quote hides all lines after it from the count; only parsing them shows that.
+                return len(part.scan().collect()) if part.csv_options and not rows else rows
 
         return [size(part) for part in self.parts]
 
@@ -191,22 +219,21 @@ class Source:
 
     def require(self, column: str, place: str) -> None:
         if column not in self.schema:
-            hint = suggest(column, self.schema.names()) + (
-                f" {_TITLE}" if self.is_text and len(self.schema) < 3 else ""
-            )
+            is_odd = self.is_text and (len(self.schema) < 3 or "Unnamed: 1" in self.schema)
+            hint = suggest(column, self.schema.names()) + f" {TITLE}" * is_odd
             raise InputError(f'{place}: "{column}" is not a column of {self.name}.{hint}')
 
     def read(self, columns: Sequence[str], limit: int | None = None, distinct: bool = False) -> pl.DataFrame:
         frames = []
         for part in self.filled:
             with part.reading():
-                query = part.select(columns)
+                query = part.select(columns, is_sample=limit is not None)
                 query = query.unique() if distinct else query
                 frames.append((query if limit is None else query.head(limit)).collect())
             if limit is not None and (limit := limit - len(frames[-1])) <= 0:
                 break
         try:
-            return pl.concat(frames, how="vertical_relaxed")
+            return pl.concat(_mixable(frames), how="vertical_relaxed")
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self.name}: a column has types that do not mix ({error}). Write all alike.") from None
 

@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from causaldisc.config.selections import Moment
 from causaldisc.config.units import DAY, MICROSECONDS, Unit, duration
-from causaldisc.data.values import as_text, parse_number
+from causaldisc.data.values import MISSING, as_number, as_text, nameless
 from causaldisc.errors import InputError
 from causaldisc.shards import Array
 
@@ -20,18 +21,19 @@ EPOCH = datetime(1970, 1, 1)
 
 _ISO = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
 _NAMED = ("%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d%b%Y")
-_CLOCKS = ("", " %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p")
-_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
-_ZONED = ("T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", " %H:%M:%S%.f %#z", "T%H:%M%#z", " %H:%M:%S%.f UTC")
+_CLOCKS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p")
+OFFSET = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+AS_WRITTEN = "as written"  # in place of a zone: the wall clock that the text shows
+_ZONED = ("T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", " %H:%M:%S%.f %#z", "T%H:%M%#z", " %H:%M%#z", " %H:%M:%S%.f UTC")
 # Each way of writing the day, with the shape of text that it applies to.
 STYLES = {
     r"^\d{4}[-/.]\d\d?[-/.]\d": (_ISO,),
     r"^\d\d?\.\d\d?\.\d{4}": (("%d.%m.%Y",),),
     r"^\d\d?[/-]\d\d?[/-]\d{4}": (("%m/%d/%Y", "%m-%d-%Y"), ("%d/%m/%Y", "%d-%m-%Y")),
     r"^(\d\d?[- ]?[A-Za-z]{3,9}[- ]?|[A-Za-z]{3,9} \d\d?, )\d{4}": (_NAMED,),
-    r"^[12]\d{3}[01]\d[0-3]\d$": (("%Y%m%d",),),
+    r"^[12]\d{3}[01]\d[0-3]\d(\.0)?$": (("%Y%m%d", "%Y%m%d.0"),),
 }
-_NO_TIME = ("na", "n/a", "nan", "nat", "null", "none", "-", "#n/a", "0000-00-00", "0000-00-00 00:00:00", "\\n")
+_NO_TIME = (*MISSING, "nat", "0000-00-00", "0000-00-00 00:00:00", "00000000", "99999999")
 
 
 def _ticks(moment: datetime) -> int:
@@ -39,16 +41,37 @@ def _ticks(moment: datetime) -> int:
 
 
 _EARLIEST, _LATEST = _ticks(datetime(1754, 1, 1)), _ticks(datetime(2262, 1, 1))
+_YEAR_1000 = _ticks(datetime(1000, 1, 1))
 _STAND_INS = [_ticks(datetime(*day)) for day in ((1899, 12, 30), (1900, 1, 1), (2099, 12, 31))]
 
 
-def _parse(text: pl.Series, formats: tuple[str, ...]) -> pl.Series:
+def _instants(times: pl.Series, zone: str | None) -> pl.Series:
+    if zone and zone != AS_WRITTEN and isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone:
+        times = times.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    return times.dt.epoch("us")
+
+
+def parse(text: pl.Series, formats: tuple[str, ...], zone: str | None = None) -> pl.Series:
+    """Ticks by the first format that fits each text, or null."""
     parsed = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+    if zone == AS_WRITTEN:
+        text, formats = text.str.replace(OFFSET, "$1"), tuple(re.sub(r" ?%[:#]*z", "", own) for own in formats)
     for pattern in formats:
         if parsed.count() == text.count():
             break
-        parsed = parsed.fill_null(text.str.to_datetime(pattern, time_unit="us", strict=False).to_physical())
+        times = text.str.to_datetime(pattern, time_unit="us", strict=False)
+        times = _instants(times.dt.replace_time_zone("UTC") if pattern.endswith(" UTC") else times, zone)
+        if (is_ancient := times < _YEAR_1000).any():
+            # %Y takes the 24 of 01/02/24 for the year 24, which would then pass for a placeholder.
+            times = times.set(is_ancient.fill_null(False) & ~text.str.contains(r"\d{4}").fill_null(True), None)
+        parsed = parsed.fill_null(times)
     return parsed
+
+
+def with_clocks(days: tuple[str, ...]) -> tuple[str, ...]:
+    """These formats, then each with the known ways of writing a time of day."""
+    bare = [day for day in days if not re.search(r"%[-_0]?[HIklRTXcrs+]", day)]
+    return (*days, *(day + clock for clock in _CLOCKS + _ZONED for day in bare))
 
 
 def _written(values: pl.Series) -> pl.Series:
@@ -62,15 +85,26 @@ def text_formats(values: pl.Series, place: str) -> list[tuple[str, ...]]:
     if not len(text):
         return [()]
     for shape, readings in STYLES.items():
-        if re.match(shape, text[0]):
-            options = [tuple(day + clock for clock in _CLOCKS + _ZONED for day in days) for days in readings]
-            failures = [text.filter(_parse(text, formats).is_null()) for formats in options]
+        if text.str.contains(shape).any():
+            options = [with_clocks(days) for days in readings]
+            failures = [text.filter(parse(text, formats).is_null()) for formats in options]
             fitting = [formats for formats, failed in zip(options, failures, strict=True) if not len(failed)]
             if fitting:
                 return fitting
             text = min(failures, key=len)
             break
     raise _unreadable(place, text[0])
+
+
+def only_formats(values: pl.Series, place: str, key: str = "timeFormat") -> tuple[str, ...]:
+    """The formats of these texts, which must leave no doubt."""
+    formats, *others = text_formats(values, place)
+    if others:
+        raise InputError(
+            f'{place}: in "{_written(values).drop_nulls().sort()[0]}" and the other times, day and month cannot be '
+            f'told apart. Set {key}, such as "%d/%m/%Y" or "%m/%d/%Y".'
+        )
+    return formats
 
 
 def _unreadable(place: str, value: str) -> InputError:
@@ -88,16 +122,15 @@ class Clock:
     unit: Unit | None = None  # of a numeric time
     formats: tuple[str, ...] = ()
     zone: str | None = None  # beside dates, zoned times are read off this zone's wall clock
+    separator: str = ","
 
     def read(self, values: pl.Series) -> tuple[Array, int, Array | None]:
         """Times as multiples of a grain, the grain, and which are known (None for all). Placeholders are not."""
-        grain, on_calendar = 1, True
+        values, grain, on_calendar = nameless(values), 1, True
         if values.dtype == pl.Date:
             times, grain = values.to_physical(), DAY
         elif isinstance(values.dtype, pl.Datetime):
-            if values.dtype.time_zone and self.zone:
-                values = values.dt.convert_time_zone(self.zone).dt.replace_time_zone(None)
-            times = values.dt.epoch("us")
+            times = _instants(values, self.zone)
         elif values.dtype == pl.Duration:
             times, on_calendar = values.dt.total_microseconds(), False
         elif self.unit:
@@ -108,9 +141,9 @@ class Clock:
         known = times.is_not_null().to_numpy() if times.has_nulls() else None
         if on_calendar and len(ticks):
             low, high = int(ticks.min()) * grain, int(ticks.max()) * grain
-            if low <= _STAND_INS[1] or high >= _STAND_INS[2]:
+            if low < _STAND_INS[1] + DAY or high >= _STAND_INS[2]:
                 real = (ticks >= _EARLIEST // grain) & (ticks < _LATEST // grain)
-                real &= ~np.isin(ticks, [moment // grain for moment in _STAND_INS])
+                real &= ~np.isin(ticks // (DAY // grain), [moment // DAY for moment in _STAND_INS])
                 known = real if known is None else known & real
         return ticks, grain, known
 
@@ -121,10 +154,9 @@ class Clock:
 
     def _numbers(self, values: pl.Series, size: int) -> pl.Series:
         if not values.dtype.is_numeric():
-            text = _written(values)
-            values = pl.select(parse_number(pl.lit(text))).to_series()
-            if values.count() < text.count():
-                raise _unreadable(self.place, text.filter(values.is_null()).drop_nulls()[0])
+            values, odd = as_number(values, self.place, self.separator)
+            if len(odd := _written(odd).drop_nulls()):
+                raise _unreadable(self.place, odd[0])
         ticks = (values.cast(pl.Float64).fill_nan(None) * size).round()
         if len(far := values.filter(ticks.is_finite() & (ticks.abs() > NEVER / 4))):
             raise InputError(
@@ -136,24 +168,24 @@ class Clock:
         values = values.cast(pl.String) if not values.dtype.is_numeric() else values
         distinct = values.unique()
         text = _written(distinct)
-        if self.zone and not any("z" in pattern for pattern in self.formats[:1]):
-            text = text.str.replace(_OFFSET, "$1")
-        parsed = _parse(text, self.formats or text_formats(text, self.place)[0])
+        parsed = parse(text, self.formats or only_formats(text, self.place), self.zone)
         if parsed.count() < text.count():
             raise _unreadable(self.place, text.filter(parsed.is_null()).drop_nulls().sort()[0])
         return values.replace_strict(distinct, parsed, return_dtype=pl.Int64)
 
 
 def shifted(time: int, months: int, ticks: int) -> int:
+    if abs(months) > 12 * 70_000:  # beyond the calendar
+        return NEVER if months > 0 else ALWAYS
     if months:
         time = int(pl.Series([time]).cast(pl.Datetime("us")).dt.offset_by(f"{months}mo").to_physical()[0])
     return max(ALWAYS, min(NEVER, time + ticks))
 
 
-def period(moment: Moment, place: str, unit: Unit | None) -> tuple[int, int]:
+def period(moment: Moment, place: str, unit: Unit | None, zone: str | None = None) -> tuple[int, int]:
     """The first and last tick of a year, quarter, month, day or instant; or of a number of `unit`."""
     text = str(moment).strip()
-    if unit and re.fullmatch(r"[+-]?\d+(\.\d+)?", text):
+    if unit and re.fullmatch(r"[+-]?\d{1,30}(\.\d+)?", text):
         time = shifted(0, 0, round(float(text) * MICROSECONDS[unit]))
         return time, time
     try:
@@ -162,9 +194,11 @@ def period(moment: Moment, place: str, unit: Unit | None) -> tuple[int, int]:
             start = _ticks(datetime(int(match[1]), month, 1))
             return start, shifted(start, length, -1)
         instant = datetime.fromisoformat(text)
-        start = _ticks(instant.replace(tzinfo=None)) - (instant.utcoffset() or timedelta()) // timedelta(microseconds=1)
+        if instant.tzinfo and zone != AS_WRITTEN:
+            instant = instant.astimezone(ZoneInfo(zone) if zone else UTC)
+        start = _ticks(instant.replace(tzinfo=None))
         return start, start + (DAY - 1 if len(text) <= 10 else 0)
-    except ValueError:
+    except (ValueError, OverflowError):
         raise InputError(
             f'{place}: "{text}" is not a time. Write it like 2020, 2020 Q1, 2020-03, 2020-03-15, 2020-03-15T08:00 '
             "or, counted from asOf, -P2Y."

@@ -128,7 +128,7 @@ class Model(Saved):
     scope: Scope
     search: Search
     final_variable_set: tuple[Variable, ...] = Field(max_length=5000)
-    adjustment: Adjustment = Field(default_factory=Adjustment)
+    adjustment: Adjustment = Field(default_factory=lambda: Adjustment(intercept=0.0))
     activity: tuple[Activity, ...] = ()
     sampling: Sampling | None = None
     rates: Rates | None = None
@@ -155,6 +155,8 @@ def read_model(path: Path) -> Model:
         raise InputError(f'{path}: has no valid "formatVersion", so it is not a model. Name a model.json.')
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path}: formatVersion {version} is newer than this causaldisc reads ({FORMAT_VERSION}). Upgrade causaldisc."
+            f"{path}: formatVersion {version} is newer than this program reads ({FORMAT_VERSION}). Upgrade causaldisc."
         )
-    return validated(Model, raw, str(path))
+    model = validated(Model, raw, str(path))
+    validated(Config, model.config, f"{path}: config")
+    return model

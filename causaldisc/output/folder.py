@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import signal
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,19 +12,11 @@ from typing import Any
 
 import orjson
 
-from causaldisc.errors import RunError
+from causaldisc.errors import InputError, RunError
 
 MODEL, RUN = "model.json", "run.json"
 _STAGED = ".staged-"
-_GITIGNORE = b"""\
-# These hold instance ids, or change with every run.
-predictions.csv
-scores.csv
-patients.csv
-run.json
-.lock
-.staged-*
-"""
+_PRIVATE = ("predictions.csv", "scores.csv", "patients.csv", "assignments.csv", RUN, ".lock", _STAGED + "*")
 
 
 def folder_name(name: str) -> str:
@@ -57,6 +51,8 @@ def locked(folder: Path) -> Iterator[None]:
         lock.acquire()
     except filelock.Timeout:
         raise RunError(f"{folder}: another run holds this folder. Wait for it, or choose another --out.") from None
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"{folder}: a file is in the way of this folder. Choose another --out.") from None
     except OSError as error:
         raise _unwritable(folder, error) from None
     try:
@@ -74,10 +70,13 @@ def _record(folder: Path) -> dict[str, Any]:
 
 
 def stale_files(folder: Path, names: list[str]) -> list[str]:
-    """Those of the named files that are not the ones that run.json describes."""
+    """Those of the named files that are not the ones that run.json describes, or are gone."""
     digests = _record(folder)["files"]
-    known = [name for name in names if name in digests and (folder / name).is_file()]
-    return [name for name in known if digest((folder / name).read_bytes()) != digests[name]]
+
+    def is_stale(path: Path) -> bool:
+        return not path.is_file() or digest(path.read_bytes()) != digests[path.name]
+
+    return [name for name in names if name in digests and is_stale(folder / name)]
 
 
 def facts_of(folder: Path, command: str) -> dict[str, Any]:
@@ -85,39 +84,83 @@ def facts_of(folder: Path, command: str) -> dict[str, Any]:
     return facts if isinstance(facts, dict) else {}
 
 
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Puts off SIGTERM and SIGINT, which would leave files of two runs side by side."""
+    caught: list[int] = []
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {
+        n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers if signal.getsignal(n) is not None
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for first in caught[:1]:
+            signal.raise_signal(first)
+
+
+def _ignore_rules(folder: Path) -> dict[str, bytes]:
+    """The .gitignore, with the user's own lines, if it lacks a rule."""
+    path = folder / ".gitignore"
+    rules = path.read_bytes().splitlines() if path.exists() else [b"# These hold instance ids, or change every run."]
+    missing = [name.encode() for name in _PRIVATE if name.encode() not in rules]
+    return {path.name: b"\n".join([*rules, *missing, b""])} if missing else {}
+
+
+def _dropped(folder: Path, command: str, kept: Mapping[str, bytes]) -> list[str]:
+    """The files that this command wrote last time but not now. One that somebody has changed since stays."""
+    earlier = facts_of(folder, command).get("files")
+    known = _record(folder)["files"] if isinstance(earlier, list) else {}
+    names = [name for name in known if name in (earlier or ()) and name not in kept and name == Path(name).name]
+    return sorted(set(names) - set(stale_files(folder, names)))
+
+
+def _sync(folder: Path) -> None:
+    # Windows and some network file systems cannot sync a folder; the files are in place all the same.
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+def _clear_staged(folder: Path) -> None:
+    for leftover in folder.glob(_STAGED + "*"):
+        with suppress(OSError):
+            leftover.unlink()
+
+
 def publish(folder: Path, command: str, files: Mapping[str, bytes], facts: Mapping[str, Any]) -> None:
     """Replaces a command's files in a folder that the caller holds: stage all, sync, then rename.
 
     run.json goes first and model.json last, so a folder caught in between has a digest that does not match.
     """
-    record = _record(folder)
-    # Only files that this command wrote before, and that nobody has changed since, are removed.
-    earlier = [name for name in facts_of(folder, command).get("files", []) if name == Path(name).name]
-    dropped = [name for name in earlier if name not in files and not stale_files(folder, [name])]
-    record["files"] = {name: value for name, value in record["files"].items() if name not in dropped}
-    record["files"] |= {name: digest(content) for name, content in files.items()}
-    record["commands"][command] = {**facts, "files": sorted(files)}
-    staged = {RUN: json_bytes(record)} | dict(sorted(files.items(), key=lambda item: item[0] == MODEL))
+    _clear_staged(folder)  # what a killed run left may be what fills the disk
     try:
-        ignore = folder / ".gitignore"
-        rules = ignore.read_bytes() if ignore.exists() else b""
-        if b"predictions.csv" not in rules:
-            staged = {ignore.name: rules + b"\n" * bool(rules) + _GITIGNORE} | staged
+        record, dropped = _record(folder), _dropped(folder, command, files)
+        record["files"] = {name: value for name, value in record["files"].items() if name not in dropped}
+        record["files"] |= {name: digest(content) for name, content in files.items()}
+        record["commands"][command] = {**facts, "files": sorted(files)}
+        staged = _ignore_rules(folder) | {RUN: json_bytes(record)}
+        staged |= sorted(files.items(), key=lambda item: item[0] == MODEL)
         for name, content in staged.items():
+            if (folder / name).is_dir():
+                raise InputError(f"{folder / name}: is a folder, where a file must go. Move it away.")
             with (folder / (_STAGED + name)).open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-        for name in staged:
-            (folder / (_STAGED + name)).replace(folder / name)
-        for name in dropped:
-            (folder / name).unlink(missing_ok=True)
-        if os.name != "nt":
-            handle = os.open(folder, os.O_RDONLY)
-            os.fsync(handle)
-            os.close(handle)
+        with _uninterrupted():
+            # These go while run.json still lists them, so that none is left behind unnoticed.
+            for name in dropped:
+                (folder / name).unlink(missing_ok=True)
+            for name in staged:
+                (folder / (_STAGED + name)).replace(folder / name)
+        _sync(folder)
     except OSError as error:
         raise _unwritable(folder, error) from None
     finally:
-        for leftover in folder.glob(_STAGED + "*"):
-            leftover.unlink(missing_ok=True)
+        _clear_staged(folder)
