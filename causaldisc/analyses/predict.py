@@ -17,10 +17,10 @@ from causaldisc.cohort.rows import Rows
 from causaldisc.config.windows import Ruler
 from causaldisc.data.times import ALWAYS, NEVER
 from causaldisc.errors import InputError
-from causaldisc.model.saved import Model, Rates, Variable
+from causaldisc.model.saved import Adjustment, Model, Rates, Variable
 from causaldisc.shards import Array
 
-_POINTS = 6  # in the horizon, at which the calendar, season and age are looked up
+_POINTS = 500  # in the horizon, at which the calendar and season are looked up; a few would skip whole months
 
 
 def unforeseen(variable: Variable, horizon: float) -> float:
@@ -51,17 +51,17 @@ def _present(study: Study, last_seen: int) -> Rows:
 
 def _mean_scale(study: Study, rates: Rates, rows: Rows, ticks: int) -> Array:
     """Activity and the length of history stay as they are, since each is read in the light of the other."""
-    now, total = study.nuisances.at(rows), np.zeros(len(rows))
-    fixed = {name: covariate for name, covariate in now.items() if name not in ("calendar", "season", "age")}
-    own = [curve for curve in rates.adjustment.curves if curve.name not in fixed]
-    moving = rates.adjustment.model_copy(update={"curves": own, "intercept": 0.0})
-    steady = rates.adjustment.model_copy(update={"curves": [c for c in rates.adjustment.curves if c.name in fixed]})
-    # Without age, time passes alike for everyone.
-    some = rows if "age" in now else rows.take(np.arange(min(len(rows), 1)))
-    for point in range(_POINTS):
-        later = replace(some, time=some.time + ticks * (2 * point + 1) // (2 * _POINTS))
-        total += scale_at(study, moving, study.nuisances.of_time(later), len(some))
-    return scale_at(study, steady, fixed, len(rows)) * total / _POINTS
+    shared = [curve for curve in rates.adjustment.curves if curve.name in ("calendar", "season")]
+    own = [curve for curve in rates.adjustment.curves if curve not in shared]
+    covariates = study.nuisances.at(rows)
+    if "age" in covariates:
+        covariates["age"] = study.nuisances.of_time(replace(rows, time=rows.time + ticks // 2))["age"]
+    # Time passes alike for everyone, so one row is followed through the horizon.
+    points = rows.take(np.zeros(_POINTS, np.int32))
+    points = replace(points, time=points.time + ticks // (2 * _POINTS) * np.arange(1, 2 * _POINTS, 2))
+    passing = scale_at(study, Adjustment(curves=tuple(shared)), study.nuisances.of_time(points), _POINTS)
+    scale = scale_at(study, rates.adjustment.model_copy(update={"curves": own}), covariates, len(rows))
+    return scale * float(passing.mean())
 
 
 def _forecast(scorer: Scorer, rates: Rates, rows: Rows, horizon: float) -> Scores:
