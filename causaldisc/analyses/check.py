@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from causaldisc.analyses.build import scope_of
@@ -65,6 +66,7 @@ def check(study: Study) -> Check:
     scope, size, warnings = None, None, ["No target is named yet, so none was counted. Name one with --target."]
     if study.design.target:
         cohort = assemble(study.design, store)
+        study.nuisances.at(cohort.rows.take(np.arange(1)))  # raises if a column cannot be adjusted for
         spaces, warnings = build_spaces(study.lexicon, study.plans, cohort.rows)
         scope, size, warnings = scope_of(study, cohort), sum(space.size for space in spaces), cohort.warnings + warnings
     return Check(

@@ -20,7 +20,7 @@ from causaldisc.model.saved import Model
 from causaldisc.shards import Engine
 from causaldisc.variables.cells import Lexicon, check_crossing
 from causaldisc.variables.nuisances import Activity, Nuisances, activities
-from causaldisc.variables.plans import Axis, Plan, plan_of, reference, search_plans
+from causaldisc.variables.plans import Axis, Plan, idle_exclusions, plan_of, reference, search_plans
 
 # The keys that say what a variable and a row mean. A saved model brings its own.
 DEFINING = (
@@ -30,6 +30,7 @@ DEFINING = (
     *("predict_on_relative_time_with_margin_of_days", "relative_independent_events_period", "adjust_for"),
     *("relative_time_attribute_configuration", "independent_aggregation_constraints", "ignore_events"),
     *("index_selections", "index_offset", "time_at_risk", "cluster_dimension", "min_history", "sub_sample_peer_group"),
+    "non_target_reference_event_time_dimensions",
 )
 _FITTING: tuple[tuple[Unit, int], ...] = (
     ("DAY", 60),
@@ -170,6 +171,7 @@ class Study:
     @property
     def warnings(self) -> list[str]:
         found, facts = list(self.records.warnings), self.store.facts
+        found += [] if self.model else idle_exclusions(self.database)
         for name, own in facts.items():
             if not own.rows:
                 found.append(f"{name} has no rows, so it can explain nothing. Has its feed stopped?")

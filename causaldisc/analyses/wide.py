@@ -6,6 +6,7 @@ import polars as pl
 from causaldisc.analyses.estimates import reported_variables
 from causaldisc.analyses.study import Study
 from causaldisc.cohort.assemble import assemble, in_scope
+from causaldisc.cohort.cautions import idle_keys
 from causaldisc.cohort.indexed import indexed_rows
 from causaldisc.config.selections import Reference
 from causaldisc.config.terms import Term
@@ -53,9 +54,11 @@ def wide_table(database: Database, engine: Engine, warnings: list[str]) -> pl.Da
     design, store, records = study.design, study.store, study.records
     if design.target:
         cohort = assemble(design, store)
-        rows, warnings[len(warnings) :] = cohort.rows, cohort.warnings
+        rows = cohort.rows
+        warnings += cohort.warnings
     else:
         rows = indexed_rows(design, store, in_scope(design, store), with_targets=False)
+        warnings += idle_keys(design)
     columns = {"target": pl.Series("target", rows.target.astype(np.int8))} if design.target else {}
     for name in database.lineage(database.model):
         for column, kind in database.kinds(name, database.columns(name)).items():

@@ -33,16 +33,25 @@ def _parse(database: Database, text: str, flag: str) -> tuple[Reference, str | N
 
 
 def _selections(database: Database, texts: list[str], flag: str) -> list[Selection]:
-    states: dict[Reference, list[str]] = {}
+    states: dict[Reference, list[str | None]] = {}
     for ref, state in (_parse(database, text, flag) for text in texts):
-        states.setdefault(ref, []).extend([] if state is None else [state])
-    return [Selection(attribute=ref, selected_states=tuple(chosen)) for ref, chosen in states.items()]
+        if state == "":
+            raise InputError(f'{flag}: "{ref}=" names no state. Add one, or leave out the equals sign.')
+        states.setdefault(ref, []).append(state)
+    return [
+        Selection(attribute=ref, selected_states=() if None in chosen else tuple(filter(None, chosen)))
+        for ref, chosen in states.items()
+    ]
 
 
 def with_flags(database: Database, targets: list[str], ignored: list[str]) -> Config:
     config = database.config
     if targets:
-        config = config.but(target_selections=tuple(_selections(database, targets, "--target")))
+        selections = tuple(_selections(database, targets, "--target"))
+        # The primary part of the config's own target need not be a part of this one.
+        named = {str(selection.attribute) for selection in selections}
+        primary = tuple(ref for ref in config.primary_target_selection_attributes if str(ref) in named)
+        config = config.but(target_selections=selections, primary_target_selection_attributes=primary)
     for selection in _selections(database, ignored, "--ignore"):
         if selection.selected_states:
             # Constraints are ANDed, so each negated one hides its own events whatever the others say.

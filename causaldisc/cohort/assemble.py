@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from causaldisc.cohort.cautions import absent_states, idle_keys
 from causaldisc.cohort.design import TARGET, Design
 from causaldisc.cohort.indexed import indexed_rows
 from causaldisc.cohort.observation import observe
@@ -40,22 +41,6 @@ def in_scope(design: Design, store: Store, among: Array | None = None) -> Scope:
     return scope
 
 
-def _check_states(design: Design, store: Store) -> list[str]:
-    """A state that occurs nowhere is an error where it picks rows, and a warning where it hides them."""
-    records, database, warnings = store.records, design.database, []
-    picking = design.target + design.index + design.space + design.episode
-    for test in picking + design.scope + design.required + design.ignored:
-        readers = [name for name, request in store.requests.items() if any(test is t for t in request.tests())]
-        if not test.is_on_states or not (readers or database.is_plain(test.ref.object)):
-            continue
-        codes = store.codes(readers[0], test.ref) if readers else records.values(test.ref).unique()
-        if message := test.absent(codes):
-            if any(test is other for other in picking):
-                raise InputError(message)
-            warnings.append(message)
-    return warnings
-
-
 def _require_both(targets: int, others: int, design: Design, scope: Scope) -> None:
     rules = "; ".join(f"{rule['removed']:,} {rule['rule']}" for rule in scope.attrition if rule["removed"])
     left_out = f" Left out: {rules}." if rules else ""
@@ -69,7 +54,7 @@ def _require_both(targets: int, others: int, design: Design, scope: Scope) -> No
 def assemble(design: Design, store: Store, among: Array | None = None, sampling: Sampling | None = None) -> Cohort:
     """`among` masks the instances that may take part."""
     config, records = design.config, store.records
-    warnings = _check_states(design, store)
+    warnings = absent_states(design, store) + idle_keys(design)
     scope, risk = in_scope(design, store, among), None
     if design.mode != "sampled":
         rows = indexed_rows(design, store, scope)
@@ -94,6 +79,11 @@ def assemble(design: Design, store: Store, among: Array | None = None, sampling:
             rows = risk.rows(sampling.spacing, sampling.moved)
         else:
             rows = surrogate_rows(risk, scope)
+            if (strategy := config.non_target_relative_time_reference_type) in ("first_event", "last_event"):
+                warnings.append(
+                    f'With "{strategy}", the histories of non-targets differ in length from those of targets, which '
+                    'can pass for causes. Check the result with nonTargetRelativeTimeReferenceType "at_risk".'
+                )
     if config.sub_sample_peer_group < 1:
         is_kept = rows.target | (
             rows.draw(records.instances.index.keys, config.seed ^ 2) < config.sub_sample_peer_group

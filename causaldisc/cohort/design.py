@@ -75,8 +75,21 @@ class Design:
             raise InputError(f'primaryTargetSelectionAttributes: "{ref}" is not among the targetSelections. Name one.')
         return tuple(test for test in self.target if str(test.ref) in refs)
 
+    @property
+    def lengths(self) -> dict[str, object]:
+        """The keys that count back from an index time."""
+        return {
+            "predictOnRelativeTimeWithMarginOf": self.config.margin,
+            "relativeIndependentEventsPeriod": self.config.relative_independent_events_period,
+            "minHistory": self.config.min_history,
+        }
+
     def _check(self) -> None:
         config, database = self.config, self.database
+        for ref in config.exhaustive_one_attributes:
+            if database.require(ref, "exhaustiveOneAttributes", plain=True) in (test.ref for test in self.target):
+                if self.mode == "fixed":
+                    raise InputError(f'exhaustiveOneAttributes: "{ref}" is the target. Name another column.')
         if not self.period:
             raise InputError("targetSelections: its periods do not overlap. List them as states of one selection.")
         if self.space and (self.mode != "space" or self._object(self.space + self.target) != self.object):
@@ -84,21 +97,15 @@ class Design:
         for tests in filter(None, (self.episode, self.index)):
             if not database.time_of(name := self._object(tests)):
                 raise InputError(f"{tests[0].place}: {name} has no timeDimension. Select events that have a time.")
-        of_events = {
+        of_events: dict[str, object] = {
             "targetOccurrences": config.target_occurrences != "first",
             "nonTargetRelativeTimeReferenceType": config.non_target_relative_time_reference_type != "at_risk",
             "timeAtRisk": config.time_at_risk,
         }
-        of_time = {
-            "predictOnRelativeTimeWithMarginOf": config.margin,
-            "relativeIndependentEventsPeriod": config.relative_independent_events_period,
-            "minHistory": config.min_history,
-            "birthDimension": config.birth_dimension,
-        }
-        for key, is_set in (of_events if self.mode == "fixed" else {}).items():
+        for key, is_set in (of_events if self.target and self.mode == "fixed" else {}).items():
             if is_set:
                 raise InputError(f"{key}: applies to a target that is an event with a time. Remove it, or name one.")
-        for key, is_set in ({} if self.is_timed else of_time).items():
+        for key, is_set in (self.lengths if self.target and not self.is_timed else {}).items():
             if is_set:
                 raise InputError(f"{key}: needs an index time, which this target lacks. Set indexTimeDimension.")
         for name in config.independent_event_constraints:
@@ -170,6 +177,8 @@ class Design:
             is_in_reach = self.mode == "fixed" or (config.margin_included and not config.margin)
             if hidden := self.primary or (timeless if is_in_reach else ()):
                 request.hiding.append([(test,) for test in hidden])
+            if is_in_reach and self.space:  # the absence of another event of the space would give it away
+                request.hiding.append([(test,) for test in self.space])
         request.refs = {column_name(name, test.ref): test.ref for test in request.tests()}
         return request
 

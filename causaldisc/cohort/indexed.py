@@ -26,7 +26,7 @@ def index_times(design: Design, store: Store, scope: Scope) -> Array:
     else:
         times = first_selected(design, store, INDEX)
         scope.require(times < NEVER, "no event in indexSelections")
-    return np.minimum(times + Ruler(config).ticks(config.index_offset), NEVER)
+    return (times + Ruler(config).ticks(config.index_offset)).clip(max=NEVER)
 
 
 def _observed_at(design: Design, store: Store, scope: Scope, times: Array, is_followed: bool) -> Spans:
@@ -71,7 +71,7 @@ def _followed(design: Design, store: Store, scope: Scope, times: Array, spans: S
     drop_earlier_targets(design, store, scope)
     first = timeline.extent(store, [TARGET])[0]
     scope.require(first >= opens, "had the target before the time at risk")
-    spans = spans.clip(opens[spans.instance], closes[spans.instance]).clip(target_span(design, store)[0])
+    spans = spans.clip(opens[spans.instance], closes[spans.instance]).clip(*target_span(design, store))
     spans = spans.clip(design.period[0][0], design.period[-1][1])
     scope.require(scope.among(spans.instance), "no follow-up in the time at risk")
     spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))

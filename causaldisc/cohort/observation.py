@@ -54,7 +54,7 @@ def _ends(records: Records, ref: Reference, of: str | None = None) -> Array:
     """A missing end is still open, and a date lasts its whole day."""
     ends = records.database.clock(ref).ticks(records.values(ref, of), NEVER)
     is_date = not records.database.unit and not (ends[ends < NEVER] % DAY).any()
-    return np.minimum(ends + (DAY - 1) * is_date, NEVER)
+    return (ends + (DAY - 1) * is_date).clip(max=NEVER)
 
 
 def _listed(records: Records, table: PeriodTable) -> Spans:

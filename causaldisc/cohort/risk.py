@@ -19,6 +19,7 @@ from causaldisc.errors import InputError
 from causaldisc.shards import Array
 
 MOMENTS_A_TARGET = 14  # a spacing that is a power of two then gives 10 to 20
+_RECURRING_MOMENTS = 200_000  # a few machines have short windows in long lives, which sparse moments would miss
 MOST_MOMENTS = 200_000_000
 Times = tuple[Array, Array, Array]  # instance, time, start of observation
 
@@ -51,16 +52,27 @@ class AtRisk:
         """All time at risk, in grains."""
         return float(((self.spans.last - self.spans.first) // self.grain + 1).sum(dtype=np.float64))
 
-    def spacing(self, each: float = MOMENTS_A_TARGET) -> int:
-        """Ticks between moments. It is rounded, so that tomorrow's moments are nearly today's."""
-        return self.grain << max(0, round(math.log2(self.steps / (each * len(self.targets[0])))))
+    def spacing(self, most: float = math.inf) -> int:
+        """Ticks between moments, for about `most` of them or fewer, but two a target.
+
+        It is rounded, so that tomorrow's moments are nearly today's.
+        """
+        wanted: float = MOMENTS_A_TARGET * len(self.targets[0])
+        if self.design.config.target_occurrences == "every":
+            wanted = max(wanted, _RECURRING_MOMENTS)
+        wanted = max(min(wanted, most), 2 * len(self.targets[0]))
+        return self.grain << max(0, round(math.log2(self.steps / wanted)))
 
     @cached_property
     def coinciding(self) -> float:
         """The share of targets, to a tenth, that are recorded together with another event."""
         instance, time, _ = self.targets
         design, end = self.design, time + (self.grain - 1 if self.store.floor(self.design.object) > 1 else 0)
-        events = timeline.between(self.store, design.streams(design.reference_objects), instance, time, end)
+        # The row that a target takes its time from, such as its visit, is no other event.
+        database, clock = design.database, design.database.time_of(design.object)
+        own = {name for name in database.lineage(design.object)[1:] if database.time_of(name) == clock}
+        others = [name for name in design.reference_objects if name not in own] or design.reference_objects
+        events = timeline.between(self.store, design.streams(others), instance, time, end)
         if design.object in design.reference_objects:
             events -= timeline.between(self.store, [TARGET], instance, time, end)
         return round(float((events > 0).mean()), 1)

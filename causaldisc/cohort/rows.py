@@ -1,6 +1,7 @@
 """Index rows, and the account of who was left out."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Rows:
     def is_rate(self) -> bool:
         return self.followed is not None
 
-    @property
+    @cached_property
     def exposure(self) -> Array:
         """What each row adds to a variable's total: in a noisy-OR, the non-targets count one each."""
         return (~self.target).astype(np.float64) if self.followed is None else self.followed

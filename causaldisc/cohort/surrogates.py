@@ -23,7 +23,7 @@ def _matched(wanted: Array, first: Array, last: Array, draws: Array) -> Array:
     wanted = np.sort(wanted)
     fitting = np.searchsorted(np.sort(first), wanted, "right") - np.searchsorted(np.sort(last), wanted)
     weights = np.cumsum(1 / np.maximum(fitting / len(draws), _LEAST_FITTING))
-    return wanted[np.searchsorted(weights, draws * weights[-1])]
+    return np.asarray(wanted[np.searchsorted(weights, draws * weights[-1])])
 
 
 def _times(risk: AtRisk, strategy: str, spans: Spans) -> Array:
@@ -38,7 +38,8 @@ def _times(risk: AtRisk, strategy: str, spans: Spans) -> Array:
         return timeline.drawn(store, streams, spans.instance, spans.first, spans.last, draws)
     _, time, start = risk.targets
     origin, wanted = (spans.start, time - start) if "lifetime" in strategy else (0, time)
-    times = (origin + _matched(wanted, spans.first - origin, spans.last - origin, draws)) // risk.grain * risk.grain
+    times: Array = origin + _matched(wanted, spans.first - origin, spans.last - origin, draws)
+    times -= times % risk.grain
     if strategy.endswith("_event"):
         return np.where(times >= spans.first, risk.next_events(spans.instance, times), NEVER)
     return times

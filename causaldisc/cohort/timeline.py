@@ -66,7 +66,8 @@ def _all_times(
         found.append(np.column_stack([places[owner], events.ticks(low[owner] + step)]))
     pairs = np.concatenate(found)
     pairs = pairs[np.lexsort((pairs[:, 1], pairs[:, 0]))]
-    return pairs[np.concatenate([np.ones(min(len(pairs), 1), bool), (pairs[1:] != pairs[:-1]).any(axis=1)])]
+    is_new = np.concatenate([np.ones(min(len(pairs), 1), bool), (pairs[1:] != pairs[:-1]).any(axis=1)])
+    return pairs.compress(is_new, axis=0)
 
 
 def all_times(store: Store, streams: Sequence[str], instances: Array, first: Array, last: Array) -> tuple[Array, Array]:

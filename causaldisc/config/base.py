@@ -2,8 +2,10 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, WithJsonSchema
 from pydantic.alias_generators import to_camel
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
 
 T = TypeVar("T")
 
@@ -36,9 +38,24 @@ def _spelt(value: Any) -> Any:
     return str(value) if isinstance(value, int) else value
 
 
+def _no_truth(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+class _OrOne:
+    """Tells the JSON Schema what `_listed` allows."""
+
+    def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        listed = handler(core)
+        return {"anyOf": [listed, listed["items"]]}
+
+
+_NUMBER = BeforeValidator(_no_truth), AfterValidator(plain)
 # A list, for which one item may stand.
-Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
-Number = Annotated[int | float, AfterValidator(plain), Field(ge=-1e18, le=1e18)]
-Amount = Annotated[Number, Field(ge=0, le=1e15)]
-State = Annotated[str, BeforeValidator(_spelt)]
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed), _OrOne()]
+Number = Annotated[int | float, Field(ge=-1e18, le=1e18), *_NUMBER, WithJsonSchema({"type": "number"})]
+Amount = Annotated[int | float, Field(ge=0, le=1e15), *_NUMBER, WithJsonSchema({"type": "number", "minimum": 0})]
+State = Annotated[str, BeforeValidator(_spelt), WithJsonSchema({"type": ["string", "integer", "boolean"]})]
 Name = Annotated[str, Field(min_length=1)]

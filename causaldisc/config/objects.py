@@ -25,8 +25,8 @@ Source = Annotated[Any, AfterValidator(_source), WithJsonSchema(_PATHS), Field(e
 
 class Sourced(Settings):
     source: Source = None
-    encoding: str = Field("utf-8", exclude=True)
-    skip_rows: int = Field(0, ge=0, le=10_000, exclude=True)
+    encoding: str = Field(default="utf-8", exclude=True)
+    skip_rows: int = Field(default=0, ge=0, le=10_000, exclude=True)
 
 
 class Ancestors(Sourced):

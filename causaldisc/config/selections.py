@@ -31,7 +31,7 @@ class Reference(Settings):
 
 
 class Limits(Settings):
-    start: Moment | None = Field(None, alias="from")
+    start: Moment | None = Field(default=None, alias="from")
     to: Moment | None = None
 
 

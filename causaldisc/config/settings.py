@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from causaldisc.config.base import Amount, Many, Name, Settings, plain
 from causaldisc.config.graph import GraphSettings
@@ -40,8 +40,19 @@ class PeriodTable(Settings):
     end: Name
 
 
+def _period_kind(raw: Any) -> str:
+    """Picks the branch first, so that an error speaks of the one that was meant."""
+    is_table = isinstance(raw, PeriodTable) or (isinstance(raw, dict) and bool({"object", "start", "end"} & set(raw)))
+    return "a table" if is_table else "limits"
+
+
+Observation = Annotated[
+    Annotated[PeriodTable, Tag("a table")] | Annotated[Limits, Tag("limits")], Discriminator(_period_kind)
+]
+
+
 class Config(Settings):
-    name: str = Field("model", min_length=1, max_length=200)
+    name: str = Field(default="model", min_length=1, max_length=200)
     description: str = ""
     objects: Many[Object] = Field(min_length=1, max_length=200)
 
@@ -56,15 +67,15 @@ class Config(Settings):
     start_of_life_dimension: Reference | None = None
     start_of_episode_selections: Many[Selection] = ()
     end_of_life_dimension: Reference | None = None
-    observation_periods: PeriodTable | Limits | None = None
+    observation_periods: Observation | None = None
     birth_dimension: Reference | None = None
     min_history: Amount = 0
     non_target_relative_time_reference_type: Strategy = "at_risk"
     non_target_reference_event_time_dimensions: Many[Reference] = ()
     time_dimensions: Many[Reference] = ()
     constrain_surrogate_targets_to_target_time_frame: bool = True
-    sub_sample_peer_group: float = Field(1.0, ge=1e-6, le=1)
-    seed: int = Field(0, ge=0, lt=2**63)
+    sub_sample_peer_group: float = Field(default=1.0, ge=1e-6, le=1)
+    seed: int = Field(default=0, ge=0, lt=2**63)
 
     process_time_scale: Unit | None = None
     predict_on_relative_time_with_margin_of: Amount = 0
@@ -82,41 +93,41 @@ class Config(Settings):
     ignore_events: Many[Selection] = ()
     reject_as_explanation: Many[Selection] = ()
 
-    significance: float = Field(0.9, gt=0, lt=1)
+    significance: float = Field(default=0.9, gt=0, lt=1)
     multiple_testing: Literal["familywise", "none"] = "familywise"
     adjust_for: Many[Nuisance | Reference] = ("activity", "lifetime", "calendar", "season")
     exhaustive_one_attributes: Many[Reference] = ()
-    variable_selection_iterations: int | None = Field(None, ge=1, le=100)
+    variable_selection_iterations: int | None = Field(default=None, ge=1, le=100)
     inject_variables_stepwise: bool = True
     pairwise_scoring_by_false_negative_predictions: bool = True
-    variable_set_split_limit: int = Field(200, ge=2, le=2000)
-    min_beta: float = Field(0.0, ge=0, le=1)
+    variable_set_split_limit: int = Field(default=200, ge=2, le=2000)
+    min_beta: float = Field(default=0.0, ge=0, le=1)
     min_impact: Amount = 0
     min_support: Amount = 0
-    max_independent_variables: int | None = Field(None, ge=0)
+    max_independent_variables: int | None = Field(default=None, ge=0)
     generate_interactions: bool = False
-    max_degree_interactions: int = Field(2, ge=1, le=10)
+    max_degree_interactions: int = Field(default=2, ge=1, le=10)
     leave_one_out_search: bool = True
     compute_related_factors: bool = True
     compute_all_alternatives: bool = False
     estimate_risk: bool = True
-    stability_resamples: int = Field(0, ge=0, le=1000)
+    stability_resamples: int = Field(default=0, ge=0, le=1000)
     final_variable_set: Annotated[tuple[GivenVariable, ...], Field(max_length=2000)] | None = None
-    save_results_to_csv: bool = Field(True, alias="saveResultsToCSV")
+    save_results_to_csv: bool = Field(default=True, alias="saveResultsToCSV")
 
     index_selections: Many[Selection] = ()
     index_offset: Amount = 0
     time_at_risk: tuple[Amount, Amount | None] | None = None
     find_protective: bool = False
-    always_report: Many[Selection] = Field((), max_length=2000)
+    always_report: Many[Selection] = Field(default=(), max_length=2000)
     cluster_dimension: Reference | None = None
 
     as_of: Moment | None = None
     data_lag: Span = 0
     max_data_age: Span | None = None
-    min_cell_count: int = Field(0, ge=0)
+    min_cell_count: int = Field(default=0, ge=0)
 
-    graph: GraphSettings = Field(default_factory=GraphSettings)
+    graph: GraphSettings = Field(default_factory=lambda: GraphSettings.model_validate({}))
 
     @property
     def unit(self) -> Unit:
@@ -143,6 +154,7 @@ class Config(Settings):
         has_index = bool(self.index_selections or self.index_time_dimension)
         space = self.target_and_surrogate_target_event_space
         strategy = self.non_target_relative_time_reference_type
+        timings = {*self.time_dimensions, *self.non_target_reference_event_time_dimensions}
         starts = (self.start_of_life_dimension, self.start_of_episode_selections)
         clashes = {
             f"relativeIndependentEventsPeriod: {period} leaves no time before the margin of {self.margin}; raise it": (
@@ -165,6 +177,9 @@ class Config(Settings):
             'targetOccurrences: "every" sets targets against all time at risk, so it takes no other index time or '
             "nonTargetRelativeTimeReferenceType; remove one": (
                 self.target_occurrences == "every" and (has_index or space or strategy != "at_risk")
+            ),
+            "timeDimensions and nonTargetReferenceEventTimeDimensions give one object two times; keep one": (
+                len({ref.object for ref in timings}) < len({str(ref) for ref in timings})
             ),
             "startOfLifeDimension and startOfEpisodeSelections both set the start; keep one": all(starts),
             "observationPeriods stands in place of startOfLifeDimension and endOfLifeDimension; keep one way": (

@@ -18,7 +18,7 @@ class Aggregation(Settings):
     type: Kind = "COUNT"
     object: str | None = None
     dimension: str | None = None
-    quantile: float | None = Field(None, ge=0, le=1)
+    quantile: float | None = Field(default=None, ge=0, le=1)
 
     @model_validator(mode="before")
     @classmethod
@@ -61,7 +61,7 @@ class AutoSpace(SpaceOptions):
     inclusion_pattern: Many[str] | None = None
     exclusion_pattern: Many[str] = ()
     aggregations: Many[Aggregation] = ()
-    max_number_variables_per_attribute: int | None = Field(None, ge=1)
+    max_number_variables_per_attribute: int | None = Field(default=None, ge=1)
 
 
 class VariableSpace(SpaceOptions):

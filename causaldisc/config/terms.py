@@ -1,5 +1,6 @@
 """Terms: the yes-or-no statements about a row that variables are made of."""
 
+import difflib
 import json
 from collections.abc import Sequence
 from typing import Any, Literal, Self
@@ -29,7 +30,7 @@ class Term(Settings):
     negated: bool = False
     below: Number | None = None
     level: str | dict[str, str] | None = None
-    quantile: float | None = Field(None, ge=0, le=1)
+    quantile: float | None = Field(default=None, ge=0, le=1)
     under_way: bool = False
     selection: Selection | None = None
     at_index: bool = False
@@ -104,3 +105,13 @@ class GivenVariable(Settings):
 
     terms: tuple[Term, ...]
     role: Role = "cause"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _well_spelt(cls, raw: Any) -> Any:
+        for key in raw if isinstance(raw, dict) else ():
+            if key not in cls.model_fields and (
+                near := difflib.get_close_matches(str(key).lower(), cls.model_fields, cutoff=0.8)
+            ):
+                raise ValueError(f'has the unknown key "{key}". Did you mean "{near[0]}"? Correct it')
+        return raw

@@ -1,5 +1,6 @@
 """Windows of relative time, in the config's unit and in ticks."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from causaldisc.config.base import plain
@@ -25,12 +26,15 @@ class Ruler:
 
     @cached_property
     def _boundaries(self) -> list[float]:
+        return self._lengths(self._settings.bin_boundaries_in_base_units)
+
+    def _lengths(self, levels: Sequence[Sequence[float]]) -> list[float]:
         settings = self._settings
         unit = settings.base_unit or self.config.unit
         scale = MICROSECONDS[unit] / self.size
-        given = sorted({-edge for level in settings.bin_boundaries_in_base_units for edge in level if edge < 0})
+        given = sorted({-edge for level in levels for edge in level if edge < 0})
         period = self.config.relative_independent_events_period
-        lengths: list[float] = given or list(BOUNDARIES[unit])
+        lengths: list[float] = [*(given or BOUNDARIES[unit])]
         if settings.creation_mode == "EQUIDISTANT":
             end = period / scale if period else lengths[-1]
             step = given[0] if given else end / _EQUAL_STEPS
@@ -48,6 +52,14 @@ class Ruler:
                 "Use fewer boundaries."
             )
         return [*((-far, -self.margin) for far in fars), (None if period is None else -period, -self.margin)]
+
+    def windows_of(self, levels: Sequence[int]) -> list[Window]:
+        """The windows of these lists of boundaries, counted from 1, and the longest. No list stands for all."""
+        given = self._settings.bin_boundaries_in_base_units
+        if not levels or not given:
+            return self.windows
+        fars = {-length for level in levels for length in self._lengths([given[level - 1]])}
+        return [*(window for window in self.windows[:-1] if window[0] in fars), self.windows[-1]]
 
     def nearest_age(self, near: float) -> int:
         """The age, in ticks, of the newest events inside a window."""

@@ -35,15 +35,22 @@ class Hierarchy:
                 codes, labels, *levels = _read(catalogue, names, base, place)
                 self._labels = self._labels.vstack(pl.DataFrame({"code": codes, "label": labels}))
                 for name, states in zip(catalogue.levels, levels, strict=True):
-                    self._parents[name] = pl.DataFrame({"code": codes, "state": states})
+                    self._add(name, pl.DataFrame({"code": codes, "state": states}))
             if catalogue.groups:
                 pairs = [(code, group) for group, members in catalogue.groups.items() for code in members]
-                self._parents["group"] = pl.DataFrame(pairs, {"code": pl.String, "state": pl.String}, orient="row")
+                self._add("group", pl.DataFrame(pairs, {"code": pl.String, "state": pl.String}, orient="row"))
             if table := catalogue.ancestors:
                 below, above = _read(table, [table.descendant, table.ancestor], base, f"{place}.ancestors")
                 # An ancestor covers its own code too, whether or not the table says so.
                 tops = above.unique()
-                self._parents["ancestor"] = pl.DataFrame({"code": below.append(tops), "state": above.append(tops)})
+                self._add("ancestor", pl.DataFrame({"code": below.append(tops), "state": above.append(tops)}))
+            if catalogue.separator not in (None, self._separator):
+                raise InputError(
+                    f'{place}.separator: "{catalogue.separator}" is the second of its dimension. Keep one.'
+                )
+
+    def _add(self, level: str, pairs: pl.DataFrame) -> None:
+        self._parents[level] = pl.concat([self._parents.get(level, pairs.clear()), pairs])
 
     @property
     def levels(self) -> list[str]:
@@ -82,6 +89,19 @@ class Hierarchy:
             grouped = everything.join(listed, on="state").select(code, level=pl.lit("group"), state="group")
             everything = everything.vstack(grouped)
         return everything.unique()
+
+    def ranked(self, states: pl.DataFrame) -> pl.Series:
+        """For rows of (level, state), numbers that are the lower, the more a state says. They settle ties."""
+        levels = [LEAF, *self.levels[::-1]]
+        rank = states["level"].replace_strict(levels, range(len(levels)), return_dtype=pl.Int64) * 2**40
+        if "ancestor" not in self._parents:
+            return rank
+        # Of ancestors with the same codes in the data, one with a name comes first, and then the narrowest.
+        sizes = self._parents["ancestor"].filter(pl.col("state").is_in(states["state"].unique().implode()))
+        sizes = sizes.unique().group_by("state").len()
+        size = states.join(sizes, on="state", how="left", maintain_order="left")["len"].fill_null(0).cast(pl.Int64)
+        is_nameless = ~states["state"].is_in(self._labels["code"].implode())
+        return rank + (size + is_nameless.cast(pl.Int64) * 2**32) * (states["level"] == "ancestor").cast(pl.Int64)
 
     def members(self, codes: pl.Series, is_chosen: pl.Expr, level: str | None) -> pl.Series:
         """Which codes lie at or below a chosen "state", of the given level or of any."""

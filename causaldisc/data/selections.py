@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from causaldisc.config.selections import Reference, Selection
+from causaldisc.config.selections import Moment, Reference, Selection
 from causaldisc.data.database import Database
 from causaldisc.data.hierarchies import Hierarchy
 from causaldisc.data.times import ALWAYS, NEVER, Clock
@@ -59,12 +59,12 @@ class Matcher:
         if self.clock and self.periods is not None:
             times = self.clock.ticks(values, NEVER + 1)
             edges = np.array([edge for start, end in self.periods for edge in (start, end + 1)], np.int64)
-            return np.searchsorted(edges, times, side="right") % 2 == 1
+            return np.asarray(np.searchsorted(edges, times, side="right") % 2 == 1)
         if self.bounds:
             hits = as_number(values, str(self.ref))[0].is_between(*self.bounds).fill_null(False)
         else:
             hits = self.hierarchy.members(as_text(values), self._is_chosen(), self.level)
-        return hits.to_numpy() != self.selection.negate
+        return (hits != self.selection.negate).to_numpy()
 
     def _is_chosen(self) -> pl.Expr:
         state, states = pl.col("state"), self.selection.selected_states
@@ -100,7 +100,8 @@ def matcher(database: Database, selection: Selection, place: str) -> Matcher:
     is_text = database.source(ref.object).schema[ref.dimension] == pl.String and not database.source(ref.object).is_text
     if selection.pattern is None and (selection.is_range or not is_text or ref in database.named_times()):
         if database.kind(ref) == "time" and (selection.is_range or selection.selected_states):
-            ranges = [(s, s) for s in selection.selected_states] or [(selection.start, selection.to)]
+            ranges: list[tuple[Moment | None, Moment | None]] = [(s, s) for s in selection.selected_states]
+            ranges = ranges or [(selection.start, selection.to)]
             periods = _merged([database.limits(start, end, place) for start, end in ranges])
             periods = _complement(periods) if selection.negate else periods
             return Matcher(selection, place, hierarchy, clock=database.clock(ref), periods=periods)

@@ -13,12 +13,13 @@ from causaldisc.data.hierarchies import LEAF, Hierarchy
 from causaldisc.data.selections import matcher
 from causaldisc.data.store import Store, number_rows
 from causaldisc.data.values import as_text, mix
-from causaldisc.errors import InputError
+from causaldisc.errors import InputError, suggest
 from causaldisc.shards import Array
 from causaldisc.variables.plans import Plan
 
 MOST_CROSSED = 10**10
 MISSING = "(missing)"
+_MOST_NAMED, _MOST_SUGGESTED = 5, 20_000  # absent states that are named, and states that they are compared with
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Lexicon:
 
     def __init__(self, design: Design, store: Store) -> None:
         self.design, self.store, self.database = design, store, design.database
+        self.warnings: list[str] = []
         self._plain: dict[tuple[str, tuple[str, ...]], tuple[pl.DataFrame, Array]] = {}
         self._expanded: dict[tuple[str, tuple[str, ...], int], pl.DataFrame] = {}
 
@@ -59,7 +61,8 @@ class Lexicon:
             columns = {}
             for name, axis in zip(plan.column, plan.axes, strict=True):
                 values, visible = self.store.records.values(axis.ref), self.is_visible(axis.ref)
-                columns[name] = values if visible is None else pl.select(pl.when(visible).then(values)).to_series()
+                shown = None if visible is None else pl.when(pl.Series(visible)).then(values)
+                columns[name] = values if shown is None else pl.select(shown).to_series()
             self._plain[key] = number_values(pl.DataFrame(columns))
         return self._plain[key]
 
@@ -87,16 +90,17 @@ class Lexicon:
         if axis.levels is not None:
             pairs = pairs.filter(pl.col("level").is_in(axis.levels))
         if axis.states:
-            pairs = pairs.filter(pl.col("state").is_in(axis.states))
-            if pairs.is_empty():
-                raise InputError(
-                    f"{plan.place}.groupByStates: none of {list(axis.states[:5])} occurs in {axis.ref}. Check them."
-                )
+            known, pairs = pairs["state"], pairs.filter(pl.col("state").is_in(axis.states))
+            for state in sorted(set(axis.states) - set(pairs["state"]))[:_MOST_NAMED]:
+                nearest = suggest(state, known.unique().sort().head(_MOST_SUGGESTED))
+                message = f'{plan.place}.groupByStates: "{state}" occurs nowhere in {axis.ref}.{nearest}'
+                if pairs.is_empty():
+                    raise InputError(message)
+                self.warnings.append(message)
         for test in self.design.rejected:
             if str(test.ref) == str(axis.ref):
                 pairs = pairs.filter(~replace(test, hierarchy=Hierarchy(), level=None)(pairs["state"]))
-        levels = [LEAF, *self.database.hierarchy(axis.ref).levels[::-1]]
-        depth = pl.col("level").replace_strict(levels, range(len(levels)), return_dtype=pl.Int32)
+        depth = self.database.hierarchy(axis.ref).ranked(pairs)
         return pairs.select("code", depth.alias(f"depth{k}"), pl.col("level", "state").name.suffix(str(k)))
 
     def cells(self, plan: Plan) -> Cells:

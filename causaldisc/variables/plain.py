@@ -7,12 +7,12 @@ import polars as pl
 
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import MICROSECONDS
-from causaldisc.data.events import Events
+from causaldisc.data.events import Column, Events
 from causaldisc.data.reading import narrow
 from causaldisc.data.records import Records
 from causaldisc.data.times import NEVER
 from causaldisc.data.values import parse_number
-from causaldisc.shards import Array
+from causaldisc.shards import Array, Kept
 from causaldisc.variables.cells import Lexicon, code_map
 from causaldisc.variables.plans import Plan
 from causaldisc.variables.recipes import Recipe
@@ -27,7 +27,7 @@ def births(records: Records, ref: Reference) -> Array:
     if not values.dtype.is_temporal() and not records.database.unit:
         years = pl.select(parse_number(pl.lit(values.cast(pl.String)))).to_series().to_numpy()
         if np.nanmax(years, initial=0) < 2300 and not np.isnan(years).all():
-            return np.round((years - 1969.5) * YEAR)
+            return np.asarray(np.round((years - 1969.5) * YEAR))
     times = records.times(ref)
     return np.where(times < NEVER, times, np.nan)
 
@@ -47,7 +47,9 @@ def _stream(lexicon: Lexicon, columns: Sequence[Array], offsets: Array | None) -
     def events(first: int, end: int) -> Events:
         table = np.column_stack([column[first:end] for column in columns])
         codes = np.tile(np.arange(width), end - first) if offsets is None else (table + offsets).ravel()
-        own = {_CODE: narrow(codes, np.uint16, np.int32)} | ({_VALUE: table.ravel()} if offsets is None else {})
+        own: dict[Column, Kept] = {_CODE: narrow(codes, np.uint16, np.int32)}
+        if offsets is None:
+            own[_VALUE] = table.ravel()
         return Events(np.arange(end - first + 1, dtype=np.int32) * width, np.zeros(len(codes), np.int16), 1, own)
 
     return lexicon.store.add(events)

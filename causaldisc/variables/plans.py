@@ -43,6 +43,7 @@ class Plan:
     negations: bool = False
     prunable: bool = True
     most: int | None = None
+    window_levels: tuple[int, ...] = ()  # which lists of boundaries give its windows; none for all
     place: str = field(default="", compare=False)
 
     @property
@@ -55,7 +56,7 @@ class Plan:
 
     @property
     def value_name(self) -> str | None:
-        return self.value and column_name(self.object, self.value)
+        return column_name(self.object, self.value) if self.value else None
 
     def add_to(self, request: Request) -> None:
         refs = [*(axis.ref for axis in self.axes), *filter(None, [self.value])]
@@ -101,7 +102,7 @@ def plan_of(database: Database, term: Term, place: str = "finalVariableSet") -> 
     return Plan(term.object, axes, term.aggregation, value, term.quantile, below, term.under_way, place=place)
 
 
-def _matching(columns: list[str], patterns: Sequence[str], place: str, must: bool) -> list[str]:
+def _matching(columns: list[str], patterns: Sequence[str], place: str) -> list[str]:
     names, found = pl.Series(columns, dtype=pl.String), []
     for pattern in patterns:
         own = [pattern] if pattern in columns else []
@@ -111,10 +112,27 @@ def _matching(columns: list[str], patterns: Sequence[str], place: str, must: boo
             except pl.exceptions.PolarsError:
                 if not own:
                     raise InputError(f'{place}: "{pattern}" is neither a column nor a regular expression.') from None
-        if must and not own:
-            raise InputError(f'{place}: "{pattern}" matches no column.' + suggest(pattern, columns))
         found += own
     return list(dict.fromkeys(found))
+
+
+def _unmatched(columns: list[str], patterns: Sequence[str], place: str) -> list[str]:
+    idle = (pattern for pattern in patterns if not _matching(columns, [pattern], place))
+    return [f'{place}: "{pattern}" matches no column.' + suggest(pattern, columns) for pattern in idle]
+
+
+def idle_exclusions(database: Database) -> list[str]:
+    """Warnings of patterns that exclude nothing: a misspelt one lets in the column that it was to keep out."""
+    return [
+        warning
+        for k, item in enumerate(database.config.independent_variable_sets)
+        for j, space in enumerate(item.auto_space_definitions)
+        for warning in _unmatched(
+            database.columns(space.object),
+            space.exclusion_pattern,
+            f"independentVariableSets[{k}].autoSpaceDefinitions[{j}].exclusionPattern",
+        )
+    ]
 
 
 class _Planner:
@@ -122,16 +140,35 @@ class _Planner:
         self.design, self.database = design, design.database
         self.targets = {str(test.ref) for test in design.target if self.database.is_plain(design.object)}
 
+    def _is_time(self, item: GroupBy) -> bool:
+        names = (
+            [item.attribute]
+            if isinstance(item.attribute, str)
+            else [item.attribute.dimension, item.attribute.attribute]
+        )
+        return bool({*names} & {RELATIVE_TIME, self.design.config.relative_time_attribute_configuration.attribute})
+
+    def windowed(self, base: Plan, group_by: Sequence[GroupBy]) -> Plan:
+        """With the windows that a group-by on relative time asks for."""
+        count = len(self.design.config.relative_time_attribute_configuration.bin_boundaries_in_base_units) or 1
+        for item in filter(self._is_time, group_by):
+            level = item.group_by_level
+            if item.group_by_states:
+                raise InputError(f"{base.place}.groupByStates: windows have no states. Set binBoundariesInBaseUnits.")
+            if level is not None and not (isinstance(level, int) and 1 <= level <= count):
+                raise InputError(f'{base.place}.groupByLevel: "{level}" is no level of the windows. Use 1 to {count}.')
+            if isinstance(level, int):
+                base = replace(base, window_levels=tuple(range(1 if item.include_upper_levels else level, level + 1)))
+        return base
+
     def axes(self, group_by: Sequence[GroupBy], place: str) -> list[Axis]:
-        axes, own_name = [], self.design.config.relative_time_attribute_configuration.attribute
+        axes = []
         for item in group_by:
             ref = item.attribute
-            if (ref if isinstance(ref, str) else ref.dimension) in (RELATIVE_TIME, own_name):
+            if self._is_time(item):
                 continue
             if isinstance(ref, str):
                 raise InputError(f'{place}: "{ref}" should be {{"object": …, "dimension": …}} or "{RELATIVE_TIME}".')
-            if ref.attribute in (RELATIVE_TIME, own_name):
-                continue
             hierarchy = self.database.hierarchy(self.database.require(ref, place))
             levels = None
             if (given := ref.attribute if item.group_by_level is None else item.group_by_level) is not None:
@@ -141,9 +178,10 @@ class _Planner:
         return axes
 
     def crossed(self, axes: list[Axis], how: Aggregation, options: SpaceOptions, base: Plan) -> Iterator[Plan]:
-        for extra in ([], *(self.axes(group, f"{base.place}.combinations") for group in options.combinations)):
-            if not axes or not any(axis.ref == other.ref for axis in axes for other in extra):
-                yield from self.plans(axes + extra, how, base)
+        for group in ((), *options.combinations):
+            extra = self.axes(group, f"{base.place}.combinations")
+            if not any(axis.ref == other.ref for axis in axes for other in extra):
+                yield from self.plans(axes + extra, how, self.windowed(base, group))
 
     def plans(self, axes: list[Axis], how: Aggregation, base: Plan) -> Iterator[Plan]:
         database, place = self.database, base.place
@@ -167,9 +205,8 @@ class _Planner:
             if str(ref) in self.targets or self.design.is_hidden_column(ref.object, ref.dimension):
                 return
             item = database.objects[ref.object]
-            if (ref.dimension,) == (
-                item.key if database.is_plain(ref.object) else item.parent == database.model and item.foreign_key
-            ):
+            own_ids = item.key if ref.object == database.model else item.foreign_key
+            if database.model in (ref.object, item.parent) and own_ids == (ref.dimension,):
                 raise InputError(f'{place}: "{ref}" is an id, which can explain nothing. Leave it out.')
         plan = replace(
             base, object=name, axes=_sorted_axes(name, axes), aggregation=how.type, value=value, quantile=how.quantile
@@ -185,7 +222,8 @@ class _Planner:
     def _plain(self, plan: Plan) -> Plan:
         axes, value = plan.axes, plan.value
         if len(axes) == 1 and not value and not axes[0].states and self.database.kind(axes[0].ref) == "number":
-            axes, value = (), axes[0].ref
+            value = axes[0].ref
+            axes = ()
         if bool(axes) == bool(value):
             raise InputError(f"{plan.place}: {plan.object} has one row an instance. Name its states or one number.")
         return replace(plan, axes=axes, aggregation="VALUE", value=value, quantile=None)
@@ -194,8 +232,10 @@ class _Planner:
         database, name, place = self.database, space.object, base.place
         database.usable(name, f"{place}.object")
         columns, asked = database.columns(name), space.inclusion_pattern
-        chosen = columns if asked is None else _matching(columns, asked, f"{place}.inclusionPattern", must=True)
-        excluded = set(_matching(columns, space.exclusion_pattern, f"{place}.exclusionPattern", must=False))
+        for message in _unmatched(columns, asked or (), f"{place}.inclusionPattern"):
+            raise InputError(message)
+        chosen = columns if asked is None else _matching(columns, asked, f"{place}.inclusionPattern")
+        excluded = set(_matching(columns, space.exclusion_pattern, f"{place}.exclusionPattern"))
         kinds = database.kinds(name, sorted(column for column in chosen if column not in excluded))
         base = replace(base, object=name, most=space.max_number_variables_per_attribute)
         aggregated = {how.dimension for how in space.aggregations}
@@ -235,13 +275,14 @@ class _Planner:
         for k, auto in enumerate(item.auto_space_definitions):
             yield from self.auto(auto, base(auto, f"{place}.autoSpaceDefinitions[{k}]"))
         for k, space in enumerate(item.variable_space_definitions):
-            own = base(space, f"{place}.variableSpaceDefinitions[{k}]")
+            own = self.windowed(base(space, f"{place}.variableSpaceDefinitions[{k}]"), space.group_by)
             yield from self.crossed(self.axes(space.group_by, f"{own.place}.groupBy"), space.aggregation, space, own)
         if not item.auto_space_definitions and not item.variable_space_definitions:
             design = self.design
             # Beside an event target, a column of the instance may hold the future.
             names = design.timed_objects if design.is_timed else self.database.descendants
-            for name in [*names, *([self.database.model] if design.mode == "fixed" and not design.is_timed else [])]:
+            has_own = design.mode == "fixed" and not (design.is_timed and names)
+            for name in [*names, *([self.database.model] if has_own else [])]:
                 yield from self.auto(AutoSpace(object=name), base(SpaceOptions(), place), is_default=True)
 
 
@@ -255,7 +296,7 @@ def search_plans(design: Design) -> list[Plan]:
                 raise InputError(
                     f"independentVariableSets: has more than the limit of {MOST_PLANS:,} group-bys. Narrow it."
                 )
-    if ref := design.config.birth_dimension:
+    if (ref := design.config.birth_dimension) and design.is_timed:
         age = Plan(design.database.require(ref, "birthDimension", plain=True).object, aggregation="AGE", value=ref)
         plans |= dict.fromkeys([age, replace(age, below=True)])
     return sorted(

@@ -200,4 +200,4 @@ def build_spaces(lexicon: Lexicon, plans: Sequence[Plan], rows: Rows) -> tuple[l
             plain_plans.setdefault((bool(plan.value), plan.aggregation, plan.negations, plan.prunable), []).append(plan)
     for (is_number, *_), group in sorted(plain_plans.items()):
         (builder.numbers if is_number else builder.states)(group)
-    return builder.spaces, list(dict.fromkeys(builder.warnings))
+    return builder.spaces, list(dict.fromkeys(lexicon.warnings + builder.warnings))

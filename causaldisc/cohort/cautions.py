@@ -1,0 +1,77 @@
+"""What a config asks for in vain: keys that its design has no use for, and states that its data lacks."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from causaldisc.cohort.design import Design
+from causaldisc.config.spaces import RelativeTime
+from causaldisc.data.reading import column_name
+from causaldisc.data.selections import Matcher
+from causaldisc.data.store import Store
+from causaldisc.errors import InputError
+
+
+def idle_keys(design: Design) -> list[str]:
+    """Warnings, not errors: the same config may serve another --target, for which these keys do count."""
+    config = design.config
+    windows = config.relative_time_attribute_configuration.model_copy(update={"dimension_time_unit": None})
+    of_time = design.lengths | {
+        "startOfLifeDimension": config.start_of_life_dimension,
+        "startOfEpisodeSelections": config.start_of_episode_selections,
+        "endOfLifeDimension": config.end_of_life_dimension,
+        "observationPeriods": config.observation_periods,
+        "birthDimension": config.birth_dimension,
+        "nonTargetReferenceEventTimeDimensions": config.non_target_reference_event_time_dimensions,
+        "marginIncluded": config.margin_included,
+        "relativeTimeAttributeConfiguration": windows.model_dump() != RelativeTime().model_dump(),
+    }
+    of_events = {
+        "independentEventFromDate": config.independent_event_from_date is not None,
+        "independentEventToDate": config.independent_event_to_date is not None,
+        "asOf": config.as_of is not None,
+        "dataLag": config.data_lag,
+        "maxDataAge": config.max_data_age is not None,
+    }
+    of_search = {
+        "generateInteractions": config.generate_interactions,
+        "findProtective": config.find_protective,
+        "computeAllAlternatives": config.compute_all_alternatives,
+        "stabilityResamples": config.stability_resamples,
+    }
+    groups: dict[str, tuple[bool, Mapping[str, object]]] = {
+        "the target has no index time. Set indexTimeDimension": (not design.is_timed, of_time),
+        "no object holds events with a time. Set a timeDimension": (not design.timed_objects, of_events),
+        "finalVariableSet is refitted with no search. Keep one": (config.final_variable_set is not None, of_search),
+        "generateInteractions is off. Turn it on": (
+            not config.generate_interactions,
+            {"maxDegreeInteractions": config.max_degree_interactions > 2},
+        ),
+    }
+    return [
+        f"{', '.join(idle)}: has no effect, as {reason}."
+        for reason, (applies, keys) in groups.items()
+        if applies and (idle := [key for key, value in keys.items() if value])
+    ]
+
+
+def _codes(design: Design, store: Store, test: Matcher) -> pl.Series | None:
+    """The states of a tested column; None if the run does not read it."""
+    if design.database.is_plain(test.ref.object):
+        return store.records.values(test.ref).unique()
+    for name, request in store.requests.items():
+        if any(test is own for own in request.tests()) or (column_name(name, test.ref),) in request.coded:
+            return store.codes(name, test.ref) if store.facts[name].rows or name == design.object else None
+    return None
+
+
+def absent_states(design: Design, store: Store) -> list[str]:
+    """A state that occurs nowhere is an error where it picks index times or targets, and elsewhere a warning."""
+    picking, warnings = design.target + design.index + design.space + design.episode, []
+    for test in picking + design.scope + design.required + design.ignored + design.rejected + design.reported:
+        codes = _codes(design, store, test) if test.is_on_states and test.selection.selected_states else None
+        if codes is not None and (message := test.absent(codes)):
+            if any(test is other for other in picking):
+                raise InputError(message)
+            warnings.append(message)
+    return warnings
