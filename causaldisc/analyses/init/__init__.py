@@ -1,0 +1,1 @@
+"""A starter config from a folder of tables."""
