@@ -88,7 +88,7 @@ def _variables(study: Study, found: Discovery) -> tuple[list[Variable], Rates | 
     study.engine.progress.stage("Estimating")
     suspects = estimates.reported(study, state)
     if state.adjusted.apart is not None:
-        state = found.state = state.readjusted(as_one=True)
+        state = found.state = state.readjusted(as_one=True, roughly=True)
     fit, rates = estimates.weighted_fit(state, config.sub_sample_peer_group), None
     figures: dict[Any, dict[str, Any]] = {
         member.terms: estimates.additive_figures(state, fit, k, with_risk=config.estimate_risk and not risk)

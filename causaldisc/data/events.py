@@ -13,26 +13,28 @@ Column = str | tuple[str, ...]  # a number's name, or the dimensions whose state
 
 @kernel
 def _edges(starts: Array, times: Array, grain: int, instances: Array, moments: Array, ages: Array, out: Array) -> None:
+    # The searches for all ages go in step and without branches, which the processor overlaps.
+    low, one = np.empty(len(ages), np.uint64), np.uint64(1)
     for row in range(len(instances)):
-        first = starts[instances[row]]
-        end = starts[instances[row] + 1]
+        first, moment = np.uint64(starts[instances[row]]), moments[row]
+        left = np.uint64(starts[instances[row] + 1]) - first
         for k in range(len(ages)):
-            limit = moments[row] - ages[k]
-            low, size = first, end - first
-            while size > 0:
-                half = size >> 1
-                is_before = times[low + half] * grain <= limit
-                low = low + half + 1 if is_before else low
-                size = size - half - 1 if is_before else half
-            out[row, k] = end = low
+            low[k] = first
+        while left:
+            half = (left + one) >> one
+            for k in range(len(ages)):
+                low[k] += half * np.uint64(times[low[k] + half - one] * grain <= moment - ages[k])
+            left -= half
+        for k in range(len(ages)):
+            out[row, k] = low[k]
 
 
 @kernel
 def _where(starts: Array, codes: Array, is_wanted: Array, new_starts: Array, rows: Array) -> int:
     size = 0
     for instance in range(len(starts) - 1):
-        for i in range(starts[instance], starts[instance + 1]):
-            if is_wanted[codes[i]]:
+        for i in range(np.uint32(starts[instance]), np.uint32(starts[instance + 1])):
+            if is_wanted[np.uint32(codes[i])]:
                 rows[size] = i
                 size += 1
         new_starts[instance + 1] = size

@@ -58,22 +58,22 @@ def _number(
     hashes: Array, start: int, slots: Array, seen: Array, counts: Array, size: int, codes: Array, new: Array
 ) -> tuple[int, int]:
     """Gives each hash its number, until the table is full. Returns the row reached and the numbers in use."""
-    last = len(slots) - 1
-    for i in range(start, len(hashes)):
+    last = np.uint64(len(slots) - 1)
+    for i in range(np.uint64(start), np.uint64(len(hashes))):
         value = hashes[i]
-        slot = (value >> 20) & last
+        slot = np.uint64(value >> 20) & last
         code = slots[slot]
-        while code >= 0 and seen[code] != value:
-            slot = (slot + 1) & last
+        while code < 0 or seen[np.uint32(code)] != value:
+            if code >= 0:
+                slot = (slot + np.uint64(1)) & last
+            elif size == len(seen):
+                return int(np.int64(i)), size
+            else:
+                slots[slot], seen[size], new[size] = size, value, i
+                size += 1
             code = slots[slot]
-        if code < 0:
-            if size == len(seen):
-                return i, size
-            code = slots[slot] = size
-            seen[size], new[size] = value, i
-            size += 1
         codes[i] = code
-        counts[code] += 1
+        counts[np.uint32(code)] += 1
     return len(hashes), size
 
 

@@ -76,8 +76,8 @@ class Problem:
             with np.errstate(all="ignore"):
                 room = np.where(step < 0, -theta / step, np.where(step > 0, (self.ceiling - theta) / step, np.inf))
             # The whole step, cut off at the bounds, mostly does. The one that stops at the first bound always rises.
-            sizes = [1.0] * bool(room.min() < 1) + [min(1.0, room.min()) / 2**k for k in range(60)]
-            for size in sizes:
+            reach = min(1.0, float(room.min()))
+            for size in [1.0] * (reach < 1) + [reach / 2**k for k in range(60)]:
                 trial = np.where(room <= size, np.where(step < 0, 0, self.ceiling), theta + size * step)
                 if (gained := self.likelihood(trial)) >= value + 1e-4 * size * promise - 1e-12 * abs(value):
                     break

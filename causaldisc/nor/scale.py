@@ -112,8 +112,8 @@ class ScaleProblem:
         information = lower + lower.T + np.diag(ridge - np.diag(lower)) if with_information else lower
         return likelihood - ridge @ parameters**2 / 2, gradient - ridge * parameters, information
 
-    def solve(self, start: Array, mapper: Mapper, tolerance: float = 0.1) -> ScaleFit:
-        """Newton's method. The information is costly, so it is kept for as long as it serves."""
+    def solve(self, start: Array, mapper: Mapper, tolerance: float, precise: bool = False) -> ScaleFit:
+        """Newton's method. The information is costly, so unless `precise` it is kept for as long as it serves."""
         parameters, promised = start, np.inf
         value, gradient, information = self.evaluate(parameters, True, mapper)
         for _ in range(50):
@@ -124,7 +124,7 @@ class ScaleProblem:
             step = np.clip(step, -3, 3) if gradient @ np.clip(step, -3, 3) > 0 else step * 3 / np.abs(step).max()
             for halvings in range(20):
                 trial = parameters + step / 2**halvings
-                found = self.evaluate(trial, bool(is_slow or halvings), mapper)
+                found = self.evaluate(trial, bool(precise or is_slow or halvings), mapper)
                 if found[0] > value:
                     break
             else:

@@ -15,6 +15,7 @@ from causaldisc.variables.nuisances import ACTIVITY, Covariate, Nuisances
 from causaldisc.variables.thresholds import rounded
 
 _RIDGE, _CLUSTER_RIDGE, _NO_RIDGE = 0.5, 0.05, 1e-4
+_ROUGH_TARGETS = 8000
 _LEAST_KEPT = 30_000  # non-targets in the fit; beyond that, two a target
 
 
@@ -83,6 +84,7 @@ class Adjusted:
     log_ratios: Array = field(default_factory=lambda: np.empty(0))  # of the multipliers
     likelihood: float = 0.0  # of the joint fit
     apart: Array | None = None  # the coefficients of the rows that were set apart
+    is_rough: bool = False  # whether targets were left out of the fit
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class Task:
     columns: Sequence[Array]
     multipliers: Sequence[Array] = ()  # these scale the whole rate
     apart: Array | None = None  # rows with curves of their own
+    is_rough: bool = False
 
 
 class Sample:
@@ -101,7 +104,7 @@ class Sample:
         config, targets = nuisances.config, int(rows.target.sum())
         self.rows, self.mapper = rows, nuisances.store.engine.beside
         self._draws = rows.draw(nuisances.store.records.instances.index.keys, config.seed ^ 4).astype(np.float32)
-        self._share = max(_LEAST_KEPT, targets * (5 if config.cluster_dimension else 2)) / max(len(rows) - targets, 1)
+        self._targets, self._has_clusters = targets, config.cluster_dimension is not None
         covariates = nuisances.at(rows)
         if curves is None:
             some = np.flatnonzero(self._draws < _LEAST_KEPT / len(rows))
@@ -123,14 +126,30 @@ class Sample:
         is_kept = [not curve.name.startswith(ACTIVITY) for curve in self.curves for _ in range(curve.size)]
         return self.rescaled(replace(adjusted, coefficients=adjusted.coefficients * is_kept, intercept=0.0))
 
+    def _thinned(self, task: Task, whole: Array | None) -> tuple[Array, Array]:
+        """The rows to fit on, and their weights. All the `whole` rows are among them."""
+        target, draws, apart = self.rows.target, self._draws, task.apart if task.apart is not None else []
+        inside = int(target[apart].sum())
+        targets, others = self._targets - inside, len(target) - self._targets
+        part = min(1, _ROUGH_TARGETS / max(targets, 1)) if self._is_rough(task) else 1
+        wanted = max(
+            _LEAST_KEPT, part * targets * (5 if self._has_clusters else 2), 0 if whole is None else 4 * len(whole)
+        )
+        share = min(wanted / max(others, 1), part)
+        chances = np.where(target, np.float32(part), np.float32(share))
+        weights = np.where(target, np.float32(1), np.float32(part / share))
+        chances[apart], weights[apart] = _ROUGH_TARGETS / max(inside, 1) if whole is None else 1, 1
+        if whole is not None:
+            chances[whole] = weights[whole] = 1
+        kept = np.flatnonzero(draws <= chances)
+        return kept, self.rows.exposure[kept] * weights[kept]
+
+    def _is_rough(self, task: Task) -> bool:
+        return task.is_rough and self._targets > _ROUGH_TARGETS and not self._has_clusters and not task.multipliers
+
     def _solve(self, task: Task, start: Adjusted, whole: Array | None = None) -> ScaleFit:
-        """Non-targets are thinned and weighted, but for the `whole` rows."""
         rows, curves, size = self.rows, len(self.curves), len(self._ridge)
-        share = np.float32(max(self._share, 0 if whole is None else 4 * len(whole) / len(rows)))
-        is_sure = rows.target | (share >= 1)
-        for own in (whole, task.apart):
-            is_sure[own if own is not None else []] = True
-        kept = np.flatnonzero(is_sure | (self._draws < share))
+        kept, weights = self._thinned(task, whole)
         places = np.full(len(rows), -1, np.int32)
         places[kept] = np.arange(len(kept))
 
@@ -153,12 +172,13 @@ class Sample:
         starts, order = grouping(np.concatenate(own), None, len(kept))
         variables = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
         variables = variables if order is None else variables[order]
-        weights = rows.exposure[kept] / np.where(is_sure[kept], 1, share)
         problem = ScaleProblem(
             on_curves, starts, variables, rows.target[kept], weights, np.concatenate(ridge), rows.is_rate
         )
         first.append(np.log(np.maximum(start.theta, 1e-4 * rows.target.mean())) + start.intercept)
-        return problem.solve(np.concatenate(first), self.mapper, tolerance=1.0 if whole is None else 1e-3)
+        return problem.solve(
+            np.concatenate(first), self.mapper, 1.0 if whole is None else 0.01, precise=whole is not None
+        )
 
     def adjust(self, task: Task, start: Adjusted) -> Adjusted:
         """Fits the curves together with the variables' θ, so that neither takes what is the other's."""
@@ -177,7 +197,14 @@ class Sample:
         for column, ratio in zip(task.multipliers, ratios, strict=True):
             scale[column] *= np.exp(ratio)
         return Adjusted(
-            rest[:size], -np.log(mean), np.exp(theta) * mean, coarse(scale / mean), ratios, fit.likelihood, apart
+            rest[:size],
+            -np.log(mean),
+            np.exp(theta) * mean,
+            coarse(scale / mean),
+            ratios,
+            fit.likelihood,
+            apart,
+            self._is_rough(task),
         )
 
     def log_ratio(self, task: Task, start: Adjusted, column: Array) -> tuple[float, float]:

@@ -8,7 +8,8 @@ import polars as pl
 
 from causaldisc.cohort.assemble import Cohort
 from causaldisc.config.terms import Role, Term
-from causaldisc.config.windows import MOST_WINDOWS, Ruler
+from causaldisc.config.windows import Ruler
+from causaldisc.data.values import uniform
 from causaldisc.errors import InputError
 from causaldisc.search import companions, doubts
 from causaldisc.search.adjustment import Sample
@@ -17,8 +18,9 @@ from causaldisc.search.fitting import Key
 from causaldisc.search.protective import with_protective
 from causaldisc.search.rounds import run_rounds
 from causaldisc.search.selection import MOST_CAUSES, Log, Selector
-from causaldisc.search.shortlist import candidates, required_gain, shortlist
+from causaldisc.search.shortlist import candidates, required_gain, screen
 from causaldisc.search.state import Member, State, members_at, unadjusted_state
+from causaldisc.search.variants import Variants
 from causaldisc.shards import Array
 from causaldisc.variables.cells import MISSING, Lexicon
 from causaldisc.variables.nuisances import Nuisances
@@ -27,6 +29,7 @@ from causaldisc.variables.truth import Truth, Variable
 
 MOST_FIXED = 500
 _PROBED_ROWS = 80_000
+_PROVING_GAIN, _PROVING_TARGETS = 60, 5000
 _MOST_ADJUSTMENTS = 3
 
 
@@ -53,13 +56,14 @@ class Discovery:
     def __post_init__(self) -> None:
         self.config, self.store = self.lexicon.design.config, self.lexicon.store
         self._selector: Selector | None = None
+        self._variants = Variants(self.store, Ruler(self.config))
         self._keys: dict[Variable, Key] = {}
         self._unmoved: State | None = None
         self.store.engine.progress.stage("Adjusting")
         sample = Sample(self.nuisances, self.cohort.rows)
         given = self._given()
         members = members_at(Truth(self.lexicon, [terms for terms, _ in given]), sample, given)
-        self.state = unadjusted_state(sample, members).readjusted()
+        self.state = unadjusted_state(sample, members).readjusted(roughly=True)
 
     def _defaults(self) -> list[Variable]:
         """One for each cell of exhaustiveOneAttributes that has a row."""
@@ -121,31 +125,18 @@ class Discovery:
         self.required = required_gain(self.config, self.candidates)
         progress.stage("Screening")
         selector = Selector(Evidence(fitter, blocks), self._fixed, self.config, self.required, self.log)
-        rough = selector.fit([])
-        if self.config.inject_variables_stepwise:
-            rough = run_rounds(selector, rough, thorough=False)
-        sources = shortlist(selector, rough, self.nuisances.has_few_states)
+        rough, sources = screen(selector, self.nuisances.has_few_states)
         spaces, keys = selector.evidence.shortlisted(sources), selector.chosen(rough)
-        del selector, blocks
+        del selector, blocks, rough
         progress.stage("Counting the shortlist")
         return Evidence(fitter, detailed(self.store, spaces, fitter)), keys
-
-    def _with_variants(self, evidence: Evidence, keys: list[Key]) -> Evidence:
-        """The evidence with the chosen cells' delayed windows, and with finer thresholds around the chosen ones."""
-        ruler, spaces = Ruler(self.config), list[Space]()
-        atoms = sorted({atom for key in keys for atom in key})
-        for space in evidence.shortlisted({atom.source for atom in atoms}):
-            space = space.narrowed(self.store) if len(space.windows) > 1 else space
-            spaces += space.delayed(ruler)
-            for number, atom in enumerate(atoms, MOST_WINDOWS):
-                spaces += space.refined(ruler, atom.cell, atom.bit, number) if atom.space == space.number else []
-        return Evidence(evidence.fitter, [*evidence.blocks.values(), *detailed(self.store, spaces, evidence.fitter)])
 
     def _select(self, evidence: Evidence, keys: list[Key]) -> tuple[Selector, list[Key]]:
         """Runs the rounds under the state's adjustment, and puts the outcome in the state."""
         if self.state.fitter is not evidence.fitter:
             evidence = evidence.reweighted(self.state.fitter, self.store.engine.beside)
         selector = Selector(evidence, self._fixed, self.config, self.required, self.log)
+        selector.widen = self._variants.add
         keys = selector.chosen(run_rounds(selector, selector.restart(keys)))
         self.state = self._holding(evidence, keys)
         return selector, keys
@@ -157,12 +148,13 @@ class Discovery:
         if has_few_states:
             # Activity is then largely the causes themselves. They are sought without it, and tested beside it.
             self.state = replace(self.state, adjusted=self.state.sample.without_activity(self.state.adjusted))
-            keys = self._select(evidence, [])[1]
+            selector, keys = self._select(evidence, [])
+            evidence = selector.evidence
         for _ in range(_MOST_ADJUSTMENTS):
             # An adjustment fitted without the causes takes part of their effect, so each is refitted with the other.
             if has_few_states:
                 self.state = doubts.without_activity_effects(self.state, self.required, self.log)
-            self.state = self.state.readjusted() if keys else self.state
+            self.state = self.state.readjusted() if keys or self.state.adjusted.is_rough else self.state
             if self.config.find_protective:
                 self.state = with_protective(evidence, self.state, self.required, self.log)
             before = [self._keys[member.terms] for member in self.state.having("cause")]
@@ -170,11 +162,6 @@ class Discovery:
             evidence = selector.evidence
             if {atom.source for key in keys for atom in key} == {atom.source for key in before for atom in key}:
                 break
-        if self.config.leave_one_out_search and keys:
-            self.log.iteration += 1
-            delayed = Selector(self._with_variants(evidence, keys), self._fixed, self.config, self.required, self.log)
-            if set(moved := delayed.chosen(delayed.swap(delayed.fit(keys)))) != set(keys):
-                selector, keys = self._select(delayed.evidence, moved)
         self._selector = selector
         if len(keys) >= MOST_CAUSES:
             self.warnings.append(f"The search stopped at the limit of {MOST_CAUSES} causes. Raise significance.")
@@ -184,23 +171,35 @@ class Discovery:
     def truth(self) -> Truth:
         return Truth(self.lexicon, [member.terms for member in self.state.members])
 
-    def _probe(self, moved: float) -> State | None:
-        """The model on fewer moments, none or all of which lie on events."""
+    def _probe(self, moved: float, share: float = 1) -> State | None:
+        """The model on fewer moments of a share of the instances. None or all of the moments lie on events."""
         risk = self.cohort.risk
         assert risk
-        rows = risk.rows(risk.spacing(_PROBED_ROWS), moved)
-        if rows.target.all():
+        if share < 1:
+            is_in = uniform(risk.keys, self.config.seed ^ 6) < share
+            instance, time, start = (values[is_in[risk.targets[0]]] for values in risk.targets)
+            spans = risk.spans.take(np.flatnonzero(is_in[risk.spans.instance]))
+            risk = replace(risk, spans=spans, targets=(instance, time, start))
+        if not len(risk.targets[0]) or (rows := risk.rows(risk.spacing(_PROBED_ROWS * share), moved)).target.all():
             return None
         return self.state.moved_to(Sample(self.nuisances, rows, self.state.sample.curves), self.truth)
 
     def _doubt(self) -> None:
-        if self.cohort.sampling and (self.state.having("cause") or self.state.having("protective")):
+        state, config = self.state, self.config
+        if self.cohort.sampling and (state.having("cause") or state.having("protective")):
             self.store.engine.progress.stage("Checking the causes")
-            unmoved, moved = self._probe(0), self._probe(1)
-            probes = [probe for probe in (unmoved, moved) if probe]
-            self.state, probes = doubts.without_timing(self.state, probes, self.truth, self.log)
+            # Strong causes prove themselves on a part of the instances. Only a failure there is tried on all.
+            weakest = min((state.fit.gain(state.additive.index(member)) for member in state.having("cause")), default=0)
+            part = max(_PROVING_GAIN / max(weakest, 1), _PROVING_TARGETS / len(state.fit.targets))
+            for share in [part, 1] if part < 0.6 and not state.having("protective") else [1]:
+                unmoved, moved = self._probe(0, 1 if config.estimate_risk else share), self._probe(1, share)
+                probes = [probe for probe in (unmoved, moved) if probe]
+                if share == 1 or all(doubts.holds(probe, self.truth) for probe in probes):
+                    break
+            if share == 1:
+                self.state, probes = doubts.without_timing(state, probes, self.truth, self.log)
             self._unmoved = probes[0] if unmoved else None
-        self.state = doubts.without_weak(self.state, self.config, self.required, bool(self.cohort.risk), self.log)
+        self.state = doubts.without_weak(self.state, config, self.required, bool(self.cohort.risk), self.log)
 
     def unmoved(self) -> State | None:
         """The final model on moments drawn evenly from the time at risk."""

@@ -39,6 +39,10 @@ def _weakest(probe: State, truth: Truth) -> Verdict:
     return gain, terms, rest
 
 
+def holds(probe: State, truth: Truth) -> bool:
+    return _weakest(probe, truth)[0] >= LEAST_GAIN
+
+
 def _replaced(state: State, truth: Truth, terms: Variable, rest: Variable) -> State:
     [old] = [member for member in state.members if member.terms == terms]
     if old.role == "protective":
@@ -59,7 +63,10 @@ def without_timing(state: State, probes: list[State], truth: Truth, log: Log) ->
     return state, probes
 
 
-def _gain_within_instances(state: State, member: Member) -> float:
+_gain_within_instances = lambda *a: gain_within_instances(*a)
+
+
+def gain_within_instances(state: State, member: Member) -> float:
     """A variable's gain, allowing that instances differ in their rates and that targets come in bursts."""
     rows, rest = state.sample.rows, state.holding([other for other in state.members if other is not member])
     instances, residuals = rows.instance[member.rows], (rows.target - state.chances)[member.rows]
@@ -117,7 +124,7 @@ def _fault(state: State, member: Member, gain: float, config: Config, required: 
     recurs = config.target_occurrences == "every"
     faults = {
         "gains too little": gain < needed,
-        "within what instances differ by anyway": recurs and _gain_within_instances(state, member) < needed,
+        "within what instances differ by anyway": recurs and gain_within_instances(state, member) < needed,
         "rests on one moment": in_time and _is_one_incident(state, member),
         "minSupport": len(member.rows) < config.min_support,
         "minBeta": beta < config.min_beta,

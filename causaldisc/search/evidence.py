@@ -47,15 +47,19 @@ def counted(store: Store, spaces: Sequence[Space], fitter: Fitter) -> list[Block
 
 
 def _whole(space: Space, entries: Entries, fitter: Fitter, on_targets: Entries | None = None) -> Block:
-    weights = np.column_stack([fitter.weights, np.ones(len(fitter.rows))])
-    sums = entries.tally(np.arange(len(weights), dtype=np.int32), weights, space.recipe.shape)
+    sums = entries.tally(fitter.every_row, fitter.channels, space.recipe.shape)
     return Block(space, on_targets or entries.take(fitter.target_rows), sums, entries)
 
 
-def detailed(store: Store, spaces: Sequence[Space], fitter: Fitter) -> list[Block]:
-    """One pass that keeps these few cells' entries for all rows."""
-    found = entries_at(store, [space.recipe for space in spaces], fitter.rows.instance, fitter.rows.time)
-    return store.engine.beside(lambda pair: _whole(*pair, fitter), zip(spaces, found, strict=True))
+def detailed(store: Store, spaces: Sequence[Space], fitter: Fitter, among: Array | None = None) -> list[Block]:
+    """One pass that keeps these few cells' entries for all rows. Only the rows `among` are looked at."""
+    rows, own = fitter.rows, slice(None) if among is None else among
+    found = entries_at(store, [space.recipe for space in spaces], rows.instance[own], rows.time[own])
+    found = found if among is None else [entries.placed(among, len(rows)) for entries in found]
+    return store.engine.beside(lambda pair: _whole(pair[0], pair[1], fitter), zip(spaces, found, strict=True))
+
+
+Promises = list[tuple[Block, bool, Array, Array, Array]]
 
 
 class Evidence:
@@ -66,6 +70,11 @@ class Evidence:
         self._terms: dict[Atom, Term] = {}
         self._rows: dict[Atom, Array] = {}
         self._within: dict[Key, dict[tuple[int, int], Array]] = {}
+        self._latest: tuple[Residuals, Promises] | None = None
+
+    def add(self, blocks: Sequence[Block]) -> None:
+        self.blocks |= {(block.space.number, block.space.delay): block for block in blocks}
+        self._within, self._latest = {}, None
 
     def reweighted(self, fitter: Fitter, mapper: Callable[..., list[Block]], rows: Array | None = None) -> "Evidence":
         """The same cells under another scale or, with `rows`, for a resample. Nothing is scanned again."""
@@ -125,24 +134,32 @@ class Evidence:
         known = self._within.setdefault(anchor, {})
         if name not in known:
             rows = self.rows(anchor)
+            weights = self.fitter.weights[rows]
             for key, other in self.blocks.items():
                 assert other.on_rows
-                known[key] = other.tally(other.on_rows, rows, self.fitter.weights[rows])[:, :, 0]
+                known[key] = other.tally(other.on_rows, rows, weights)[:, :, 0]
         return known[name]
 
-    def promises(self, residuals: Residuals, anchor: Key = ()) -> Iterator[tuple[Block, bool, Array, Array, Array]]:
+    def promises(self, residuals: Residuals, anchor: Key = ()) -> Promises:
         """For each block and negation: terms with enough targets, bounds on their gain AND the anchor, and totals."""
-        within = self.candidate(anchor) if anchor else self.fitter.candidate(np.arange(len(self.fitter.rows)))
+        if anchor:
+            return list(self._promises(residuals, anchor))
+        if not self._latest or self._latest[0] is not residuals:
+            self._latest = residuals, list(self._promises(residuals, ()))
+        return self._latest[1]
+
+    def _promises(self, residuals: Residuals, anchor: Key) -> Iterator[tuple[Block, bool, Array, Array, Array]]:
+        within = self.candidate(anchor) if anchor else self.fitter.candidate(self.fitter.every_row)
         channels = residuals.channels[within.targets] if anchor else residuals.channels
         for name, block in self.blocks.items() if len(within.targets) >= LEAST_TARGETS else ():
             sums = block.tally(block.on_targets, within.targets, channels).reshape(-1, 3)
             totals = self._totals(name, anchor)
             for negated in (False, True)[: 1 + block.space.negations]:
-                enough = len(channels) - sums[:, 0] if negated else sums[:, 0]
-                places = np.flatnonzero(
-                    (enough >= LEAST_TARGETS) & (sums[:, 0] > 0 if not negated else totals.ravel() > 0)
-                )
-                own, total = sums[places], totals[np.divmod(places, totals.shape[1])]
+                is_enough = sums[:, 0] >= LEAST_TARGETS
+                if negated:
+                    is_enough = (len(channels) - sums[:, 0] >= LEAST_TARGETS) & (totals.ravel() > 0)
+                places = np.flatnonzero(is_enough)
+                own, total = sums.take(places, axis=0), totals.reshape(-1)[places]
                 if negated:
                     own, total = channels.sum(axis=0) - own, within.total - total
                 yield block, negated, places, bounds(own, total) * boost(total, self.fitter.total), total
@@ -158,11 +175,12 @@ class Evidence:
         """The most promising candidates: single terms, or terms AND the anchor."""
         found = []
         for block, negated, places, promise, totals in self.promises(residuals, anchor):
-            is_open = promise > floor
-            for space, cell in barred | {atom.source for atom in anchor if atom.negated == negated}:
-                if space == block.space.number:
-                    is_open &= block.space.cells[places // block.sums.shape[1]] != cell
-            best = np.flatnonzero(is_open)
+            best = np.flatnonzero(promise > floor)
+            if not len(best):
+                continue
+            closed = barred | {atom.source for atom in anchor if atom.negated == negated}
+            if cells := [cell for space, cell in closed if space == block.space.number]:
+                best = best[~np.isin(block.space.cells[places[best] // block.sums.shape[1]], cells)]
             best = best[np.argsort(-promise[best].round(6), kind="stable")[:limit]]
             found += [(-round(promise[k], 6), block.atom(places[k], negated), totals[k]) for k in best]
         return [self.candidate(tuple(sorted((*anchor, atom))), total) for _, atom, total in sorted(found)[:limit]]

@@ -80,6 +80,15 @@ class Fitter:
         self.total = float(self.weights.sum())
         self._places = np.cumsum(rows.target, dtype=np.int32) - 1
 
+    @cached_property
+    def every_row(self) -> Array:
+        return np.arange(len(self.rows), dtype=np.int32)
+
+    @cached_property
+    def channels(self) -> Array:
+        """(rows, 2): what each row adds to a term's total, and to its number of rows."""
+        return np.column_stack([self.weights, np.ones(len(self.rows))])
+
     def candidate(self, rows: Array, key: Key = ()) -> Candidate:
         if len(rows) == len(self.rows):
             return Candidate(key, np.arange(len(self.targets), dtype=np.int32), self.total)

@@ -8,6 +8,9 @@ from causaldisc.search.selection import Pool, Selector
 _ANCHORS = 40  # cells that stand out most alone, though none need be significant
 _BEAM = 8
 _MOST_ROUNDS = 20
+# Counting within an anchor takes time in proportion to its rows. A cell with more than these would, as a part of an
+# AND, stand out alone or be reached from its rarer partner.
+_ANCHOR_ROWS = 60_000
 
 
 def leading(selector: Selector, fit: Fit, limit: int) -> list[tuple[float, Key]]:
@@ -45,12 +48,18 @@ def _offer_ands(selector: Selector, fit: Fit, anchors: list[Key]) -> None:
         anchors = [anchor for key in keys for anchor in (key, *(key[:k] + key[k + 1 :] for k in range(len(key))))]
 
 
+def _scouts(selector: Selector, fit: Fit, limit: int) -> list[Key]:
+    keys = [key for _, key in leading(selector, fit, limit)]
+    return [key for key in keys if len(selector.evidence.rows(key)) <= _ANCHOR_ROWS]
+
+
 def run_rounds(selector: Selector, fit: Fit, thorough: bool = True) -> Fit:
     """Until the model holds still, or for the rounds that the config sets, over which the required gain rises."""
     config, final = selector.config, selector.required
     rounds = config.variable_selection_iterations if thorough else None
     has_ands = config.degree > 1 and selector.is_detailed
-    anchors = [key for _, key in leading(selector, selector.fit([]), _ANCHORS)] if has_ands and thorough else []
+    scouts = _scouts(selector, selector.empty, _ANCHORS) if has_ands and thorough else []
+    extended: set[Key] = set()
     for number in range(1, (rounds or _MOST_ROUNDS) + 1):
         selector.required = final * (rounds + number) / (2 * rounds) if rounds else final
         selector.log.iteration += 1
@@ -60,9 +69,12 @@ def run_rounds(selector: Selector, fit: Fit, thorough: bool = True) -> Fit:
         selector.pool.add(selector.offer(fit, config.variable_set_split_limit))
         fit = selector.forward(fit)
         if has_ands:
-            hidden = [key for _, key in leading(selector, fit, _BEAM)]
-            _offer_ands(selector, fit, [*selector.chosen(fit), *hidden, *anchors])
-            fit = selector.forward(fit)
+            anchors = [*selector.chosen(fit), *_scouts(selector, fit, _BEAM), *scouts]
+            _offer_ands(selector, fit, [key for key in anchors if key not in extended])
+            grown, extended = selector.forward(fit), extended | {*anchors}
+            # Each anchor offers only its best few, so those that gave a cause may have more.
+            extended -= {(atom,) for key in {*selector.chosen(grown)} - {*selector.chosen(fit)} for atom in key}
+            fit = grown
         fit = selector.refine(fit) if thorough else fit
         if config.leave_one_out_search and thorough:
             fit = selector.swap(fit)

@@ -1,7 +1,8 @@
 """Adds, drops and swaps variables, for as long as the log-likelihood less their penalties rises."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -71,11 +72,17 @@ class Selector:
         self.fixed = [self.fitter.candidate(rows) for rows in fixed]
         self.barred: frozenset[tuple[int, int]] = frozenset()
         self.pool = Pool()
+        self.widen: Callable[[Evidence, list[Key]], None] | None = None  # adds variants of the chosen terms
+        self._settled: dict[Key, float] = {}  # the gains of the variables that no swap could better
         self._premiums: dict[Key, float] = {}
         self._steps: dict[Key, tuple[str, bool] | None] = {}
 
     def fit(self, keys: Sequence[Key]) -> Fit:
         return self.fitter.fit([*self.fixed, *map(self.evidence.candidate, keys)])
+
+    @cached_property
+    def empty(self) -> Fit:
+        return self.fit([])
 
     def chosen(self, fit: Fit) -> list[Key]:
         return [variable.key for variable in fit.variables[len(self.fixed) :]]
@@ -203,12 +210,17 @@ class Selector:
 
     def swap(self, fit: Fit) -> Fit:
         """Leaves each variable out in turn, and tries what explains its targets best."""
+        if self.widen:
+            self.widen(self.evidence, self.chosen(fit))
         for key in self.chosen(fit):
             if key not in self.chosen(fit):
                 continue
             place = len(self.fixed) + self.chosen(fit).index(key)
             rest, own = fit.without(place), Pool()
             gain = fit.likelihood - rest.likelihood
+            if abs(gain - self._settled.get(key, -np.inf)) < 0.02 * gain + 0.1:
+                continue
+            self._settled[key] = gain
             parts = [key[:k] + key[k + 1 :] for k in range(len(key))]
             own.add([self.evidence.candidate(part) for part in (key, *parts) if part])
             for anchor in {(), *parts, *([key] if len(key) < self.config.degree and self.is_detailed else [])}:
@@ -216,7 +228,9 @@ class Selector:
             options = self.best(rest, _TRIED + 1, gain / 2, own)
             mine = next((score for candidate, _, score in options if candidate.key == key), -np.inf)
             close = [option for option in options if option[0].key != key and option[2] > mine - 0.1 * gain - 3]
-            fit = self._better(fit, rest, close)
+            if (better := self._better(fit, rest, close)) is not fit:
+                del self._settled[key]
+            fit = better
         return fit
 
     @property

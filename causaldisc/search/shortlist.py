@@ -13,8 +13,7 @@ from causaldisc.shards import Array
 
 Source = tuple[int, int]
 _MOST_STRONG, _RUNNERS_UP, _ANCHORS, _PARTNERS = 300, 40, 40, 6
-_FILLED = 300  # cells, while their entries number under the budget
-_BUDGET = 1_000_000
+_FILLED, _BUDGET = 500, 500_000  # cells, and their entries
 
 
 def candidates(blocks: list[Block]) -> int:
@@ -46,30 +45,34 @@ def deviance(observed: Array, expected: Array) -> Array:
     return signed
 
 
-def _top(block: Block, scores: Array, limit: int) -> list[tuple[float, Source]]:
-    cells = np.flatnonzero(scores > 0)
-    cells = cells[np.argpartition(-scores[cells], limit)[:limit]] if len(cells) > limit else cells
-    return [(float(scores[cell]), (block.space.number, int(block.space.cells[cell]))) for cell in cells]
+def _top(block: Block, scores: Array, limit: int, cells: Array | None = None) -> list[tuple[float, Source]]:
+    """The best that score above 0. `scores` are those of `cells`, or of all."""
+    best = np.flatnonzero(scores > 0)
+    best = best[np.argsort(-scores[best], kind="stable")[:limit]]
+    numbers = block.space.cells[best if cells is None else cells[best]].tolist()
+    return [(score, (block.space.number, cell)) for score, cell in zip(scores[best].tolist(), numbers, strict=True)]
 
 
 def _best(found: list[tuple[float, Source]], limit: int) -> set[Source]:
     return {source for _, source in sorted(found, reverse=True)[:limit]}
 
 
-def _partners(selector: Selector, anchor: Key, shares: dict[int, Array], for_ands: bool) -> set[Source]:
+def _partners(selector: Selector, anchor: Key, sizes: dict[int, Array], for_ands: bool) -> set[Source]:
     """The cells that are unduly common, or rare, among an anchor's targets: its twins, and the other parts of ANDs."""
-    targets = selector.evidence.candidate(anchor).targets
-    targets = targets[:: 1 + len(targets) // 3000]
+    evidence = selector.evidence
+    targets, own = evidence.candidate(anchor).targets, evidence.block(anchor[0])
+    targets, support = targets[:: 1 + len(targets) // 1500], own.sums[(*own.local(anchor[0]), 1)]
     found, twins = [], []
-    for block in selector.evidence.blocks.values():
+    for block in evidence.blocks.values():
         seen = np.bincount(block.on_targets.cells[block.on_targets.places(targets)], minlength=len(block.sums))
-        cells = np.flatnonzero((seen >= LEAST_TARGETS) | block.space.negations)
-        scores = np.zeros(len(seen))
-        scores[cells] = deviance(seen[cells], len(targets) * shares[block.space.number][cells])
-        twins += _top(block, scores * (seen >= 0.2 * len(targets)) - 3, 12)
-        found += (
-            _top(block, (np.abs(scores) if block.space.negations else scores) - 3, 2 * _PARTNERS) if for_ands else []
-        )
+        cells = np.flatnonzero(np.ones(len(seen), bool) if block.space.negations else seen >= LEAST_TARGETS)
+        seen, size = seen[cells], sizes[block.space.number][cells]
+        expected = len(targets) * size / len(evidence.fitter.rows)
+        scores = np.abs(deviance(seen, expected)) - 3
+        could_correlate = (seen / len(targets)) ** 2 * support >= 0.02 * size
+        twins += _top(block, scores * (could_correlate & (seen > expected) & (seen >= 0.2 * len(targets))), 12, cells)
+        is_marked = (seen > 1.25 * expected) | (block.space.negations & (seen < expected / 1.25))
+        found += _top(block, scores * is_marked, _PARTNERS, cells) if for_ands else []
     return _best(twins, 12) | _best(found, _PARTNERS)
 
 
@@ -82,39 +85,34 @@ def _depleted(selector: Selector, fit: Fit) -> set[Source]:
     return _best(found, _RUNNERS_UP)
 
 
-def shortlist(selector: Selector, rough: Fit, with_common: bool) -> set[Source]:
-    """`with_common` adds the most common cells, whatever they seem to gain."""
-    config, evidence, has_ands = selector.config, selector.evidence, selector.config.degree > 1
-    alone, beside = leading(selector, selector.fit([]), _MOST_STRONG), leading(selector, rough, _MOST_STRONG)
-    strong = [key for promise, key in alone + beside if promise > selector.required]
-    strong += [key for promise, key in beside[:_RUNNERS_UP] if promise > selector.required / 2]
-    anchors = selector.chosen(rough) + [key for promise, key in beside[:_PARTNERS] if promise > selector.required / 2]
-    anchors += [key for _, key in beside[:_ANCHORS]] if has_ands else []
-    sources = {key[0].source for key in strong + anchors}
-    blocks = list(evidence.blocks.values())
+def screen(selector: Selector, with_common: bool) -> tuple[Fit, set[Source]]:
+    """A rough model, and the shortlist. `with_common` adds the most common cells, whatever they seem to gain."""
+    config, blocks, has_ands = selector.config, list(selector.evidence.blocks.values()), selector.config.degree > 1
+    rough, alone = selector.empty, leading(selector, selector.empty, _MOST_STRONG)
+    if config.inject_variables_stepwise:
+        selector.log.iteration += 1
+        selector.pool.add(selector.offer(rough, config.variable_set_split_limit))
+        rough = selector.forward(rough)
+    beside = leading(selector, rough, _MOST_STRONG)
+    near = [key for promise, key in beside[:_RUNNERS_UP] if promise > selector.required / 2]
+    anchors = [*selector.chosen(rough), *near[: _PARTNERS if selector.chosen(rough) else _RUNNERS_UP]]
+    sources = {key[0].source for key in anchors + [key for promise, key in beside if promise > selector.required]}
     sizes = {block.space.number: block.sums[:, :, 1].max(axis=1) for block in blocks}
-    shares = {number: size / len(evidence.fitter.rows) for number, size in sizes.items()}
-    if has_ands or config.compute_related_factors or config.compute_all_alternatives:
-        sources = sources.union(*(_partners(selector, anchor, shares, has_ands) for anchor in anchors))
+    sources = sources.union(*(_partners(selector, anchor, sizes, has_ands) for anchor in anchors))
     if config.find_protective:
         sources |= _depleted(selector, rough)
     if has_ands:  # a number is in every row, so only its thresholds can show it to be a partner
-        numbers = [block for block in blocks if block.space.recipe.ages is None and block.space.recipe.value]
-        sources |= {
-            (block.space.number, int(cell))
-            for block in numbers
-            for cell in block.space.cells[: 20 * (len(block.sums) <= 20)]
-        }
+        numbers = [b for b in blocks if b.space.recipe.ages is None and b.space.recipe.value and len(b.sums) <= 20]
+        sources |= {(block.space.number, cell) for block in numbers for cell in block.space.cells.tolist()}
     if with_common:
-        sources |= _best(
-            [pair for block in blocks for pair in _top(block, sizes[block.space.number], _RUNNERS_UP)], 2 * _RUNNERS_UP
-        )
-    spent = sum(sizes[space][cell] for space, cell in sources)
-    for _, (atom,) in beside:
-        if (
-            len(sources) < _FILLED
-            and atom.source not in sources
-            and (spent := spent + sizes[atom.space][atom.cell]) < _BUDGET
-        ):
-            sources.add(atom.source)
-    return sources
+        sources |= _best([top for b in blocks for top in _top(b, sizes[b.space.number], _RUNNERS_UP)], 2 * _RUNNERS_UP)
+    # The rest come in while their entries are few: in a small database, every cell.
+    hopeful = [{key[0].source} for key in near + [key for promise, key in alone if promise > selector.required]]
+    for _, key in beside[: _ANCHORS * has_ands]:
+        hopeful.append({key[0].source, *_partners(selector, key, sizes, has_ands)})
+    spent = 0.0
+    for group in [*hopeful, *({key[0].source} for _, key in beside)]:
+        cost = sum(sizes[space][cell] for space, cell in group - sources)
+        if spent + cost < _BUDGET and len(sources) < _FILLED:
+            sources, spent = sources | group, spent + cost
+    return rough, sources

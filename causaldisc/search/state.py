@@ -76,10 +76,10 @@ class State:
         columns, multipliers = ([m.rows for m in members if m.role in roles] for roles in (ADDITIVE, ("protective",)))
         return Task(columns, multipliers, None if as_one else self._apart(members))
 
-    def readjusted(self, as_one: bool = False) -> "State":
-        """With `as_one`, all rows share one set of curves, as in a saved model."""
-        adjusted = self.sample.adjust(self._task(self.members, as_one), replace(self.adjusted, theta=self.fit.theta))
-        return replace(self, adjusted=adjusted)
+    def readjusted(self, as_one: bool = False, roughly: bool = False) -> "State":
+        """With `as_one`, all rows share one set of curves, as in a saved model. `roughly` fits on fewer rows."""
+        task = replace(self._task(self.members, as_one), is_rough=roughly)
+        return replace(self, adjusted=self.sample.adjust(task, replace(self.adjusted, theta=self.fit.theta)))
 
     def moved_to(self, sample: Sample, truth: Truth) -> "State":
         """The same variables on other rows, with an adjustment of their own."""

@@ -8,7 +8,6 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from causaldisc.cohort.timeline import spread
-from causaldisc.data.events import grouping
 from causaldisc.shards import Array, kernel
 
 
@@ -17,16 +16,38 @@ def _tally(starts: Array, cells: Array, masks: Array, rows: Array, weights: Arra
     inner = 0
     for bit in range(out.shape[1]):
         inner |= (bit % windows != 0) << bit
+    flat, channels = out.reshape(out.size), weights.shape[1]  # three at most
     for k in range(len(rows)):
+        first, second, third = weights[k, 0], weights[k, min(1, channels - 1)], weights[k, channels - 1]
         for entry in range(np.uint32(starts[rows[k]]), np.uint32(starts[rows[k] + 1])):
-            mask, cell = masks[entry], np.uint32(cells[entry])
+            mask, base = masks[entry], cells[entry] * out.shape[1]
             changes = mask ^ (mask << 1 & inner)
             while changes:
-                bit = np.uint32(trailing_zeros(changes))
+                bit = trailing_zeros(changes)
                 changes &= changes - 1
-                sign = 2.0 * (mask >> bit & 1) - 1.0
-                for channel in range(weights.shape[1]):
-                    out[cell, bit, channel] += sign * weights[k, channel]
+                sign, at = np.float64(2 * (mask >> bit & 1) - 1), np.uint64((base + bit) * channels)
+                flat[at] += sign * first
+                if channels > 1:
+                    flat[at + np.uint64(1)] += sign * second
+                if channels > 2:
+                    flat[at + np.uint64(2)] += sign * third
+
+
+@kernel
+def _transposed(starts: Array, cells: Array, masks: Array, count: int) -> tuple[Array, Array, Array]:
+    """The entries by cell: where each cell's begin, their rows, and their masks."""
+    firsts = np.zeros(count + 2, np.int64)
+    for cell in cells:
+        firsts[cell + 2] += 1
+    for cell in range(count):
+        firsts[cell + 2] += firsts[cell + 1]
+    rows, moved = np.empty(len(cells), np.int32), np.empty(len(cells), np.int64)
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            place = firsts[cells[entry] + 1]
+            rows[place], moved[place] = row, masks[entry]
+            firsts[cells[entry] + 1] += 1
+    return firsts[:-1], rows, moved
 
 
 @dataclass(frozen=True)
@@ -67,12 +88,11 @@ class Entries:
     @staticmethod
     def joined(parts: Sequence["Entries"]) -> "Entries":
         offsets = np.cumsum([0, *(len(part.cells) for part in parts)])
-        starts = np.concatenate(
-            [[0], *(part.starts[1:] + offset for part, offset in zip(parts, offsets, strict=False))]
-        )
+        shifted = (part.starts[1:] + np.int32(offset) for part, offset in zip(parts, offsets, strict=False))
+        starts = np.concatenate([np.zeros(1, np.int32), *shifted])
         results = [part.results for part in parts if part.results is not None]
         return Entries(
-            starts.astype(np.int32),
+            starts,
             np.concatenate([np.empty(0, np.int32), *(part.cells for part in parts)]),
             np.concatenate([np.empty(0, np.int64), *(part.masks for part in parts)]),
             np.concatenate(results) if results else None,
@@ -90,6 +110,19 @@ class Entries:
         places = self.places(rows)
         return Entries(starts, self.cells[places], self.masks[places])
 
+    def rows_with(self, is_wanted: Array) -> Array:
+        """The rows that have an entry of any wanted cell."""
+        starts, rows, _ = self._by_cell
+        has_any = np.zeros(len(self.starts) - 1, bool)
+        for cell in np.flatnonzero(is_wanted[: len(starts) - 1]):
+            has_any[rows[starts[cell] : starts[cell + 1]]] = True
+        return np.flatnonzero(has_any)
+
+    def placed(self, rows: Array, count: int) -> "Entries":
+        """As these `rows` among `count`, the rest of which have no entries."""
+        starts = np.repeat(self.starts, np.diff(rows, prepend=-1, append=count))
+        return Entries(starts, self.cells, self.masks)
+
     def owners(self) -> Array:
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
 
@@ -106,9 +139,7 @@ class Entries:
 
     @cached_property
     def _by_cell(self) -> tuple[Array, Array, Array]:
-        starts, order = grouping(self.cells, None, int(self.cells.max(initial=0)) + 1)
-        rows = self.owners()
-        return (starts, rows, self.masks) if order is None else (starts, rows[order], self.masks[order])
+        return _transposed(self.starts, self.cells, self.masks, int(self.cells.max(initial=0)) + 1)
 
     def rows_of(self, cell: int, bit: int) -> Array:
         """The rows that a term is true for, in order."""

@@ -13,6 +13,6 @@ def test_a_straight_curve_is_a_generalised_linear_model(is_rate):
     family = sm.families.Poisson() if is_rate else sm.families.Binomial(sm.families.links.CLogLog())
     theirs = sm.GLM(y.astype(float), sm.add_constant(z.astype(float)), family, offset=np.log(time)).fit()
     rows = np.arange(4001, dtype=np.int32), np.zeros(4000, np.int32), y, time if is_rate else 1.0 * ~y
-    ours = ScaleProblem(z[:, None], *rows, np.array([1e9, 0, 1]), is_rate).solve(np.zeros(4), map, 1e-9)
+    ours = ScaleProblem(z[:, None], *rows, np.array([1e9, 0, 1]), is_rate).solve(np.zeros(4), map, 1e-9, precise=True)
     assert ours.parameters[[3, 1]] == pytest.approx(theirs.params, abs=1e-4)
     assert np.sqrt(np.diag(np.linalg.inv(ours.information)))[[3, 1]] == pytest.approx(theirs.bse, rel=0.05)

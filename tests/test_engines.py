@@ -1,0 +1,143 @@
+"""Threads, shards, the order of rows, a cluster and an object store never change the model."""
+
+import socket
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+import causaldisc
+from causaldisc import shards
+from causaldisc.data import reading, store
+from tests.support import World, ref
+
+KEYS = {
+    "generateInteractions": True,
+    "endOfLifeDimension": ref("Until", "People"),
+    "on_events": {"catalogues": {"dimension": "Code", "prefixLengths": [2]}},
+    "independentVariableSets": {
+        "autoSpaceDefinitions": [
+            {"object": "People", "inclusionPattern": ["Age", "Sex"]},
+            {"object": "Events", "aggregations": [{"type": "COUNT"}, {"type": "SUM", "dimension": "Dose"}]},
+        ]
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def world():
+    world = World(4, rates={"A": 0.003, "B": 0.003, "C": 0.001})
+    return world.strike(0.0001 + 0.004 * (world.has("A", 30) & world.has("B", 90)) + 0.003 * world.has("C", 30))
+
+
+@pytest.fixture(scope="module")
+def expected(world):
+    model = causaldisc.build(world.config(**KEYS), threads=1).model
+    assert len(model.having("cause")) >= 2
+    return model.to_bytes()
+
+
+@pytest.fixture(scope="module")
+def folder(world, tmp_path_factory):
+    """Rows in random order, in files that each hold a part of every instance."""
+    folder = tmp_path_factory.mktemp("shuffled")
+    world.people.sample(fraction=1, shuffle=True, seed=1).write_parquet(folder / "people.parquet")
+    for k, part in enumerate(world.events.sample(fraction=1, shuffle=True, seed=1).iter_slices(15_000)):
+        part.write_parquet(folder / f"events-{k}.parquet")
+    return folder
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    monkeypatch.setattr(store, "SHARD_EVENTS", 11_000)
+    monkeypatch.setattr(store, "PIECE_EVENTS", 7_000)
+    monkeypatch.setattr(reading, "BATCH", 3_000)
+    monkeypatch.setattr(shards, "_IN_MEMORY", 0)
+
+
+def built(world, folder, **options):
+    config = world.config(f"{folder}/people.parquet", f"{folder}/events-*.parquet", **KEYS)
+    return causaldisc.build(config, **options).model.to_bytes()
+
+
+@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 5}, {"memory_limit": "1GB"}], ids=str)
+def test_shuffled_rows_in_small_shards_on_disk(world, folder, expected, small_shards, options):
+    assert built(world, folder, **options) == expected
+
+
+def test_text_ids_and_datetimes(world, expected):
+    people, events = (table.with_columns(pl.col("Id").cast(str)) for table in (world.people, world.events))
+    config = world.config(people, events.with_columns(pl.col("Date").cast(pl.Datetime("ns"))), **KEYS)
+    assert causaldisc.build(config).model.to_bytes() == expected
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A scheduler's address, and its two worker processes."""
+    distributed = pytest.importorskip("distributed")
+    port, scratch = free_port(), tmp_path_factory.mktemp("dask")
+    address, shared = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    worker = ["worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", scratch]
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *command, *shared], stderr=subprocess.DEVNULL)
+        for command in (["scheduler", "--port", str(port)], worker, worker)
+    ]
+    try:
+        with distributed.Client(address, timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_even_when_a_worker_is_killed(world, folder, expected, small_shards, cluster):
+    address, workers = cluster
+    assert built(world, folder, scheduler=address) == expected
+
+    def kill(stage, done, total):
+        if stage == "Counting candidates" and done == 1:
+            workers[0].kill()
+
+    assert built(world, folder, scheduler=address, progress=kill) == expected
+    assert workers[0].wait(10) < 0
+
+
+def test_sources_on_s3(world, folder, expected, monkeypatch):
+    boto3, server = pytest.importorskip("boto3"), pytest.importorskip("moto.server")
+    port = free_port()
+    s3 = server.ThreadedMotoServer("127.0.0.1", port, verbose=False)
+    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}
+    settings |= {
+        "REGION": "us-east-1",
+        "DEFAULT_REGION": "us-east-1",
+        "ALLOW_HTTP": "true",
+        "EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    s3.start()
+    try:
+        client = boto3.client("s3")
+        client.create_bucket(Bucket="clinic")
+        for path in folder.iterdir():
+            client.upload_file(str(path), "clinic", f"data/{path.name}")
+        client.put_object(Bucket="clinic", Key="text/events.csv", Body=world.events.write_csv().encode())
+        assert built(world, "s3://clinic/data") == expected
+        as_text = world.config("s3://clinic/data/people.parquet", "s3://clinic/text/events.csv", **KEYS)
+        assert causaldisc.build(as_text).model.to_bytes() == expected
+        with pytest.raises(causaldisc.InputError, match="s3://clinic/other"):
+            built(world, "s3://clinic/other")
+    finally:
+        s3.stop()
