@@ -57,7 +57,9 @@ def main() -> None:
         total: Counter[str] = Counter()
         for score in scores(args.bench, line, range(args.first_seed, args.first_seed + (args.seeds or count))):
             total.update({key: score[key] for key in ("planted", "found", "exact", "covered")})
-            total.update({"runs": 1, "false codes": len(score["false"]), "runs with a false code": bool(score["false"])})
+            total.update(
+                {"runs": 1, "false codes": len(score["false"]), "runs with a false code": bool(score["false"])}
+            )
         print(f"{line}: {dict(total)}", flush=True)
 
 

@@ -29,6 +29,11 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def typed(array: Array, dtype: type) -> Array:
+    """An array of the one kind that a kernel was compiled for, so that it does not compile again."""
+    return np.require(array, dtype, ["C", "W"])
+
+
 @dataclass(frozen=True)
 class Spilled:
     """An array in a temporary file. It takes memory only while a slice of it is in use."""

@@ -62,7 +62,8 @@ def scope_of(study: Study, cohort: Cohort) -> Scope:
     scope = Scope(
         instances=len(study.records), targets=targets, non_targets=len(cohort.rows) - targets, attrition=attrition
     )
-    return _masked(scope, least, ("instances", "targets", "non_targets"))
+    # The default's support is the sum of the two, so neither may stand alone.
+    return _masked(_masked(scope, least, ("instances",)), least, ("targets", "non_targets"), ("targets", "non_targets"))
 
 
 def _follow_up(rows: Rows, ruler: Ruler) -> tuple[Interval, ...] | None:
@@ -120,6 +121,24 @@ def _variables(study: Study, found: Discovery) -> tuple[list[Variable], Rates | 
     return variables + suspects, rates
 
 
+def _saved_config(study: Study) -> dict[str, Any]:
+    """With every default, but no source, and only the number of any ids that a selection lists."""
+
+    def without_ids(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(without_ids, value))
+        if not isinstance(value, dict):
+            return value
+        if isinstance(ref := value.get("attribute"), dict) and (ids := value.get("selectedStates")):
+            item = study.database.objects[ref["object"]]
+            if ref["dimension"] in item.key + item.foreign_key:
+                return value | {"selectedStates": [f"({len(ids)} ids)"]}
+        return {key: without_ids(member) for key, member in value.items()}
+
+    saved: dict[str, Any] = without_ids(study.config.model_dump(mode="json", exclude={"graph"}))
+    return saved
+
+
 def _build(study: Study, among: Array | None) -> Built:
     config, progress = study.config, study.engine.progress
     progress.stage("Drawing index times")
@@ -143,7 +162,7 @@ def _build(study: Study, among: Array | None) -> Built:
     model = Model(
         format_version=FORMAT_VERSION,
         name=config.name,
-        config=config.model_dump(mode="json", exclude={"graph"}),
+        config=_saved_config(study),
         scope=scope_of(study, cohort),
         search=Search(
             candidates=found.candidates,
@@ -155,7 +174,7 @@ def _build(study: Study, among: Array | None) -> Built:
         ),
         adjustment=estimates.adjustment(found.state),
         activity=tuple(study.nuisances.counted),
-        sampling=cohort.sampling and Sampling(spacing=cohort.sampling.spacing, moved=cohort.sampling.moved),
+        sampling=Sampling(spacing=cohort.sampling.spacing, moved=cohort.sampling.moved) if cohort.sampling else None,
         rates=rates,
         follow_up=_follow_up(cohort.rows, Ruler(config)),
         warnings=tuple(warnings),

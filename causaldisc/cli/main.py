@@ -1,5 +1,6 @@
 """The command line's entry point: its commands and exit codes."""
 
+import gc
 import importlib
 import importlib.util
 import io
@@ -70,9 +71,12 @@ def _stop(number: int, _: Any) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # most objects come from imports, and never die
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # cron's locale may know only ASCII
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from causaldisc.data.times import ALWAYS, NEVER
-from causaldisc.shards import Array, Kept, kernel
+from causaldisc.shards import Array, Kept, kernel, typed
 
 Column = str | tuple[str, ...]  # a number's name, or the dimensions whose states a code stands for
 
@@ -110,7 +110,7 @@ class Events:
     def edges(self, instances: Array, moments: Array, ages: Sequence[int] | Array) -> Array:
         """(rows, ages): the end of the events that are at least each age old at the row's moment. Ages rise."""
         out = np.empty((len(instances), len(ages)), np.int32)
-        rows = np.require(instances, np.int32, "CW"), np.require(moments, np.int64, "CW")
+        rows = typed(instances, np.int32), typed(moments, np.int64)
         _edges(self.starts[:], self.times[:], self.grain, *rows, np.array(ages, np.int64), out)
         return out
 
@@ -133,7 +133,7 @@ class Events:
         """The events whose code in `column` is wanted."""
         codes, starts = self.columns[column][:], np.zeros(self.starts.size, np.int32)
         rows = np.empty(len(codes), np.int32)
-        rows = rows[: _where(self.starts[:], codes, np.require(is_wanted, bool, "CW"), starts, rows)]
+        rows = rows[: _where(self.starts[:], codes, typed(is_wanted, bool), starts, rows)]
         return Events(starts, self.times[:][rows], self.grain, {k: v[:][rows] for k, v in self.columns.items()})
 
 

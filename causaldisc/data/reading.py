@@ -10,6 +10,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.data.events import Column, grouping
 from causaldisc.data.keys import KeyIndex, Vocabulary, hashed
 from causaldisc.data.selections import Matcher
+from causaldisc.data.sheets import blank_rows
 from causaldisc.data.sources import Part
 from causaldisc.data.times import ALWAYS, NEVER, Clock, coarsest
 from causaldisc.data.values import NO_KEY, as_keys, as_number
@@ -135,11 +136,14 @@ class _Pass:
 
     def _batch(self, batch: pl.DataFrame) -> None:
         reader, request, summary = self.reader, self.request, self.summary
-        keys = as_keys(batch[list(reader.foreign_key)])
+        if reader.time and reader.time[0] in batch.columns and reader.horizon < NEVER:
+            # Later rows are not even counted, so that a run as of a past date gives what it gave then.
+            batch = batch.filter(reader.time[1].ticks(batch[reader.time[0]], ALWAYS) <= reader.horizon)
+        keys = as_keys(pl.DataFrame([batch[name] for name in reader.foreign_key]))
         parents = reader.parents.locate(keys)
         summary.rows += len(keys)
         if parents.min(initial=0) < 0:
-            is_blank = batch.select(pl.all_horizontal(pl.selectors.exclude("^\0.*$").is_null())).to_series().to_numpy()
+            is_blank = blank_rows(pl.DataFrame([column for column in batch if column.name[0] != "\0"])).to_numpy()
             kept = self._drop(~is_blank, keys != NO_KEY, "rows with no id")
             self._drop(kept, parents >= 0, f"rows with no parent in {reader.parent}")
             summary.rows -= int(is_blank.sum())
@@ -185,8 +189,7 @@ class _Pass:
         name, clock = self.reader.time
         times, grain, known = clock.read(batch[name])
         kept = self._drop(None, known, "rows with no time, or a placeholder for one")
-        if self.reader.horizon < NEVER:
-            # Later rows are not counted, so that a run as of a past date gives what it gave then.
+        if self.reader.horizon < NEVER and name in self.reader.inherited.columns:
             in_sight = times.astype(np.int64) <= self.reader.horizon // grain
             kept = in_sight if kept is None else kept & in_sight
         return times, grain, kept
@@ -248,7 +251,7 @@ class _Pass:
         instances = instances - shards * reader.shard_size
         row_cuts, order = grouping(shards, lengths, reader.shards)
         run_cuts, run_order = grouping(shards, None, reader.shards)
-        if order is not None:
+        if order is not None and run_order is not None:
             times, columns = times.take(order), {key: values.take(order) for key, values in columns.items()}
             instances, lengths = instances.take(run_order), lengths.take(run_order)
         runs = keep(narrow(instances, np.uint16, np.int32)), keep(narrow(lengths, np.uint8, np.int32))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from causaldisc.nor.fit import MOST_THETA, Problem
-from causaldisc.shards import Array, kernel
+from causaldisc.shards import Array, kernel, typed
 
 
 def coarse(scale: Array) -> Array:
@@ -35,7 +35,7 @@ class Columns:
 
     def times(self, theta: Array, count: int) -> Array:
         """For each of `count` rows, the sum of its variables' θ."""
-        return _times(self.starts, self.rows, np.require(theta, np.float64, "CW"), count)
+        return _times(self.starts, self.rows, typed(theta, np.float64), count)
 
     def sums(self, values: Array) -> Array:
         """(variables, channels): the sums of the rows' `values`."""

@@ -128,7 +128,8 @@ class Sample:
 
     def _thinned(self, task: Task, whole: Array | None) -> tuple[Array, Array]:
         """The rows to fit on, and their weights. All the `whole` rows are among them."""
-        target, draws, apart = self.rows.target, self._draws, task.apart if task.apart is not None else []
+        target, draws = self.rows.target, self._draws
+        apart = np.empty(0, int) if task.apart is None else task.apart
         inside = int(target[apart].sum())
         targets, others = self._targets - inside, len(target) - self._targets
         part = min(1, _ROUGH_TARGETS / max(targets, 1)) if self._is_rough(task) else 1

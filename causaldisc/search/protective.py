@@ -26,7 +26,7 @@ def _most_depleted(evidence: Evidence, state: State) -> tuple[float, Member] | N
         gains[[evidence.subjects[block.space.number, cell].subject in named for cell in block.space.cells.tolist()]] = 0
         gains[block.sums[:, :, 1] >= len(rows)] = 0
         if not block.space.delay and (best is None or gains.max() > best[0]):
-            best = float(gains.max()), (block.atom(gains.argmax()),)
+            best = float(gains.max()), (block.atom(int(gains.argmax())),)
     return best and (best[0], Member(evidence.terms(best[1]), "protective", evidence.rows(best[1])))
 
 

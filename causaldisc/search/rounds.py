@@ -15,7 +15,7 @@ _ANCHOR_ROWS = 60_000
 
 def leading(selector: Selector, fit: Fit, limit: int) -> list[tuple[float, Key]]:
     """Each cell's most promising term, for the cells that promise most."""
-    found = []
+    found: list[tuple[float, Key]] = []
     for block, negated, places, promise, _ in selector.evidence.promises(fit.residuals):
         cells = places // block.sums.shape[1]
         # Of terms that promise nothing, the widest makes the best anchor.

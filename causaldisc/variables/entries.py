@@ -8,7 +8,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from causaldisc.cohort.timeline import spread
-from causaldisc.shards import Array, kernel
+from causaldisc.shards import Array, kernel, typed
 
 
 @kernel
@@ -128,7 +128,7 @@ class Entries:
 
     def add_changes(self, rows: Array, weights: Array, shape: Shape, out: Array) -> None:
         """Adds the rows' `weights` (rows, channels) where a term differs from that of the next shorter window."""
-        given = np.require(rows, np.int32, "CW"), np.require(weights, np.float64, "CW")
+        given = typed(rows, np.int32), typed(weights, np.float64)
         _tally(self.starts, self.cells, self.masks, *given, shape.run, out)
 
     def tally(self, rows: Array, weights: Array, shape: Shape) -> Array:
