@@ -59,6 +59,8 @@ def as_plain(value: Any, where: str, path: tuple[str | int, ...] = ()) -> Any:
         return members
     if isinstance(value, list | tuple):
         return [as_plain(item, where, (*path, k)) for k, item in enumerate(value)]
+    if isinstance(value, int) and abs(value) >= 2**63 and not _OF_STATES.intersection(path):
+        raise InputError(f"{where}: {_path(path)}: {value} is past the limit of 2^63 for whole numbers. Lower it.")
     return as_state(value) if isinstance(value, str) and _OF_STATES.intersection(path) else value
 
 

@@ -85,16 +85,23 @@ class Database:
 
     def _check_nightly_keys(self) -> None:
         config = self.config
-        has_times = next(self.named_times(), None) is not None
-        given = {
-            "asOf": config.as_of is not None and not has_times,
-            "dataLag": config.data_lag and not has_times,
-            "maxDataAge": config.max_data_age is not None and not has_times,
+        has_events = bool(self._event_times)
+        is_idle = {
+            "asOf": config.as_of is not None
+            and not (has_events or config.index_time_dimension or self.time_of(self.model)),
+            "dataLag": config.data_lag and not has_events,
+            "maxDataAge": config.max_data_age is not None and not has_events,
         }
-        for key in filter(given.get, given):
-            raise InputError(
-                f"{key}: needs events with a time, and no object has any. Set a timeDimension, or drop it."
-            )
+        for key in filter(is_idle.get, is_idle):
+            raise InputError(f"{key}: needs events with a time, and there are none. Set a timeDimension, or remove it.")
+
+    def arrival(self) -> Reference | None:
+        """The instances' own time, where nothing else would keep later ones from a run with asOf."""
+        is_needed = self.config.as_of is not None and not self._event_times and not self.config.index_time_dimension
+        return self.time_of(self.model) if is_needed else None
+
+    def is_seen(self, ref: Reference, times: pl.Series) -> Array:
+        return self.clock(ref).ticks(times, ALWAYS) <= self.horizon
 
     def place(self, name: str) -> str:
         return f"objects[{list(self.objects).index(name)}]"

@@ -6,11 +6,11 @@ from collections.abc import Collection
 import polars as pl
 
 from causaldisc.data.database import Database
-from causaldisc.data.records import not_numbers
+from causaldisc.data.records import id_text, not_numbers, repeated
 from causaldisc.data.selections import matchers
 from causaldisc.data.sheets import blank_rows, refuse_margins
 from causaldisc.data.sources import Source
-from causaldisc.data.values import as_number, as_text, plain_numbers
+from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text, plain_numbers
 from causaldisc.errors import InputError
 
 # A call into Polars costs more than a short column does, so this many cells are converted as one.
@@ -19,7 +19,14 @@ _BLOCK = 1_000_000
 
 def _selected(database: Database, frame: pl.DataFrame) -> pl.DataFrame:
     """The rows in scope, with hidden states as missing values."""
-    config = database.config
+    config, name = database.config, database.model
+    if key := database.objects[name].key:
+        ids = pl.DataFrame([frame[column] for column in key])
+        keys = pl.Series(as_keys(ids))
+        if len(twice := ids.filter(keys.is_duplicated() & (keys != NO_KEY))):
+            raise repeated(database, name, key, id_text(twice)[0])
+    if time := database.arrival():
+        frame = frame.filter(database.is_seen(time, frame[time.dimension]))
     for test in matchers(database, config.model_scope_selections, "modelScopeSelections"):
         frame = frame.filter(test(frame[test.ref.dimension]))
         if not len(frame):

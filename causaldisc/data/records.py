@@ -33,6 +33,13 @@ def unjoined(database: Database, name: str, parent_ids: pl.Series) -> InputError
     )
 
 
+def repeated(database: Database, name: str, columns: Sequence[str], value: object) -> InputError:
+    return InputError(
+        f'{database.source(name).name}: the key {", ".join(columns)} has "{value}" twice. Keep one row an id, or '
+        f"list more columns in {database.place(name)}.key."
+    )
+
+
 @dataclass(frozen=True)
 class Table:
     """An object's rows in the order of their keys, which no order of files or rows can change."""
@@ -114,6 +121,8 @@ class Records:
             self.left_out[f"{name}: rows with no id"] -= int((is_blank & ~is_kept).sum())
             is_kept &= ~is_blank
         self.left_out[f"{name}: rows with no id"] += int((keys == NO_KEY).sum())
+        if (time := self.database.arrival()) and time.object == name:
+            is_kept &= self.database.is_seen(time, self._raw(name, [time.dimension])[0])
         parents = np.zeros(len(keys), np.int32)
         if item.parent:
             parent = self.table(item.parent)
@@ -128,10 +137,7 @@ class Records:
         rows = rows[np.argsort(keys[rows])]
         keys, ids = keys[rows], ids.gather(rows)
         if len(twice := np.flatnonzero(keys[1:] == keys[:-1])):
-            raise InputError(
-                f'{source.name}: the key {", ".join(columns)} has "{ids[int(twice[0])]}" twice. Keep one row an id, or '
-                f"list more columns in {self.database.place(name)}.key."
-            )
+            raise repeated(self.database, name, columns, ids[int(twice[0])])
         return Table(KeyIndex(keys), ids, rows, parents[rows])
 
     def above(self, name: str, ancestor: str) -> Array | None:

@@ -133,7 +133,8 @@ def _keys(ids: pl.Series) -> Array:
                 "Write the ids as integers or text."
             )
     text = pl.col("id")
-    whole = text.str.strip_suffix(".0").str.strip_suffix(".00")
+    bare = text.str.strip_chars_end("0")
+    whole = pl.when(bare.str.ends_with(".")).then(bare.str.strip_suffix(".")).otherwise(text)
     number = whole.cast(pl.Int64, strict=False)
     hashed = polars_hash.col("id").nchash.xxh3_64().reinterpret(signed=True)
     key = pl.when(number.cast(pl.String) == whole).then(number).when(text.is_not_null()).then(hashed)
