@@ -1,15 +1,18 @@
-"""Accuracy and speed of `causaldisc graph` on flat tables, beside its peers.
+"""Accuracy and speed of `causaldisc graph` on flat tables and events, beside its peers.
 
     python benchmarks/graph.py simulated   # random networks of several kinds, and pure noise
     python benchmarks/graph.py public      # the networks under $CAUSALDISC_DATASETS, beside MIIC if pyagrum is there
     python benchmarks/graph.py wide        # depth 3 on 12,678 rows by 4,932 binary columns
+    python benchmarks/graph.py alarms      # the two networks of alarms under $CAUSALDISC_DATASETS
+    python benchmarks/graph.py events      # random networks of events, and events that are pure noise
 
-Times are of the search alone, on a table in memory, once the compiled kernels are cached.
+Times on tables are of the search alone, on a table in memory, once the compiled kernels are cached.
 """
 
 import argparse
 import importlib.util
 import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -17,6 +20,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+import causaldisc
 from causaldisc.analyses.graph.result import Graph
 from causaldisc.analyses.graph.table import table_graph
 from causaldisc.analyses.graph.truth import accuracy
@@ -138,8 +142,58 @@ def wide():
         )
 
 
+def alarms():
+    for name, links in (("wireless", None), ("microwave", None), ("microwave", "links.csv")):
+        folder = Path(os.environ["CAUSALDISC_DATASETS"], "alarms", name)
+        with tempfile.TemporaryDirectory() as out:
+            began, given = time.perf_counter(), {"truth": folder / "edges.csv", "links": links and folder / links}
+            result = causaldisc.graph(folder / "config.json", all=True, out=out, **given)
+        print(
+            f"{name} {links or ''}: {len(result.edges)} edges, {(~result.edges['directed']).sum()} undirected, "
+            f"{result.accuracy}, {time.perf_counter() - began:.0f} s",
+            flush=True,
+        )
+
+
+def simulate_events(states, linked, spread, seed, instances=600, days=700):
+    """A config of events and their edges. Each of the first `linked` states follows up to two earlier ones.
+
+    The instances' rates vary as a gamma distribution with this `spread`, its variance.
+    """
+    chance = np.random.default_rng(seed)
+    busy, drawn, edges = chance.gamma(1 / spread, spread, instances), [], []
+    for state in range(states):
+        who = np.repeat(np.arange(instances), chance.poisson(busy * (1 if state < 10 else 10 / states)))
+        parts = [np.column_stack([who, chance.integers(0, days, len(who))])]
+        for cause in chance.choice(state, min(state, chance.integers(3)), replace=False) if 0 < state < linked else ():
+            followed = np.repeat(drawn[cause], chance.poisson(chance.uniform(0.1, 0.5), len(drawn[cause])), axis=0)
+            followed[:, 1] += chance.geometric(1 / chance.choice([3, 10, 30]), len(followed))
+            parts.append(followed[followed[:, 1] < days])
+            edges.append((f"s{cause}", f"s{state}"))
+        drawn.append(np.concatenate(parts))
+    frame = pl.concat(
+        pl.DataFrame(own, ["id", "day"]).with_columns(code=pl.lit(f"s{k}")) for k, own in enumerate(drawn)
+    )
+    table = {"name": "Events", "source": frame, "parent": "People", "foreignKey": "id"}
+    config = {"objects": [{"name": "People"}, table | {"timeDimension": "day", "timeUnit": "DAY"}]}
+    return config | {"targetOccurrences": "every"}, pl.DataFrame(edges, ["cause", "effect"], orient="row")
+
+
+def events():
+    for label, spread in (("alike", 1e-6), ("busy and quiet", 1.0)):
+        cases = [simulate_events(10, 10, spread, seed) for seed in range(5)]
+        results = [(causaldisc.graph(config, all=True).graph, truth) for config, truth in cases]
+        f1 = np.mean([accuracy(*result).f1 for result in results])
+        wrong, found = sum(false_edges(*result) for result in results), sum(len(graph.edges) for graph, _ in results)
+        print(f"{label} instances: F1 {f1:.2f}, {wrong} false edges of {found}", flush=True)
+        for states in (5, 200):
+            configs = (simulate_events(states, 0, spread, seed)[0] for seed in range(30))
+            quiet = sum(causaldisc.graph(config, target="code=s0", depth=1).edges.is_empty() for config in configs)
+            print(f"  noise of {states} states: no edge at the target in {quiet} of 30", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (simulated, public, wide)}
+    parts = {part.__name__: part for part in (simulated, public, wide, alarms, events)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts)
     part = parts[parser.parse_args().part]

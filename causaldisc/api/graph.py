@@ -12,7 +12,7 @@ from causaldisc.analyses.graph.table import table_graph
 from causaldisc.analyses.graph.truth import Accuracy, accuracy, read_truth
 from causaldisc.api.job import Job, open_job
 from causaldisc.api.options import Input, Options
-from causaldisc.config.graph import DEPTH
+from causaldisc.config.graph import DEPTH, LinkSettings
 from causaldisc.errors import InputError
 from causaldisc.output.graph import graph_files
 
@@ -43,14 +43,22 @@ def graph(
     depth: int = DEPTH,
     all: bool = False,
     truth: str | os.PathLike[str] | pl.DataFrame | None = None,
+    links: str | os.PathLike[str] | pl.DataFrame | None = None,
     **options: Unpack[Options],
 ) -> GraphResult:
-    """Find the edges within `depth` steps of the target, or `all` edges, and score them against a `truth` if given."""
+    """Find the edges within `depth` steps of the target, or `all` edges, and score them against a `truth` if given.
+
+    `links` stands in for the source of the config's `graph.links`.
+    """
     if depth < 1:
         raise InputError(f"--depth: {depth} reaches no node. Give 1 or more.")
     with open_job(input, **options) as job:
         job.hold()
-        found = _of_table(job, depth, all)
+        if links is not None:
+            settings, source = job.config.graph, links if isinstance(links, pl.DataFrame) else Path(links).absolute()
+            linked = (settings.links or LinkSettings()).model_copy(update={"source": source})
+            job.config = job.database.config = job.config.but(graph=settings.model_copy(update={"links": linked}))
+        found = _of_table(job, depth, all) if job.is_flat else _of_events(job, depth, all)
         scores = None
         if truth is not None:
             scores = accuracy(found, read_truth(truth if isinstance(truth, pl.DataFrame) else Path(truth), found))
@@ -60,10 +68,23 @@ def graph(
         return GraphResult(found, scores, (*job.warnings, *found.warnings), job.folder)
 
 
+def _of_events(job: Job, depth: int, whole: bool) -> Graph:
+    # Imported here, so that a flat table does not wait for the search core to load.
+    from causaldisc.analyses.graph.events.network import event_graph
+    from causaldisc.analyses.graph.events.opening import has_event_graph
+
+    if has_event_graph(job.database):
+        return event_graph(job.database, job.engine, depth=depth, whole=whole)
+    return _of_table(job, depth, whole)
+
+
 def _of_table(job: Job, depth: int, whole: bool) -> Graph:
     config, table = job.config, job.table()
-    if job.is_flat and config.graph.links:
-        raise InputError("graph.links: links join the instances of event data, but this is one table. Remove the key.")
+    if config.graph.links:
+        raise InputError(
+            "graph.links: links carry events from one instance to another, but this graph is of one row an instance. "
+            "Remove the key, or --links."
+        )
     targets = sorted({selection.attribute.dimension for selection in config.target_selections})
     if job.is_flat and len(targets) > 1:
         raise InputError(f'--target: "{targets[0]}" and "{targets[1]}" are two columns. A graph has one at its centre.')

@@ -17,10 +17,11 @@ def graph(
     depth: Annotated[int | None, typer.Option(help="How many edges from the target to go. Default: 3.")] = None,
     whole: Annotated[bool, typer.Option("--all", help="Find the whole graph; needs no target.")] = False,
     truth: Annotated[Path | None, typer.Option(help="Known edges (CSV or .localgraph) to score against.")] = None,
+    links: Annotated[Path | None, typer.Option(help="For events: a table of pairs of linked instances.")] = None,
 ) -> None:
     """Find the causal network around the target, or the whole one."""
     reach: dict[str, Any] = {} if depth is None else {"depth": depth}
-    result = causaldisc.graph(input, all=whole, truth=truth, **reach, **options)
+    result = causaldisc.graph(input, all=whole, truth=truth, links=links, **reach, **options)
     console.warn(result.warnings)
     edges, relatives, target = result.edges, result.relatives, result.graph.target
     if len(relatives):

@@ -3,17 +3,17 @@
 from pydantic import Field
 
 from causaldisc.config.base import Settings
+from causaldisc.config.objects import Sourced
 
 # How many edges from the target a local graph reaches, unless told otherwise.
 DEPTH = 3
 
 
-class LinkSettings(Settings):
+class LinkSettings(Sourced):
     """A table whose rows join two instances, so that an event of one may cause an event of the other."""
 
-    source: str
-    from_: str = Field(alias="from")
-    to: str
+    from_: str | None = Field(None, alias="from", description="A column of instance ids. Default: the first column.")
+    to: str | None = Field(None, description="The other. Default: the second column.")
 
 
 class GraphSettings(Settings):
