@@ -59,7 +59,7 @@ def _mean_scale(study: Study, rates: Rates, rows: Rows, ticks: int) -> Array:
     # Time passes alike for everyone, so one row is followed through the horizon.
     points = rows.take(np.zeros(_POINTS, np.int32))
     points = replace(points, time=points.time + ticks // (2 * _POINTS) * np.arange(1, 2 * _POINTS, 2))
-    passing = scale_at(study, Adjustment(curves=tuple(shared)), study.nuisances.of_time(points), _POINTS)
+    passing = scale_at(study, Adjustment(intercept=0, curves=tuple(shared)), study.nuisances.of_time(points), _POINTS)
     scale = scale_at(study, rates.adjustment.model_copy(update={"curves": own}), covariates, len(rows))
     return scale * float(passing.mean())
 

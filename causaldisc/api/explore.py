@@ -12,7 +12,7 @@ from causaldisc.analyses.validate import as_built
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.errors import InputError
-from causaldisc.output.folder import digest
+from causaldisc.output.report.neighbours import provenance
 from causaldisc.output.tables import csv_bytes
 
 
@@ -59,5 +59,5 @@ def explore(
             files = {"explore.csv": csv_bytes(found.predictions)}
             files |= {"explore.svg": result.plot(plot)} if plot and found.varied else {}
             facts = {"varied": found.varied, "meaning": found.meaning, "isOfOneInstance": holding.is_of_one_instance}
-            job.publish("explore", files, model=digest(saved.to_bytes()), **facts)
+            job.publish("explore", files, madeWith=provenance(study.config, saved), **facts)
         return replace(result, warnings=[*job.warnings, *study.warnings, *found.warnings])

@@ -8,8 +8,7 @@ from causaldisc.analyses.report import evidence
 from causaldisc.analyses.validate import as_built
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
-from causaldisc.output.folder import digest
-from causaldisc.output.report.neighbours import neighbours
+from causaldisc.output.report.neighbours import neighbours, provenance
 from causaldisc.output.report.page import report_html
 
 REPORT = "report.html"
@@ -33,10 +32,10 @@ def report(input: Input, *, model: "SavedModel | None" = None, **options: Unpack
         job.hold()
         saved = job.saved_model(model)
         study, rows = as_built(job.database, job.engine, saved)
-        shown, model_digest = evidence(study, saved, rows), digest(saved.to_bytes())
+        shown, own = evidence(study, saved, rows), provenance(study.config, saved)
         job.progress.stage("Drawing")
-        found, mixed = neighbours(job.folder, model_digest) if job.folder else ({}, [])
+        found, mixed = neighbours(job.folder, own) if job.folder else ({}, [])
         warnings = list(dict.fromkeys([*job.warnings, *mixed, *saved.warnings, *shown.warnings]))
         html = report_html(saved, shown, found, warnings)
-        job.publish("report", {REPORT: html.encode()}, model=model_digest)
+        job.publish("report", {REPORT: html.encode()}, madeWith=own)
         return Report(html, list(found), job.folder, warnings)

@@ -8,7 +8,8 @@ from causaldisc.analyses.validate import Validation, cross_validate, validate_sa
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.errors import InputError
-from causaldisc.output.folder import digest, json_bytes
+from causaldisc.output.folder import json_bytes
+from causaldisc.output.report.neighbours import provenance
 from causaldisc.output.tables import csv_bytes
 
 
@@ -19,13 +20,9 @@ def validate(
     if folds is not None and (model is not None or not 2 <= folds <= 100):
         raise InputError(f"--folds: {folds} should be from 2 to 100, and takes no --model: each fold builds its own.")
     with open_job(input, **options) as job:
-        facts = {}
-        if folds:
-            found = cross_validate(Study(job.database, job.engine), folds)
-        else:
-            saved = job.saved_model(model)
-            found = validate_saved(Study(job.database, job.engine, saved), saved)
-            facts["model"] = digest(saved.to_bytes())
+        saved = None if folds else job.saved_model(model)
+        study = Study(job.database, job.engine, saved)
+        found = validate_saved(study, saved) if saved else cross_validate(study, folds or 0)
         files = {"validation.json": json_bytes(found.figures), "validation.csv": csv_bytes(found.causes)}
-        job.publish("validate", files, **facts, warnings=found.warnings)
+        job.publish("validate", files, madeWith=provenance(study.config, saved), warnings=found.warnings)
         return replace(found, warnings=job.warnings + found.warnings)

@@ -193,6 +193,8 @@ def test_the_analyses_of_a_flat_table(tmp_path):
     page = causaldisc.report(masked, out=out).html
     assert "fewer than 1,000 hidden" in text(page, "subgroups")
     assert page.count("<img") == 1
+    causaldisc.build(path, target="b", out=out)
+    assert "validate are left out: it was run with another target" in causaldisc.report(path, out=out).warnings[0]
 
 
 def test_without_a_model(tmp_path, capsys):

@@ -50,7 +50,7 @@ def _validate(found: Neighbour, least: int) -> Parts:
 
 def _graph(found: Neighbour, _: int) -> Parts:
     around = f"around {found.facts['target']}" if found.facts.get("target") else "of the data"
-    yield tag("p", f"The network {around}. An arrow runs from cause to effect; the data cannot direct a plain line.")
+    yield tag("p", f"The network {around}. An arrow runs from cause to effect; a dashed line has no known direction.")
     if "graph.svg" in found.files:
         yield picture(found.files["graph.svg"], "The causal graph")
     edges = _frame(found.files["edges.csv"], ("strength",)).with_columns(pl.col("directed").is_in(["true", "1"]))

@@ -56,7 +56,7 @@ class Causes:
             return section("causes", "Causes", tag("p", tag("strong", f"No cause was found{searched}."), words))
         links = [tag("a", f"{k}. {cause.label}", href=f"#cause-{k}") for k, cause in enumerate(self.causes, 1)]
         explained = (
-            "Added risk is the chance of the target that this cause brings by itself, on top of all else. "
+            "Added risk is the chance of the target that a cause brings by itself, on top of any other that applies. "
             "Targets due to it are those that would go if the cause did."
             if self.causes[0].risk is not None
             else "β is a cause's strength within the rows compared. It is not a risk: this model holds none."

@@ -21,6 +21,7 @@ _MEANING = (
     "itself. Three checks help: set a margin, so that the last stretch before the target is left out; hide a cause "
     "with --ignore, to see what stands behind it; and validate the model on data from another period or site."
 )
+_UNORDERED = " This study has no index time, so what is listed as a cause may also have followed the target."
 
 
 def _design(model: Model, evidence: Evidence) -> str:
@@ -88,7 +89,7 @@ def report_html(model: Model, evidence: Evidence, found: Mapping[str, Neighbour]
         causes.cards(),
         causes.protective(),
         causes.reported(),
-        section("meaning", "What a result means", tag("p", _MEANING)),
+        section("meaning", "What a result means", tag("p", _MEANING, None if evidence.is_timed else _UNORDERED)),
         causes.background(),
         _scope(model, evidence),
         _fit(evidence),
