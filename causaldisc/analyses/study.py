@@ -20,7 +20,7 @@ from causaldisc.model.saved import Model
 from causaldisc.shards import Engine
 from causaldisc.variables.cells import Lexicon, check_crossing
 from causaldisc.variables.nuisances import Activity, Nuisances, activities
-from causaldisc.variables.plans import Axis, Plan, idle_exclusions, plan_of, reference, search_plans
+from causaldisc.variables.plans import Axis, Plan, idle_constraints, idle_exclusions, plan_of, reference, search_plans
 
 # The keys that say what a variable and a row mean. A saved model brings its own.
 DEFINING = (
@@ -156,8 +156,10 @@ class Study:
             return
         oldest = self.database.now - span_ticks(self.config.max_data_age, self.config.unit)
         for name in self._feeds:
-            # What dataLag leaves out still shows that a feed is alive.
-            newest = self.database.newest(name) if self.config.data_lag else self.store.facts[name].last
+            newest = self.store.facts[name].last
+            # What dataLag leaves out still shows that a feed is alive; a stray date in the future does not.
+            if self.config.data_lag or newest > self.database.now:
+                newest = self.database.newest(name)
             if newest + self.store.floor(name) <= oldest:
                 since = (
                     f"its newest event, of {self.when(newest)}, is"
@@ -171,7 +173,7 @@ class Study:
     @property
     def warnings(self) -> list[str]:
         found, facts = list(self.records.warnings), self.store.facts
-        found += [] if self.model else idle_exclusions(self.database)
+        found += [] if self.model else idle_exclusions(self.database) + idle_constraints(self.design, self.plans)
         for name, own in facts.items():
             if not own.rows:
                 found.append(f"{name} has no rows, so it can explain nothing. Has its feed stopped?")

@@ -87,9 +87,14 @@ class Design:
     def _check(self) -> None:
         config, database = self.config, self.database
         for ref in config.exhaustive_one_attributes:
-            if database.require(ref, "exhaustiveOneAttributes", plain=True) in (test.ref for test in self.target):
-                if self.mode == "fixed":
-                    raise InputError(f'exhaustiveOneAttributes: "{ref}" is the target. Name another column.')
+            database.require(ref, "exhaustiveOneAttributes", plain=True)
+            if self.mode == "fixed" and ref in (test.ref for test in self.target):
+                raise InputError(f'exhaustiveOneAttributes: "{ref}" is the target. Name another column.')
+        for test in self.rejected:
+            if not test.selection.is_whole and database.kind(test.ref) in ("number", "time"):
+                raise InputError(
+                    f'{test.place}: "{test.ref}" has no states to bar. Name the column alone, or use ignoreEvents.'
+                )
         if not self.period:
             raise InputError("targetSelections: its periods do not overlap. List them as states of one selection.")
         if self.space and (self.mode != "space" or self._object(self.space + self.target) != self.object):

@@ -10,7 +10,7 @@ from causaldisc.cohort.rows import Rows, Scope
 from causaldisc.config.units import DAY
 from causaldisc.config.windows import Ruler
 from causaldisc.data.store import Store
-from causaldisc.data.times import ALWAYS, NEVER
+from causaldisc.data.times import NEVER
 from causaldisc.data.values import as_text
 from causaldisc.shards import Array
 
@@ -32,17 +32,8 @@ def index_times(design: Design, store: Store, scope: Scope) -> Array:
 def _observed_at(design: Design, store: Store, scope: Scope, times: Array, is_followed: bool) -> Spans:
     """The period of observation that holds each instance's index time."""
     config = design.config
-    has_start = config.start_of_life_dimension or config.observation_periods or design.episode
     # An index time shows that its instance is observed, so no event need come before it.
-    spans = observe(design, store, Scope(scope.kept), open_ended=not is_followed)
-    if not has_start:
-        first, last = np.full(len(times), NEVER), np.full(len(times), ALWAYS)
-        first[spans.instance], last[spans.instance] = spans.first, spans.last
-        if not is_followed and not config.end_of_life_dimension:
-            last[:] = min(design.database.horizon, NEVER - 1)
-        first = np.minimum(first, times)
-        spans = Spans(np.arange(len(times), dtype=np.int32), first, last, first)
-    spans = spans.holding(times)
+    spans = observe(design, store, Scope(scope.kept), open_ended=not is_followed, seen=times).holding(times)
     scope.require(scope.among(spans.instance), "not under observation at the index time")
     if config.min_history:
         is_long = times[spans.instance] - spans.start >= Ruler(config).ticks(config.min_history)

@@ -93,8 +93,11 @@ def first_selected(design: Design, store: Store, mark: str) -> Array:
     return np.where(records.matching(tests), records.times(time), NEVER)
 
 
-def observe(design: Design, store: Store, scope: Scope, open_ended: bool = False) -> Spans:
-    """With `open_ended`, the last event ends nothing: only the config can end an observation."""
+def observe(design: Design, store: Store, scope: Scope, open_ended: bool = False, seen: Array | None = None) -> Spans:
+    """With `open_ended`, the last event ends nothing: only the config can end an observation.
+
+    `seen` is a time for each instance at which it is known to have come under observation, events or not.
+    """
     config, database, records = design.config, design.database, store.records
     everyone = np.arange(len(records), dtype=np.int32)
     periods = config.observation_periods
@@ -104,6 +107,7 @@ def observe(design: Design, store: Store, scope: Scope, open_ended: bool = False
         first, last = timeline.extent(store, design.streams(design.timed_objects))
         if design.reference_objects != design.timed_objects:
             first = timeline.extent(store, design.streams(design.reference_objects))[0]
+        first = first if seen is None else np.minimum(first, seen)
         last = np.full(len(records), NEVER) if open_ended else last
         if isinstance(periods, Limits):
             limits = database.limits(periods.start, periods.to, "observationPeriods")

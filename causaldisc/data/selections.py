@@ -10,11 +10,12 @@ from causaldisc.config.selections import Moment, Reference, Selection
 from causaldisc.data.database import Database
 from causaldisc.data.hierarchies import Hierarchy
 from causaldisc.data.times import ALWAYS, NEVER, Clock
-from causaldisc.data.values import as_number, as_text, parse_number
+from causaldisc.data.values import as_number, as_text, nameless, parse_number
 from causaldisc.errors import InputError, suggest
 from causaldisc.shards import Array
 
 Periods = list[tuple[int, int]]  # sorted, apart, and with both ends included
+_SAMPLE = 2000
 _YES = ("1", "true", "yes", "y", "t")
 
 
@@ -46,6 +47,7 @@ class Matcher:
     clock: Clock | None = None  # with `periods`, on a time dimension
     periods: Periods | None = None
     bounds: tuple[float, float] | None = None
+    separator: str = ","  # of the file, which tells how it writes numbers
 
     @property
     def ref(self) -> Reference:
@@ -56,12 +58,13 @@ class Matcher:
         return self.periods is None and self.bounds is None
 
     def __call__(self, values: pl.Series) -> Array:
+        values = values if values.dtype.is_nested() else nameless(values)  # an error about a nested one names it
         if self.clock and self.periods is not None:
             times = self.clock.ticks(values, NEVER + 1)
             edges = np.array([edge for start, end in self.periods for edge in (start, end + 1)], np.int64)
             return np.asarray(np.searchsorted(edges, times, side="right") % 2 == 1)
         if self.bounds:
-            hits = as_number(values, str(self.ref))[0].is_between(*self.bounds).fill_null(False)
+            hits = as_number(values, str(self.ref), self.separator)[0].is_between(*self.bounds).fill_null(False)
         else:
             hits = self.hierarchy.members(as_text(values), self._is_chosen(), self.level)
         return (hits != self.selection.negate).to_numpy()
@@ -94,12 +97,20 @@ class Matcher:
         return None
 
 
+def _holds_times(database: Database, ref: Reference) -> bool:
+    """Years of birth count as times elsewhere, but are selected as numbers."""
+    if ref == database.config.birth_dimension and not database.unit:
+        sample = as_text(nameless(database.source(ref.object).read([ref.dimension], _SAMPLE).to_series()))
+        return not sample.str.contains(r"^\d{4}(\.0)?$").any()
+    return database.kind(ref) == "time"
+
+
 def matcher(database: Database, selection: Selection, place: str) -> Matcher:
     ref = database.require(selection.attribute, f"{place}.attribute")
     hierarchy = database.hierarchy(ref)
     is_text = database.source(ref.object).schema[ref.dimension] == pl.String and not database.source(ref.object).is_text
     if selection.pattern is None and (selection.is_range or not is_text or ref in database.named_times()):
-        if database.kind(ref) == "time" and (selection.is_range or selection.selected_states):
+        if _holds_times(database, ref) and (selection.is_range or selection.selected_states):
             ranges: list[tuple[Moment | None, Moment | None]] = [(s, s) for s in selection.selected_states]
             ranges = ranges or [(selection.start, selection.to)]
             periods = _merged([database.limits(start, end, place) for start, end in ranges])
@@ -113,7 +124,9 @@ def matcher(database: Database, selection: Selection, place: str) -> Matcher:
             low, high = pl.select(parse_number(pl.lit(pl.Series([str(edge) for edge in edges])))).to_series()
             if low is None or high is None or low > high:
                 raise InputError(f'{place}: "from" and "to" should be rising numbers, as {ref} holds no times.')
-            return Matcher(selection, place, hierarchy, bounds=(low, high))
+            return Matcher(
+                selection, place, hierarchy, bounds=(low, high), separator=database.source(ref.object).separator
+            )
     level = None if ref.attribute is None else hierarchy.level(ref.attribute, ref.dimension, f"{place}.attribute")
     return Matcher(selection, place, hierarchy, level)
 
@@ -124,7 +137,7 @@ def matchers(database: Database, selections: Sequence[Selection], key: str) -> t
 
 def positive_state(values: pl.Series, place: str) -> str:
     """The state that plainly means yes in a column of two."""
-    states = as_text(values.unique()).drop_nulls().unique().sort().to_list()
+    states = as_text(nameless(values).unique()).drop_nulls().unique().sort().to_list()
     plain = [state for state in states if state.lower().removesuffix(".0") in _YES]
     if len(states) > 2 or len(plain) != 1:
         raise InputError(f'{place}: say which state of "{values.name}" is the target.' + suggest("", states[:1000]))

@@ -12,7 +12,7 @@ from causaldisc.config.terms import Term
 from causaldisc.data.hierarchies import LEAF, Hierarchy
 from causaldisc.data.selections import matcher
 from causaldisc.data.store import Store, number_rows
-from causaldisc.data.values import as_text, mix
+from causaldisc.data.values import as_text, mix, nameless
 from causaldisc.errors import InputError, suggest
 from causaldisc.shards import Array
 from causaldisc.variables.plans import Plan
@@ -45,13 +45,11 @@ class Lexicon:
         self._plain: dict[tuple[str, tuple[str, ...]], tuple[pl.DataFrame, Array]] = {}
         self._expanded: dict[tuple[str, tuple[str, ...], int], pl.DataFrame] = {}
 
-    def is_visible(self, ref: Reference) -> Array | None:
-        """Which instances' values of a plain column the constraints let be seen; None for all."""
-        values, design = self.store.records.values, self.design
-        tests = [test(values(ref)) for test in design.required if str(test.ref) == str(ref)]
-        tests += [
-            ~test(values(ref)) for test in design.ignored if str(test.ref) == str(ref) and not test.selection.is_whole
-        ]
+    def is_visible(self, ref: Reference, values: pl.Series | None = None) -> Array | None:
+        """Which values of a plain column, by default the instances', the constraints let be seen; None for all."""
+        values, design = self.store.records.values(ref) if values is None else values, self.design
+        tests = [test(values) for test in design.required if str(test.ref) == str(ref)]
+        tests += [~test(values) for test in design.ignored if str(test.ref) == str(ref) and not test.selection.is_whole]
         return np.logical_and.reduce(tests) if tests else None
 
     def coded(self, plan: Plan) -> tuple[pl.DataFrame, Array]:
@@ -61,7 +59,7 @@ class Lexicon:
             columns = {}
             for name, axis in zip(plan.column, plan.axes, strict=True):
                 values, visible = self.store.records.values(axis.ref), self.is_visible(axis.ref)
-                shown = None if visible is None else pl.when(pl.Series(visible)).then(values)
+                shown = None if visible is None else pl.when(pl.Series(visible)).then(nameless(values))
                 columns[name] = values if shown is None else pl.select(shown).to_series()
             self._plain[key] = number_values(pl.DataFrame(columns))
         return self._plain[key]
@@ -75,7 +73,7 @@ class Lexicon:
         """(code, level, state) for one axis."""
         key = plan.object, plan.column, k
         if key not in self._expanded:
-            states = self.vocabulary(plan).to_series(k).to_frame("state").with_row_index("code").drop_nulls()
+            states = self.vocabulary(plan).to_series(k).alias("state").to_frame().with_row_index("code").drop_nulls()
             hierarchy = self.database.hierarchy(plan.axes[k].ref)
             if hierarchy.levels:
                 above = hierarchy.expand(states["state"]).rename({"code": "leaf"})
@@ -87,6 +85,9 @@ class Lexicon:
 
     def _searched(self, plan: Plan, k: int) -> pl.DataFrame:
         axis, pairs = plan.axes[k], self._levels(plan, k)
+        if self.database.is_plain(axis.ref.object) and not plan.is_plain:
+            visible = self.is_visible(axis.ref, self.vocabulary(plan).to_series(k))
+            pairs = pairs if visible is None else pairs.filter(visible[pairs["code"].to_numpy()])
         if axis.levels is not None:
             pairs = pairs.filter(pl.col("level").is_in(axis.levels))
         if axis.states:
@@ -180,10 +181,10 @@ def number_values(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     """As `number_rows`, for raw columns. Only their distinct values are turned into text."""
     if frame.width > 1:
         return number_rows(pl.DataFrame([as_text(column) for column in frame]))
-    values = frame.to_series()
+    values = nameless(frame.to_series())
     values = values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum, pl.Null) else values
     distinct = values.unique()
-    text = as_text(distinct)
+    text = nameless(as_text(distinct))
     states = text.unique().sort(nulls_last=True)
     numbers = (text.rank("dense") - 1).fill_null(len(states) - 1).cast(pl.Int32)
-    return states.to_frame(), values.replace_strict(distinct, numbers, return_dtype=pl.Int32).to_numpy()
+    return states.to_frame(frame.columns[0]), values.replace_strict(distinct, numbers, return_dtype=pl.Int32).to_numpy()

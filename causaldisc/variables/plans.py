@@ -135,6 +135,16 @@ def idle_exclusions(database: Database) -> list[str]:
     ]
 
 
+def idle_constraints(design: Design, plans: Sequence[Plan]) -> list[str]:
+    """Warnings of constraints on a column of the instances that no variable uses."""
+    used = {str(ref) for plan in plans for ref in (plan.value, *(axis.ref for axis in plan.axes))}
+    return [
+        f"{test.place}: has no effect, as {test.ref} is not searched. To leave instances out, use modelScopeSelections."
+        for test in design.required + design.ignored
+        if design.database.is_plain(test.ref.object) and not test.selection.is_whole and str(test.ref) not in used
+    ]
+
+
 class _Planner:
     def __init__(self, design: Design) -> None:
         self.design, self.database = design, design.database

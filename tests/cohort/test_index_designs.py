@@ -69,6 +69,12 @@ def test_a_column_gives_an_event_target_its_index_time():
     assert (found.targets, found.others) == ([(0, 5)], [(1, 5)])
 
 
+def test_who_is_followed_does_not_depend_on_later_events():
+    keys = {"indexTimeDimension": ref("Seen", "People"), "endOfLifeDimension": ref("Until", "People")}
+    found = cohort(histories(["A0 T9", "B8", "", "B30"], {"Seen": [day(5)] * 4, "Until": [day(20)] * 4}, **keys))
+    assert found.others == [(1, 5), (2, 5), (3, 5)]
+
+
 def test_a_flat_table_with_an_index_time_searches_its_columns_and_age():
     table = pl.DataFrame({"Ill": [1, 0, 0], "Sex": list("fmf"), "Seen": [day(0)] * 3, "Born": [1950, 1990, 1970]})
     config = {

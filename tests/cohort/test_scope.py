@@ -50,6 +50,12 @@ def test_scope_selections(selection, kept):
     assert found.removed == {"outside modelScopeSelections": 4 - len(kept)}
 
 
+def test_years_of_birth_are_selected_as_numbers():
+    config = histories(["A0 T3", "A0 B3", "A0 B3"], {"Born": [1950, 1960, 1970]}, birthDimension=of_people("Born"))
+    for selection in (select("Born", object="People", to=1960), select("Born", 1950, 1960, object="People")):
+        assert set(cohort(config | {"modelScopeSelections": [selection]}).ids) == {0, 1}
+
+
 def test_target_selections_hold_on_the_same_row_and_may_reach_up():
     config = histories(["A0 T3 U5", "A0 T4", "A0 U2 B9"], {"Sex": list("fmf")})
     both = [select("Code", "T", "U"), select("Lower", "u", "b")]

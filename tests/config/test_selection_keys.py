@@ -48,7 +48,6 @@ def test_significance_and_multiple_testing_set_the_required_gain(config, plain):
     "keys",
     [
         {"variableSelectionIterations": 4},
-        {"pairwiseScoringByFalseNegativePredictions": False, "variableSetSplitLimit": 2},
         {"variableSetSplitLimit": 2},
     ],
 )
@@ -65,6 +64,16 @@ def test_the_rough_model_can_be_left_out(config, monkeypatch):
         fits.clear()
         assert states(causaldisc.build(config | {"injectVariablesStepwise": is_stepwise})) == BOTH
         assert (False in fits) == is_stepwise
+
+
+def test_a_near_twin_stays_if_it_explains_targets_of_its_own():
+    kinds = [("a", "b", 1)] * 1000 + [("a", "no", 1)] * 40 + [("no", "b", 1)] * 30 + [("no", "no", 0)] * 2000
+    table = pl.DataFrame(kinds + [("no", "no", 1)] * 20, ["A", "B", "Ill"], orient="row")
+    config = {"objects": [{"name": "T", "source": table}]}
+    assert states(causaldisc.build(config, target="Ill")) == [("a",), ("b",)]
+    assert (
+        len(causaldisc.build(config | {"pairwiseScoringByFalseNegativePredictions": False}, target="Ill").causes) == 1
+    )
 
 
 def test_companions_of_a_cause(config, plain):

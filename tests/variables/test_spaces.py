@@ -64,6 +64,12 @@ def test_patterns_match_whole_names(keys, expected):
     assert columns_of(config) == {(column,) for column in expected}
 
 
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_a_column_may_be_named_like_a_pattern(name):
+    table = pl.DataFrame({"Ill": [1, 0, 0], "a": list("xxy")}).hstack([pl.Series(name, list("uvv"))])
+    assert subjects(table, target="Ill", ignore=f"{name}=v") == {f"Table[{s}]" for s in ("a=x", "a=y", f"{name}=u")}
+
+
 def test_a_pattern_that_excludes_nothing_is_named():
     assert '"Lowr" matches no column. Did you mean "Lower"' in cohort(small(**auto(exclusionPattern="Lowr"))).warnings
 
@@ -134,6 +140,12 @@ def test_ignore_hides_columns_and_states_of_events_and_of_instances():
         "People[Sex=f]",
         "People[Sex=m]",
     }
+
+
+def test_a_constraint_on_the_instances_binds_crossed_columns_or_is_named():
+    crossed = small(**explicit(CODE, ref("Sex", "People")))
+    assert subjects(crossed, ignore="Sex=f") == {f"COUNT(Events[Code={code},People.Sex=m])" for code in "AC"}
+    assert "People.Sex is not searched" in cohort(small(), ignore="Sex=f").warnings
 
 
 def test_age_is_that_at_the_index_time():
@@ -215,6 +227,7 @@ def test_with_the_margin_included_events_of_the_same_time_explain_but_the_target
         (explicit(CODE, CODE), "different columns"),
         (explicit("Code"), "should be"),
         (explicit(), "needs a"),
+        ({"rejectAsExplanation": select("Age", object="People", to=40)}, "no states to bar"),
         (explicit(CODE, {"attribute": TIME, "groupByLevel": 2}), "no level of the windows"),
         (explicit(CODE, {"attribute": TIME, "groupByStates": ["x"]}), "windows have no states"),
         (explicit(CODE, aggregation={"type": "SUM", "dimension": "Date"}), "not numbers"),

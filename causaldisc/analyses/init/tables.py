@@ -1,7 +1,7 @@
 """The tables in a folder, each with a sample of its rows."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import polars as pl
 from causaldisc.config.objects import Sourced
 from causaldisc.data.kinds import Kind, guess
 from causaldisc.data.sources import TABLES, Source
-from causaldisc.data.values import as_text
+from causaldisc.data.values import as_text, nameless
 from causaldisc.errors import InputError
 
 _ROWS, _CELLS = 200_000, 5_000_000
@@ -33,6 +33,7 @@ class Table:
     name: str
     settings: dict[str, Any]  # the config's keys for reading it
     source: Source
+    _shares: dict[tuple[str, str], float] = field(default_factory=dict)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -62,8 +63,10 @@ class Table:
 
     def share(self, column: str, pattern: str) -> float:
         """Of a column's distinct values, those that match."""
-        values = self.sample[column].drop_nulls().unique()
-        return int(values.str.contains(pattern).sum()) / max(len(values), 1)
+        if (column, pattern) not in self._shares:
+            values = nameless(self.sample[column]).drop_nulls().unique()
+            self._shares[column, pattern] = int(values.str.contains(pattern).sum()) / max(len(values), 1)
+        return self._shares[column, pattern]
 
     def column(self, *names: str) -> str | None:
         """The first of these lower-case names that it has, as it spells it."""
