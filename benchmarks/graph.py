@@ -158,7 +158,7 @@ def alarms():
 def simulate_events(states, linked, spread, seed, instances=600, days=700):
     """A config of events and their edges. Each of the first `linked` states follows up to two earlier ones.
 
-    The instances' rates vary as a gamma distribution with this `spread`, its variance.
+    Every other state repeats itself. The instances' rates follow a gamma distribution of variance `spread`.
     """
     chance = np.random.default_rng(seed)
     busy, drawn, edges = chance.gamma(1 / spread, spread, instances), [], []
@@ -170,7 +170,10 @@ def simulate_events(states, linked, spread, seed, instances=600, days=700):
             followed[:, 1] += chance.geometric(1 / chance.choice([3, 10, 30]), len(followed))
             parts.append(followed[followed[:, 1] < days])
             edges.append((f"s{cause}", f"s{state}"))
-        drawn.append(np.concatenate(parts))
+        first = np.concatenate(parts)
+        again = np.repeat(first, chance.poisson(state % 2, len(first)), axis=0)
+        again[:, 1] += chance.geometric(0.05, len(again))
+        drawn.append(np.concatenate([first, again[again[:, 1] < days]]))
     frame = pl.concat(
         pl.DataFrame(own, ["id", "day"]).with_columns(code=pl.lit(f"s{k}")) for k, own in enumerate(drawn)
     )

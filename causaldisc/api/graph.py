@@ -56,7 +56,7 @@ def graph(
         job.hold()
         if links is not None:
             settings, source = job.config.graph, links if isinstance(links, pl.DataFrame) else Path(links).absolute()
-            linked = (settings.links or LinkSettings()).model_copy(update={"source": source})
+            linked = (settings.links or LinkSettings.model_validate({})).model_copy(update={"source": source})
             job.config = job.database.config = job.config.but(graph=settings.model_copy(update={"links": linked}))
         found = _of_table(job, depth, all) if job.is_flat else _of_events(job, depth, all)
         scores = None

@@ -12,8 +12,10 @@ DEPTH = 3
 class LinkSettings(Sourced):
     """A table whose rows join two instances, so that an event of one may cause an event of the other."""
 
-    from_: str | None = Field(None, alias="from", description="A column of instance ids. Default: the first column.")
-    to: str | None = Field(None, description="The other. Default: the second column.")
+    from_: str | None = Field(
+        default=None, alias="from", description="A column of instance ids. Default: the first column."
+    )
+    to: str | None = Field(default=None, description="The other. Default: the second column.")
 
 
 class GraphSettings(Settings):

@@ -146,8 +146,8 @@ class Nodes:
         spaces = build_spaces(study.lexicon, [Plan(name)], NO_ROWS)[0]
         spaces = [replace(space, recipe=replace(space.recipe, stream=TARGET)) for space in spaces]
         label = " and ".join(selection.describe() for selection in study.config.target_selections)
-        self.target = len(self)
-        self._add(name, "target", [label], np.array([study.store.sizes[TARGET]]), spaces)
+        dimension, self.target = study.config.target_selections[0].attribute.dimension, len(self)
+        self._add(name, dimension, [label], np.array([study.store.sizes[TARGET]]), spaces)
 
     def _add(self, name: str, dimension: str, states: list[str], counts: Array, spaces: list[Space]) -> None:
         self.families.append(family := Family(name, dimension, len(self), states, counts, []))
