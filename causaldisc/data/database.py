@@ -187,13 +187,16 @@ class Database:
         if periods and not isinstance(periods, Limits):
             yield from (Reference(object=periods.object, dimension=c) for c in (periods.start, periods.end))
 
+    def _distinct(self, ref: Reference) -> pl.Series:
+        return self.source(ref.object).read([ref.dimension], distinct=True).to_series()
+
     def hierarchy(self, ref: Reference) -> Hierarchy:
         key = ref.object, ref.dimension
         if key not in self._hierarchies:
             catalogues = enumerate(self.objects[ref.object].catalogues)
             place = f"{self.place(ref.object)}.catalogues"
             own = [(catalogue, f"{place}[{k}]") for k, catalogue in catalogues if catalogue.dimension == ref.dimension]
-            self._hierarchies[key] = Hierarchy(own, self.base)
+            self._hierarchies[key] = Hierarchy(own, self.base, lambda: self._distinct(ref))
         return self._hierarchies[key]
 
     @cached_property
@@ -240,7 +243,7 @@ class Database:
 
     def _ticks(self, ref: Reference) -> Array:
         """A column's distinct times. It costs a scan."""
-        times = self.clock(ref).ticks(self.source(ref.object).read([ref.dimension], distinct=True).to_series())
+        times = self.clock(ref).ticks(self._distinct(ref))
         return times[times < NEVER]
 
     def _require_one_axis(self, numeric: list[Reference]) -> None:

@@ -25,6 +25,8 @@ def _skeleton(text: str) -> str:
 def csv_options(lines: list[str], name: str, skipped: int) -> dict[str, Any] | None:
     """How to scan a file whose lines start like this after `skipped` ones; None if they are blank."""
     blank = next((k for k, line in enumerate(lines) if line.strip(' \t,;"')), None)
+    if blank is None and skipped:
+        raise InputError(f'{name}: has no header after the {skipped} lines that "skipRows" skips. Lower it.')
     if blank is None:
         return None
     header, return_only, _ = lines[blank].partition("\r")

@@ -79,6 +79,13 @@ def test_a_stray_quote_does_not_make_a_part_look_empty(tmp_path):
         build(events=str(tmp_path))
 
 
+def test_skipping_all_of_a_part_does_not_drop_it(tmp_path):
+    text = "Title\n" + world().events.write_csv()
+    parts = [written(tmp_path / "a.csv", text), written(tmp_path / "b.csv", text.replace("\n", "\r"))]
+    with pytest.raises(InputError, match=r"b\.csv: has no header"):
+        build(events=parts, on_events={"skipRows": 1})
+
+
 def test_a_total_among_events_is_counted_as_left_out(tmp_path):
     result = build(events=written(tmp_path / "events.csv", world().events.write_csv() + "Total,,,991.5\n"))
     assert findings(result) == findings(clean())
