@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from causaldisc.cohort.design import Design
-from causaldisc.config.selections import Reference
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import Term
 from causaldisc.config.units import DAY, MICROSECONDS, Unit
@@ -115,23 +114,16 @@ class Study:
         return self.database.config
 
     def _counted(self, counted: Sequence[Activity]) -> list[Plan]:
-        refs = (Reference(object=own.object, dimension=column) for own in counted for column in own.columns or [""])
-        return [
-            Plan(
-                ref.object,
-                (Axis(reference(self.database, ref.object, ref.dimension, "the model's activity")),)
-                if ref.dimension
-                else (),
-            )
-            for ref in refs
-        ]
+        plans = []
+        for own in counted:
+            refs = [reference(self.database, own.object, column, "the model's activity") for column in own.columns]
+            plans += [Plan(own.object, (Axis(ref),)) for ref in refs] or [Plan(own.object)]
+        return plans
 
     def _time_scale(self) -> Unit:
         """A length that the config gives without a unit is in days, whatever the data."""
-        config, facts = (
-            self.config,
-            [self.store.facts[name] for name in self.store.facts if self.database.time_of(name)],
-        )
+        config = self.config
+        facts = [own for name, own in self.store.facts.items() if self.database.time_of(name)]
         lengths = config.margin, config.relative_independent_events_period, config.min_history, config.index_offset
         others = config.time_at_risk, config.data_lag, config.max_data_age, config.final_variable_set
         settings = config.relative_time_attribute_configuration
@@ -177,6 +169,8 @@ class Study:
         for name, own in facts.items():
             if not own.rows:
                 found.append(f"{name} has no rows, so it can explain nothing. Has its feed stopped?")
+            elif not self.store.sizes[name] and any(plan.object == name for plan in self.plans):
+                found.append(f"Every event of {name} is hidden or left out, so it explains nothing. Check the limits.")
             elif self.design.mode == "sampled" and own.last > ALWAYS and self.store.sizes[name] >= 100:
                 target = facts[self.design.object]
                 gap, span = target.last - own.last, own.last - own.first

@@ -90,6 +90,12 @@ class Design:
             database.require(ref, "exhaustiveOneAttributes", plain=True)
             if self.mode == "fixed" and ref in (test.ref for test in self.target):
                 raise InputError(f'exhaustiveOneAttributes: "{ref}" is the target. Name another column.')
+            for test in self.required + self.ignored:
+                if str(test.ref) == str(ref) and not test.selection.is_whole:
+                    raise InputError(
+                        f'{test.place}: hides states of "{ref}", but exhaustiveOneAttributes needs them all. To leave '
+                        "instances out, use modelScopeSelections."
+                    )
         for test in self.rejected:
             if not test.selection.is_whole and database.kind(test.ref) in ("number", "time"):
                 raise InputError(

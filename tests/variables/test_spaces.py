@@ -128,6 +128,10 @@ def test_constraints_show_and_ignore_events_hides():
     assert codes(independentEventConstraints={"Events": {"from": "2015-01-03", "to": "2015-01-03"}}) == "B"
 
 
+def test_limits_that_hide_every_event_are_named():
+    assert "Every event of Events is hidden" in cohort(small(independentEventFromDate="2019")).warnings
+
+
 def test_hidden_events_still_show_that_an_instance_is_observed():
     assert cohort(small(), ignore="Code=A").others == cohort(small()).others
 
@@ -227,6 +231,10 @@ def test_with_the_margin_included_events_of_the_same_time_explain_but_the_target
         (explicit(CODE, CODE), "different columns"),
         (explicit("Code"), "should be"),
         (explicit(), "needs a"),
+        (
+            {"exhaustiveOneAttributes": ref("Sex", "People"), "ignoreEvents": select("Sex", "f", object="People")},
+            "needs them all",
+        ),
         ({"rejectAsExplanation": select("Age", object="People", to=40)}, "no states to bar"),
         (explicit(CODE, {"attribute": TIME, "groupByLevel": 2}), "no level of the windows"),
         (explicit(CODE, {"attribute": TIME, "groupByStates": ["x"]}), "windows have no states"),
@@ -243,3 +251,10 @@ def test_a_vast_cross_product_is_refused():
     events = world.events.with_columns(**{name: pl.int_range(pl.len()) for name in "XYZ"})
     with pytest.raises(InputError, match="over the limit"):
         candidates(world.config(events=events, **explicit(*map(ref, "XYZ"))))
+
+
+def test_a_model_of_crossed_columns_alone_scores_its_data():
+    config = World(n=300, noise=5).strike(0.001).config(**explicit(CODE, ref("Sex", "People")))
+    model = causaldisc.build(config).model
+    assert [own.columns for own in model.activity] == [()]
+    assert len(causaldisc.predict(config, model=model).scores) > 100
