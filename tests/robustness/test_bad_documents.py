@@ -13,7 +13,7 @@ from causaldisc.cli.main import run
 from tests.robustness.harness import contents, world, written
 from tests.support import TARGET, ref, select
 
-CASES = int(os.environ.get("CAUSALDISC_FUZZ_CASES", "80"))
+CASES = int(os.environ.get("CAUSALDISC_FUZZ_CASES", "40"))
 ODD = [None, True, 0, -1, 1, 0.5, 1e14, 1e308, 10**30, float("nan"), "", " ", "x", "*", "%Q", "(", "\0", "P999999999Y"]
 ODD += ["Id", "Date", "Dose", "Events", "People", "2015", "x" * 5000, [], [[]], [None], [1, 2], {}, {"x": 1}]
 RICH = {

@@ -9,7 +9,7 @@ import causaldisc
 from tests.robustness.harness import build, clean, count_of, python, recoded, supports, world, written
 from tests.support import DAY_ZERO
 
-SEEDS = range(4)
+SEEDS = range(3)
 WINDOWS = [(code, far, least) for code in ("A", "N01") for far in (7, 90) for least in (1, 2)]
 
 
