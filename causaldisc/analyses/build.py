@@ -102,6 +102,7 @@ def _variables(study: Study, found: Discovery) -> tuple[list[Variable], Rates | 
         figures[terms] |= estimates.companion_figures(study, companions)
     if risk and config.estimate_risk and (unmoved := found.unmoved()):
         study.engine.progress.stage("Estimating risks")
+        unmoved = replace(unmoved, adjusted=unmoved.sample.steadied(unmoved.adjusted))
         rates = Rates(grain=risk.grain, adjustment=estimates.adjustment(unmoved))
         for terms, own in refit_rates(unmoved, risk, found.truth).items():
             figures[terms] |= own

@@ -17,7 +17,7 @@ from causaldisc.variables.labels import DEFAULT_LABEL, label
 from causaldisc.variables.truth import Truth
 
 _Z = 1.959964
-_TWINS = 0.5  # the correlation from which a cause is too like a suspect to be adjusted for
+_TWINS = 0.9  # the correlation from which a cause is too like a suspect to be adjusted for
 _NONE_SEEN = 3.689  # the upper 95% limit of a Poisson mean after a count of 0
 
 

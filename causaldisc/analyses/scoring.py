@@ -27,7 +27,7 @@ class Scores:
 
     @property
     def probability(self) -> Array:
-        return -np.expm1(-self.eta)
+        return np.abs(np.expm1(-self.eta))
 
 
 def theta(variable: Variable) -> float:

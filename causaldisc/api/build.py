@@ -9,7 +9,7 @@ import polars as pl
 
 from causaldisc.analyses.accuracy import roc
 from causaldisc.analyses.build import Built, build_model
-from causaldisc.analyses.scoring import Scores, multiplier, noisy_or, predictions
+from causaldisc.analyses.scoring import Scores, noisy_or, predictions
 from causaldisc.analyses.study import Study
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options
@@ -38,8 +38,7 @@ def _fitted(built: Built) -> Scores:
     """The saved model's scores for the rows that it was built on, whose variables are known already."""
     known = {member.terms: member.rows for member in built.state.members}
     columns = [known.get(variable.terms, np.empty(0, np.int32)) for variable in built.model.final_variable_set]
-    scale = built.state.adjusted.scale
-    return noisy_or(built.model, columns, scale / multiplier(built.model, columns, len(scale)).clip(1e-9))
+    return noisy_or(built.model, columns, built.state.sample.scale(built.state.adjusted))
 
 
 def build(input: Input, **options: Unpack[Options]) -> BuildResult:

@@ -71,7 +71,7 @@ def _stop(number: int, _: Any) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # most objects come from imports, and never die
+    gc.set_threshold(1_000_000)  # most objects come from imports, and never die
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop)
     for stream in (sys.stdout, sys.stderr):

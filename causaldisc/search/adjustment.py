@@ -85,6 +85,7 @@ class Adjusted:
     likelihood: float = 0.0  # of the joint fit
     apart: Array | None = None  # the coefficients of the rows that were set apart
     is_rough: bool = False  # whether targets were left out of the fit
+    information: Array | None = None  # of the joint fit, the coefficients first
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,32 @@ class Sample:
     def unadjusted(self, theta: Array) -> Adjusted:
         return Adjusted(np.zeros(len(self._ridge)), 0.0, theta, np.ones(len(self.rows)))
 
+    def scale(self, adjusted: Adjusted) -> Array:
+        """Each row's scale by the curves alone, not rounded."""
+        return np.exp(log_scale(self._positions, np.append(adjusted.coefficients, 0)) + adjusted.intercept)
+
     def rescaled(self, other: Adjusted) -> Adjusted:
         """Another sample's curves on these rows, to start from."""
-        scale = np.exp(log_scale(self._positions, np.append(other.coefficients, 0)) + other.intercept)
-        return replace(other, scale=coarse(scale))
+        return replace(other, scale=coarse(self.scale(other)))
+
+    def steadied(self, adjusted: Adjusted) -> Adjusted:
+        """With the calendar and the season shrunk as far as chance explains them (James and Stein).
+
+        Over all rows their noise averages out, but a forecast stands at one point of each.
+        """
+        if adjusted.information is None:
+            return adjusted
+        coefficients, information = adjusted.coefficients, adjusted.information
+        names = np.repeat([curve.name for curve in self.curves], [curve.size for curve in self.curves])
+        for own in (np.flatnonzero(names == name) for name in ("season", "calendar") if name in names):
+            covariance = np.linalg.inv(information + 1e-3 * np.eye(len(information)))
+            contrasts = np.diff(np.eye(len(own))[:-1], axis=0)  # between neighbouring knots
+            steps, towards = contrasts @ coefficients[own], covariance[:, own] @ contrasts.T
+            weighted = np.linalg.solve(contrasts @ towards[own], steps)
+            noise = min(1.5 * len(steps) / max(steps @ weighted, 1e-9), 1)
+            coefficients = coefficients - noise * (towards @ weighted)[: len(coefficients)]
+        steady = replace(adjusted, coefficients=coefficients, intercept=0.0)
+        return replace(steady, intercept=-np.log(np.average(self.scale(steady), weights=self.rows.exposure)))
 
     def without_activity(self, adjusted: Adjusted) -> Adjusted:
         is_kept = [not curve.name.startswith(ACTIVITY) for curve in self.curves for _ in range(curve.size)]
@@ -206,6 +229,7 @@ class Sample:
             fit.likelihood,
             apart,
             self._is_rough(task),
+            fit.information,
         )
 
     def log_ratio(self, task: Task, start: Adjusted, column: Array) -> tuple[float, float]:

@@ -63,10 +63,7 @@ def without_timing(state: State, probes: list[State], truth: Truth, log: Log) ->
     return state, probes
 
 
-_gain_within_instances = lambda *a: gain_within_instances(*a)
-
-
-def gain_within_instances(state: State, member: Member) -> float:
+def _gain_within_instances(state: State, member: Member) -> float:
     """A variable's gain, allowing that instances differ in their rates and that targets come in bursts."""
     rows, rest = state.sample.rows, state.holding([other for other in state.members if other is not member])
     instances, residuals = rows.instance[member.rows], (rows.target - state.chances)[member.rows]
@@ -83,6 +80,22 @@ def gain_within_instances(state: State, member: Member) -> float:
         uneven = ((exposed - share * expected) ** 2).sum() / max(exposed.sum() * (1 - share), 1e-9)
         overstated = max(overstated, 1 + frailty * uneven)
     return float(state.fit.gain(state.additive.index(member)) / overstated)
+
+
+def _apart_from_repeats(state: State, member: Member, config: Config) -> State:
+    """Earlier targets mark the instances with a high rate. One that is a cause must show it without their help."""
+
+    def repeats(other: Member) -> bool:
+        return other.role == "cause" and any(
+            term.object == own.attribute.object and term.states.get(own.attribute.dimension) in own.selected_states
+            for term in other.terms
+            for own in config.target_selections
+        )
+
+    if not repeats(member):
+        return state
+    rest = state.holding([other for other in state.members if not repeats(other)]).readjusted()
+    return rest.holding([*rest.members, member])
 
 
 def _is_one_incident(state: State, member: Member) -> bool:
@@ -124,7 +137,8 @@ def _fault(state: State, member: Member, gain: float, config: Config, required: 
     recurs = config.target_occurrences == "every"
     faults = {
         "gains too little": gain < needed,
-        "within what instances differ by anyway": recurs and gain_within_instances(state, member) < needed,
+        "within what instances differ by anyway": recurs
+        and _gain_within_instances(_apart_from_repeats(state, member, config), member) < needed,
         "rests on one moment": in_time and _is_one_incident(state, member),
         "minSupport": len(member.rows) < config.min_support,
         "minBeta": beta < config.min_beta,

@@ -6,7 +6,7 @@ import numpy as np
 
 from causaldisc.config.terms import variable_id
 from causaldisc.search.evidence import Evidence, boost
-from causaldisc.search.selection import Log
+from causaldisc.search.selection import PREMIUM, Log
 from causaldisc.search.shortlist import deviance
 from causaldisc.search.state import Member, State
 
@@ -25,6 +25,7 @@ def _most_depleted(evidence: Evidence, state: State) -> tuple[float, Member] | N
         # The absence of a cause, or a cause's other windows, is no protection.
         gains[[evidence.subjects[block.space.number, cell].subject in named for cell in block.space.cells.tolist()]] = 0
         gains[block.sums[:, :, 1] >= len(rows)] = 0
+        gains -= PREMIUM * (block.space.recipe.operation != "COUNT" and block.space.recipe.ages is not None)
         if not block.space.delay and (best is None or gains.max() > best[0]):
             best = float(gains.max()), (block.atom(int(gains.argmax())),)
     return best and (best[0], Member(evidence.terms(best[1]), "protective", evidence.rows(best[1])))

@@ -17,7 +17,7 @@ from causaldisc.variables.truth import Variable
 
 MOST_CAUSES = 100
 _TRIED = 3  # of the best candidates are fitted jointly at each step
-_PREMIUM = 2.0  # what a class, an aggregate or a negation must gain over a plain count that fits about as well
+PREMIUM = 2.0  # what a class, an aggregate or a negation must gain over a plain count that fits about as well
 _TIE = 1e-5
 # A further threshold on a number that is already a cause names nothing new, so it need only fit better.
 STEP_GAIN = 2.0
@@ -95,7 +95,7 @@ class Selector:
                 term.negated or term.level or len(term.states) > 1 or term.aggregation not in ("COUNT", "VALUE", "AGE")
                 for term in terms
             ]
-            self._premiums[key] = _PREMIUM * (sum(map(bool, is_special)) + 2 * sum(atom.delay > 0 for atom in key))
+            self._premiums[key] = PREMIUM * (sum(map(bool, is_special)) + 2 * sum(atom.delay > 0 for atom in key))
             self._steps[key] = stepped(terms)
         if (step := self._steps[key]) and any(k != key and self.penalty(k) and self._steps[k] == step for k in beside):
             return min(STEP_GAIN, self.required) + self._premiums[key]

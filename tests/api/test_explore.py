@@ -11,7 +11,7 @@ import causaldisc
 from causaldisc.cli.main import run
 from tests.support import World, datasets, one_cause, ref, select
 
-ROUNDING = 0.035  # predictions.csv holds each row's adjustment to five bits
+ROUNDING = 0.002  # the saved curves have four decimals
 
 
 @pytest.fixture(scope="module")

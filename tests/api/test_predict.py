@@ -19,7 +19,7 @@ LIFE = {"startOfLifeDimension": ref("Since", "People"), "endOfLifeDimension": re
 @pytest.fixture(scope="module")
 def model():
     # All start on one day here, so that the calendar cannot be told from the length of history.
-    return causaldisc.build(one_cause(n=8000).config(**LIFE, adjustFor=["activity"])).model
+    return causaldisc.build(one_cause(n=8000).config(**LIFE)).model
 
 
 @pytest.fixture(scope="module")
