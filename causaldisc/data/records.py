@@ -94,7 +94,10 @@ class Records:
                 self._from_children(name) if self.database.objects[name].source is None else self._load(name)
             )
             if not len(self._tables[name].ids):
-                raise InputError(f"{self.database.place(name)}: {name} has no rows with an id. Check its source.")
+                fix = (
+                    "up to asOf. Check it and the source" if self.database.arrival() else "with an id. Check its source"
+                )
+                raise InputError(f"{self.database.place(name)}: {name} has no rows {fix}.")
         return self._tables[name]
 
     def _from_children(self, name: str) -> Table:
