@@ -1,7 +1,6 @@
 """The engine that runs the same functions on Dask workers."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -42,8 +41,8 @@ class Cluster(Engine):
         except (OSError, TimeoutError) as error:
             raise RunError(f"--scheduler: no worker answers at {address} ({error}). Start one.") from None
 
-    def shelf(self) -> Shelf:
-        return Shelf(math.inf)  # a worker spills to disk by itself
+    def shelf(self, events: int) -> Shelf:
+        return Shelf(on_disk=False)  # a worker spills to disk by itself
 
     def _submit(self, function: Callable[..., Any], call: tuple[Any, ...]) -> Any:
         def is_held(value: Any) -> bool:

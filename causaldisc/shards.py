@@ -1,7 +1,9 @@
 """Where pure functions of shards run, and where their arrays wait between passes."""
 
+import importlib
 import mmap
 import os
+import sys
 import tempfile
 import threading
 from collections import deque
@@ -21,7 +23,21 @@ Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-_IN_MEMORY = 64 * 2**20
+_IN_MEMORY = 10_000_000  # events
+_SMALLEST_SPILLED = 65_536  # bytes
+
+
+def _skip_blas_probe() -> None:
+    """Numba imports SciPy's linear algebra just to see if it is there, which is a fifth of a small build's time."""
+    if (probed := "scipy.linalg.cython_blas") not in sys.modules:
+        sys.modules[probed] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[probed]
+
+
+_skip_blas_probe()
 
 
 def kernel(function: F) -> F:
@@ -65,15 +81,14 @@ def section(kept: Kept, start: int, stop: int) -> Kept:
 
 
 class Shelf:
-    """Keeps arrays in memory up to a budget, then in files that have no name and so die with the process."""
+    """Keeps arrays in memory, or in files that have no name and so die with the process."""
 
-    def __init__(self, budget: float) -> None:
-        self._budget = budget
+    def __init__(self, on_disk: bool) -> None:
+        self._on_disk = on_disk
         self._files: dict[int, IO[bytes]] = {}
 
     def keep(self, array: Array) -> Kept:
-        self._budget -= array.nbytes
-        if self._budget >= 0 or array.nbytes < 4096:
+        if not self._on_disk or array.nbytes < _SMALLEST_SPILLED:
             return array
         thread = threading.get_ident()
         try:
@@ -112,8 +127,8 @@ class Engine:
         self._pool = ThreadPoolExecutor(self.threads)
         self._shelves: list[Shelf] = []
 
-    def shelf(self) -> Shelf:
-        self._shelves.append(Shelf(_IN_MEMORY))
+    def shelf(self, events: int) -> Shelf:
+        self._shelves.append(Shelf(on_disk=events > _IN_MEMORY))
         return self._shelves[-1]
 
     def share(self, value: Any) -> Any:

@@ -61,7 +61,7 @@ class World:
         self.add(code, who, self.rng.integers(0, self.days, len(who)))
 
     def total(self, codes, far, near=0, of=None):
-        """(people, days): the count, or the sum `of` a column, of events more than `near` and at most `far` days old."""
+        """(people, days): the count, or the sum `of` a column, of events over `near` and up to `far` days old."""
         own = pl.concat(self.parts).filter(pl.col("Code").is_in([codes] if isinstance(codes, str) else codes))
         daily = np.zeros((self.n, self.days + far + 2), np.float32)
         for age, sign in ((near + 1, 1), (far + 1, -1)):

@@ -54,6 +54,7 @@ def small_shards(monkeypatch):
     monkeypatch.setattr(store, "PIECE_EVENTS", 7_000)
     monkeypatch.setattr(reading, "BATCH", 3_000)
     monkeypatch.setattr(shards, "_IN_MEMORY", 0)
+    monkeypatch.setattr(shards, "_SMALLEST_SPILLED", 100)
 
 
 def built(world, folder, **options):

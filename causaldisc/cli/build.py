@@ -1,5 +1,7 @@
 """`causaldisc build`."""
 
+import os
+
 import causaldisc
 from causaldisc.api.options import Options
 from causaldisc.cli import console
@@ -10,6 +12,7 @@ from causaldisc.cli.summaries import show_model
 @with_options
 def build(input: InputArgument, options: Options) -> None:
     """Find the causes of the target."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a build uses one, and idle ones spin at start-up
     result = causaldisc.build(input, **options)
     console.warn(result.warnings)
     if not console.volume.quiet:

@@ -31,10 +31,11 @@ class Spans:
         return len(self.instance)
 
     def take(self, chosen: Array) -> "Spans":
-        return Spans(self.instance[chosen], self.first[chosen], self.last[chosen], self.start[chosen])
+        return Spans(*(values.take(chosen) for values in (self.instance, self.first, self.last, self.start)))
 
     def clip(self, first: Array | int = ALWAYS, last: Array | int = NEVER) -> "Spans":
-        clipped = replace(self, first=np.maximum(self.first, first), last=np.minimum(self.last, last))
+        first = self.first if first is ALWAYS else np.maximum(self.first, first)
+        clipped = replace(self, first=first, last=self.last if last is NEVER else np.minimum(self.last, last))
         is_left = clipped.first <= clipped.last
         return clipped if is_left.all() else clipped.take(np.flatnonzero(is_left))
 
@@ -46,7 +47,7 @@ class Spans:
 
     def holding(self, times: Array) -> "Spans":
         """The stretch of each instance that holds its time, if one does."""
-        own = times[self.instance]
+        own = times.take(self.instance)
         return self.take(np.flatnonzero((self.first <= own) & (own <= self.last)))
 
 

@@ -13,15 +13,32 @@ from causaldisc.cohort.rows import Rows, Scope, merged
 from causaldisc.config.units import DAY
 from causaldisc.config.windows import Ruler
 from causaldisc.data.store import Store
-from causaldisc.data.times import NEVER
+from causaldisc.data.times import ALWAYS, NEVER
 from causaldisc.data.values import mix, uniform
 from causaldisc.errors import InputError
-from causaldisc.shards import Array
+from causaldisc.shards import Array, kernel
 
 MOMENTS_A_TARGET = 14  # a spacing that is a power of two then gives 10 to 20
+_AMPLE_MOMENTS, _FEWEST_A_TARGET = 150_000, 3.5  # with very many targets, more moments add little but time
 _RECURRING_MOMENTS = 200_000  # a few machines have short windows in long lives, which sparse moments would miss
 MOST_MOMENTS = 200_000_000
 Times = tuple[Array, Array, Array]  # instance, time, start of observation
+
+
+@kernel
+def _moments(first: Array, last: Array, offsets: Array, grain: int, step: int) -> tuple[Array, Array]:
+    """The times in each stretch that lie `step` grains apart from its offset, and the stretch of each."""
+    nearest, size = np.empty(len(first), np.int64), 0
+    for k in range(len(first)):
+        nearest[k] = first[k] + (offsets[k] - first[k] // grain) % step * grain
+        if nearest[k] <= last[k]:
+            size += (last[k] - nearest[k]) // (step * grain) + 1
+    owners, times, size = np.empty(size, np.int64), np.empty(size, np.int64), 0
+    for k in range(len(first)):
+        for time in range(nearest[k], last[k] + 1, step * grain):
+            owners[size], times[size] = k, time
+            size += 1
+    return owners, times
 
 
 def drop_earlier_targets(design: Design, store: Store, scope: Scope) -> None:
@@ -50,17 +67,18 @@ class AtRisk:
     @cached_property
     def steps(self) -> float:
         """All time at risk, in grains."""
-        return float(((self.spans.last - self.spans.first) // self.grain + 1).sum(dtype=np.float64))
+        return float(round((self.spans.last - self.spans.first).sum(dtype=np.float64) / self.grain) + len(self.spans))
 
     def spacing(self, most: float = math.inf) -> int:
         """Ticks between moments, for about `most` of them or fewer, but two a target.
 
         It is rounded, so that tomorrow's moments are nearly today's.
         """
-        wanted: float = MOMENTS_A_TARGET * len(self.targets[0])
+        targets = len(self.targets[0])
+        wanted: float = min(MOMENTS_A_TARGET * targets, max(_AMPLE_MOMENTS, _FEWEST_A_TARGET * targets))
         if self.design.config.target_occurrences == "every":
             wanted = max(wanted, _RECURRING_MOMENTS)
-        wanted = max(min(wanted, most), 2 * len(self.targets[0]))
+        wanted = max(min(wanted, most), 2 * targets)
         return self.grain << max(0, round(math.log2(self.steps / wanted)))
 
     @cached_property
@@ -82,18 +100,19 @@ class AtRisk:
         floor = self.store.floor(self.design.object)
         return np.where(found < NEVER, found // floor * floor, NEVER)
 
+    @cached_property
+    def _offsets(self) -> Array:
+        return mix(self.keys.take(self.spans.instance) ^ mix(np.array([self.design.config.seed])))
+
     def rows(self, spacing: int, moved: float) -> Rows:
         """The targets, and a moment every `spacing` ticks, of which the share `moved` go to the next event."""
-        spans, seed, step = self.spans, self.design.config.seed, max(spacing // self.grain, 1)
+        spans, step = self.spans, max(spacing // self.grain, 1)
         if self.steps / step > MOST_MOMENTS:
             raise InputError(
                 f"targetSelections: gives more than the limit of {MOST_MOMENTS:,} index rows. Narrow the scope."
             )
-        keys = mix(self.keys[spans.instance] ^ mix(np.array([seed])))
-        first = spans.first // self.grain
-        first += (keys - first) % step
-        owner, nth = timeline.spread((spans.last // self.grain - first) // step + 1)
-        instance, time = spans.instance[owner], (first[owner] + nth * step) * self.grain
+        owner, time = _moments(spans.first, spans.last, self._offsets, self.grain, step)
+        keys, instance = self._offsets, spans.instance.take(owner)
         if moved:
             chosen = np.flatnonzero(uniform(keys[owner] + time, 1) < moved)
             time[chosen] = self.next_events(instance[chosen], time[chosen])
@@ -111,20 +130,23 @@ def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRi
     config, ruler = design.config, Ruler(design.config)
     drop_earlier_targets(design, store, scope)
     history = max(ruler.nearest_age(-ruler.margin), ruler.ticks(config.min_history))
-    spans = observed.clip(observed.start + history)
+    opens, closes = target_span(design, store)
+    # Stretches that end up empty are dropped once, at the end: each drop copies them all.
+    last = np.minimum(observed.last, closes)
+    spans = replace(observed, first=np.maximum(observed.first, observed.start + history).clip(min=opens), last=last)
     if config.target_occurrences == "first":
         begun = np.full(len(scope.kept), NEVER)
         begun[observed.instance[::-1]] = observed.first[::-1]
         first = timeline.nearest(store, [TARGET], np.arange(len(begun), dtype=np.int32), begun)
-        is_seen = scope.among(observed.holding(first).instance)
-        scope.note("targets outside observation", int((scope.kept & (first < NEVER) & ~is_seen).sum()), "rows")
-        is_early = is_seen & ~scope.among(spans.holding(first).instance)
+        seen = observed.holding(first)
+        is_unseen = scope.kept & (first < NEVER) & ~scope.among(seen.instance)
+        scope.note("targets outside observation", int(is_unseen.sum()), "rows")
+        is_early = scope.among(seen.instance[first[seen.instance] < seen.start + history])
         scope.require(~is_early, "had the target with no history before it, or less than the margin or minHistory")
-        spans = spans.clip(last=first[spans.instance])
-    spans = spans.clip(*target_span(design, store))
-    if config.constrain_surrogate_targets_to_target_time_frame:
+        np.minimum(last, first.take(spans.instance), out=last)
+    last[~scope.kept.take(spans.instance)] = ALWAYS
+    if config.constrain_surrogate_targets_to_target_time_frame and design.period != ALL_TIME:
         spans = spans.within(design.period)
-    spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
     if config.target_occurrences == "first":
         ill = spans.holding(first)
         targets = ill.instance, first[ill.instance], ill.start

@@ -32,12 +32,15 @@ def _edges(starts: Array, times: Array, grain: int, instances: Array, moments: A
 @kernel
 def _where(starts: Array, codes: Array, is_wanted: Array, new_starts: Array, rows: Array) -> int:
     size = 0
-    for instance in range(len(starts) - 1):
-        for i in range(np.uint32(starts[instance]), np.uint32(starts[instance + 1])):
-            if is_wanted[np.uint32(codes[i])]:
-                rows[size] = i
-                size += 1
-        new_starts[instance + 1] = size
+    for i in range(len(codes)):
+        if is_wanted[np.uint32(codes[i])]:
+            rows[size] = i
+            size += 1
+    passed = 0
+    for instance in range(1, len(starts)):
+        while passed < size and rows[passed] < starts[instance]:
+            passed += 1
+        new_starts[instance] = passed
     return size
 
 
@@ -134,7 +137,20 @@ class Events:
         codes, starts = self.columns[column][:], np.zeros(self.starts.size, np.int32)
         rows = np.empty(len(codes), np.int32)
         rows = rows[: _where(self.starts[:], codes, typed(is_wanted, bool), starts, rows)]
-        return Events(starts, self.times[:][rows], self.grain, {k: v[:][rows] for k, v in self.columns.items()})
+        return self._picked(starts, rows)
+
+    def of_instances(self, instances: Array) -> "Events":
+        """The events of these instances, which are numbered anew."""
+        starts = self.starts[:]
+        if len(instances) == len(starts) - 1:
+            return self
+        sizes = starts[instances + 1] - starts[instances]
+        firsts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+        return self._picked(firsts, np.repeat(starts[instances] - firsts[:-1], sizes) + np.arange(firsts[-1]))
+
+    def _picked(self, starts: Array, rows: Array) -> "Events":
+        columns = {key: values[:].take(rows) for key, values in self.columns.items()}
+        return Events(starts, self.times[:].take(rows), self.grain, columns)
 
 
 Shard = dict[str, Events]

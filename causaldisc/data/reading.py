@@ -16,7 +16,7 @@ from causaldisc.data.times import ALWAYS, NEVER, Clock, coarsest
 from causaldisc.data.values import NO_KEY, as_keys, as_number
 from causaldisc.shards import Array, Kept, Shelf
 
-BATCH = 500_000
+BATCH = 700_000
 END = "\0end"
 HIDDEN = "\0hidden"
 Tests = tuple[Matcher, ...]

@@ -238,11 +238,11 @@ class Source:
             raise InputError(f"{self.name}: a column has types that do not mix ({error}). Write all alike.") from None
 
     def batches(self, size: int) -> list[list[Part]]:
-        """The parts in groups of about `size` rows. A large Parquet file is sliced."""
+        """The parts in groups of about `size` rows. Parquet is sliced, since Polars decodes far ahead of its reader."""
         groups: list[list[Part]] = []
         room = 0
         for part, rows in zip(self.parts, self.sizes, strict=True):
-            step = rows if part.csv_options or rows <= 2 * size else size
+            step = rows if part.csv_options else -(-rows // (1 + 2 * rows // size))
             for start in range(0, rows, step or 1):
                 if room <= 0:
                     groups.append([])

@@ -16,12 +16,12 @@ from causaldisc.data.reading import END, Chunk, Piece, Reader, Request, Summary,
 from causaldisc.data.records import Records, not_numbers, unjoined
 from causaldisc.data.times import ALWAYS, NEVER, Clock
 from causaldisc.errors import InputError
-from causaldisc.shards import Array, Engine, Shelf, section
+from causaldisc.shards import Array, Engine, Shelf, kernel, section
 
 T = TypeVar("T")
-SHARD_EVENTS = 4_000_000
+SHARD_EVENTS = 6_500_000
 SHARD_INSTANCES = 65_536
-PIECE_EVENTS = 4_000_000
+PIECE_EVENTS = 5_000_000
 Renumbering = dict[tuple[str, ...], Array]
 Cut = tuple[dict[str, list[Chunk]], Renumbering]
 
@@ -56,6 +56,12 @@ def _cut(piece: Piece, shard: int, renumbering: Renumbering) -> Cut:
     }, renumbering
 
 
+@kernel
+def _renumber(codes: Array, numbers: Array, out: Array) -> None:
+    for i in range(len(codes)):
+        out[i] = numbers[np.uint32(codes[i])]
+
+
 def _assemble(
     cuts: list[Cut], count: int, grains: dict[str, int], types: dict[str, dict[Column, Any]], shelf: Shelf
 ) -> Shard:
@@ -74,10 +80,12 @@ def _assemble(
         starts, ordered, order = arrange(instances, lengths, joined(times, np.int16), count)
         columns = {}
         for key, dtype in types.get(stream, {}).items():
-            parts = [
-                c.columns[key][:] if isinstance(key, str) else codes[key].take(c.columns[key][:]) for c, codes in chunks
-            ]
-            values = joined(parts, dtype)
+            if isinstance(key, str):
+                values = joined([chunk.columns[key][:] for chunk, _ in chunks], dtype)
+            else:
+                values, first = np.empty(len(ordered), np.result_type(dtype, *(codes[key] for _, codes in chunks))), 0
+                for chunk, codes in chunks:
+                    _renumber(chunk.columns[key][:], codes[key], values[first : (first := first + chunk.times.size)])
             columns[key] = shelf.keep(values if order is None else values.take(order))
         shard[stream] = Events(shelf.keep(starts), shelf.keep(ordered), grain, columns)
     return shard
@@ -102,7 +110,7 @@ class Store:
         self.sizes: Counter[str] = Counter()
         self.grains: dict[str, int] = {}
         self._shards: list[list[Any]] = [[] for _ in self.bounds[1:]]
-        self._shelf, self._serial = engine.shelf(), itertools.count()
+        self._shelf, self._serial = engine.shelf(events), itertools.count()
         for name, request in requests.items():
             engine.progress.stage(f"Reading {name}")
             self._read(self._reader(name, request))
@@ -135,8 +143,9 @@ class Store:
 
     def _read(self, reader: Reader) -> None:
         engine, name, request = self.engine, reader.name, reader.request
-        scratch, shared = engine.shelf(), engine.share(reader)
-        batches = self.records.database.source(name).batches(PIECE_EVENTS)
+        source = self.records.database.source(name)
+        scratch, shared = engine.shelf(sum(source.sizes)), engine.share(reader)
+        batches = source.batches(PIECE_EVENTS)
         pieces = engine.hold(read_piece, [(shared, parts, scratch) for parts in batches])
         summaries = list(engine.map(_summary, [(piece,) for piece in pieces]))
         renumberings = [engine.share(codes) for codes in self._add_up(reader, summaries)]

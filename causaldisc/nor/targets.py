@@ -104,14 +104,17 @@ def _gains(starts: Array, rows: Array, chosen: Array, totals: Array, scale: Arra
             continue
         theta = (end - first) * (1 / max(total, 1e-9) - 1 / ratio)
         theta = theta if is_rate else min(np.log1p(theta), MOST_THETA)
+        # Far from 0, a sample of a long column places θ well enough. The gain itself is summed over all of it.
+        stride = 1 + (end - first) // 500 if ratio > 3 * total else 1
+        weight = (end - first) / len(range(first, end, stride))
         for _ in range(30):
             slope, bend = 0.0, 1e-300
-            for k in range(first, end):
+            for k in range(first, end, stride):
                 g, q = scale[rows[k]], odds[rows[k]]
                 left = 1.0 if is_rate else np.exp(-g * theta)
                 own = g * q * left / (1 + q * (g * theta if is_rate else 1 - left))
-                slope += own
-                bend += own * (own if is_rate else own + g)
+                slope += weight * own
+                bend += weight * own * (own if is_rate else own + g)
             # Newton's step for 1 / slope, which is nearly straight in θ.
             step = (slope - total) / bend * min(slope / max(total, 1e-300), 10.0)
             moved = min(max(theta + step, theta / 10), np.inf if is_rate else MOST_THETA)

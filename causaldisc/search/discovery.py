@@ -124,12 +124,14 @@ class Discovery:
         self.candidates = candidates(blocks)
         self.required = required_gain(self.config, self.candidates)
         progress.stage("Screening")
-        selector = Selector(Evidence(fitter, blocks), self._fixed, self.config, self.required, self.log)
+        selector = Selector(
+            Evidence(fitter, blocks, self.store.engine.beside), self._fixed, self.config, self.required, self.log
+        )
         rough, sources = screen(selector, self.nuisances.has_few_states)
         spaces, keys = selector.evidence.shortlisted(sources), selector.chosen(rough)
         del selector, blocks, rough
         progress.stage("Counting the shortlist")
-        return Evidence(fitter, detailed(self.store, spaces, fitter)), keys
+        return Evidence(fitter, detailed(self.store, spaces, fitter), self.store.engine.beside), keys
 
     def _select(self, evidence: Evidence, keys: list[Key]) -> tuple[Selector, list[Key]]:
         """Runs the rounds under the state's adjustment, and puts the outcome in the state."""

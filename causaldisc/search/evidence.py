@@ -1,13 +1,16 @@
 """The counts from which candidates are scored."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from causaldisc.config.terms import Term
 from causaldisc.data.store import Store
+from causaldisc.nor.scale import Mapper
 from causaldisc.nor.targets import Residuals, bounds
 from causaldisc.search.fitting import Atom, Candidate, Fitter, Key
 from causaldisc.shards import Array
@@ -17,6 +20,7 @@ from causaldisc.variables.spaces import Space
 from causaldisc.variables.truth import Variable
 
 LEAST_TARGETS = 3
+_THREADED_ENTRIES = 200_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,10 @@ Promises = list[tuple[Block, bool, Array, Array, Array]]
 
 
 class Evidence:
-    def __init__(self, fitter: Fitter, blocks: Sequence[Block]) -> None:
+    def __init__(self, fitter: Fitter, blocks: Sequence[Block], mapper: Mapper | None = None) -> None:
+        """`mapper` spreads the blocks over threads, where there are entries enough to pay for it."""
+        is_large = sum(len(block.on_targets.cells) for block in blocks) > _THREADED_ENTRIES
+        self._map: Callable[..., Iterable[Any]] = mapper if mapper and is_large else map
         self.fitter = fitter
         self.blocks = {(block.space.number, block.space.delay): block for block in blocks}
         self._candidates: dict[Key, Candidate] = {}
@@ -74,7 +81,9 @@ class Evidence:
 
     def add(self, blocks: Sequence[Block]) -> None:
         self.blocks |= {(block.space.number, block.space.delay): block for block in blocks}
-        self._within, self._latest = {}, None
+        self._latest = None
+        for known, block in itertools.product(self._within.values(), blocks):
+            known.pop((block.space.number, block.space.delay), None)
 
     def reweighted(self, fitter: Fitter, mapper: Callable[..., list[Block]], rows: Array | None = None) -> "Evidence":
         """The same cells under another scale or, with `rows`, for a resample. Nothing is scanned again."""
@@ -85,7 +94,7 @@ class Evidence:
                 return _whole(block.space, block.on_rows.take(rows), fitter)
             return _whole(block.space, block.on_rows, fitter, block.on_targets)
 
-        evidence = Evidence(fitter, mapper(anew, self.blocks.values()))
+        evidence = Evidence(fitter, mapper(anew, self.blocks.values()), mapper)
         evidence._terms, evidence._rows = self._terms, self._rows if rows is None else {}
         return evidence
 
@@ -108,6 +117,10 @@ class Evidence:
     def terms(self, key: Key) -> Variable:
         return tuple(sorted(map(self.term, key), key=lambda term: (term.negated, term.id)))
 
+    def support(self, atom: Atom) -> int:
+        rows = int(self.block(atom).sums[(*self.block(atom).local(atom), 1)])
+        return len(self.fitter.rows) - rows if atom.negated else rows
+
     def rows(self, key: Key) -> Array:
         for atom in key:
             if atom not in self._rows:
@@ -127,42 +140,37 @@ class Evidence:
             self._candidates[key] = Candidate(key, common(parts, len(self.fitter.targets)), total)
         return self._candidates[key]
 
-    def _totals(self, name: tuple[int, int], anchor: Key) -> Array:
-        block = self.blocks[name]
-        if not anchor:
-            return block.sums[:, :, 0]
-        known = self._within.setdefault(anchor, {})
-        if name not in known:
-            rows = self.rows(anchor)
-            weights = self.fitter.weights[rows]
-            for key, other in self.blocks.items():
-                assert other.on_rows
-                known[key] = other.tally(other.on_rows, rows, weights)[:, :, 0]
-        return known[name]
-
     def promises(self, residuals: Residuals, anchor: Key = ()) -> Promises:
         """For each block and negation: terms with enough targets, bounds on their gain AND the anchor, and totals."""
-        if anchor:
-            return list(self._promises(residuals, anchor))
-        if not self._latest or self._latest[0] is not residuals:
-            self._latest = residuals, list(self._promises(residuals, ()))
-        return self._latest[1]
-
-    def _promises(self, residuals: Residuals, anchor: Key) -> Iterator[tuple[Block, bool, Array, Array, Array]]:
+        if not anchor and self._latest and self._latest[0] is residuals:
+            return self._latest[1]
         within = self.candidate(anchor) if anchor else self.fitter.candidate(self.fitter.every_row)
-        channels = residuals.channels[within.targets] if anchor else residuals.channels
-        for name, block in self.blocks.items() if len(within.targets) >= LEAST_TARGETS else ():
+        if len(within.targets) < LEAST_TARGETS:
+            return []
+        channels = residuals.channels.take(within.targets, axis=0) if anchor else residuals.channels
+        known = self._within.setdefault(anchor, {})
+        rows = self.rows(anchor) if anchor and len(known) < len(self.blocks) else None
+
+        def of_block(name: tuple[int, int]) -> Promises:
+            block, found = self.blocks[name], []
+            if rows is not None and name not in known and block.on_rows:
+                known[name] = block.tally(block.on_rows, rows, self.fitter.weights[rows]).reshape(-1)
             sums = block.tally(block.on_targets, within.targets, channels).reshape(-1, 3)
-            totals = self._totals(name, anchor)
+            totals = known[name] if anchor else block.sums.reshape(-1, 2)[:, 0]
             for negated in (False, True)[: 1 + block.space.negations]:
                 is_enough = sums[:, 0] >= LEAST_TARGETS
                 if negated:
-                    is_enough = (len(channels) - sums[:, 0] >= LEAST_TARGETS) & (totals.ravel() > 0)
+                    is_enough = (len(channels) - sums[:, 0] >= LEAST_TARGETS) & (totals > 0)
                 places = np.flatnonzero(is_enough)
-                own, total = sums.take(places, axis=0), totals.reshape(-1)[places]
+                own, total = sums.take(places, axis=0), totals[places]
                 if negated:
                     own, total = channels.sum(axis=0) - own, within.total - total
-                yield block, negated, places, bounds(own, total) * boost(total, self.fitter.total), total
+                found.append((block, negated, places, bounds(own, total) * boost(total, self.fitter.total), total))
+            return found
+
+        promises = [item for found in self._map(of_block, self.blocks) for item in found]
+        self._latest = self._latest if anchor else (residuals, promises)
+        return promises
 
     def offers(
         self,

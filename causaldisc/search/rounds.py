@@ -5,12 +5,12 @@ import numpy as np
 from causaldisc.search.fitting import Fit, Key
 from causaldisc.search.selection import Pool, Selector
 
-_ANCHORS = 40  # cells that stand out most alone, though none need be significant
+_ANCHORS = 40
 _BEAM = 8
 _MOST_ROUNDS = 20
 # Counting within an anchor takes time in proportion to its rows. A cell with more than these would, as a part of an
 # AND, stand out alone or be reached from its rarer partner.
-_ANCHOR_ROWS = 60_000
+ANCHOR_ROWS = 25_000
 
 
 def leading(selector: Selector, fit: Fit, limit: int) -> list[tuple[float, Key]]:
@@ -49,8 +49,9 @@ def _offer_ands(selector: Selector, fit: Fit, anchors: list[Key]) -> None:
 
 
 def _scouts(selector: Selector, fit: Fit, limit: int) -> list[Key]:
+    """Cells that were not chosen, but lean furthest towards the targets that are left unexplained."""
     keys = [key for _, key in leading(selector, fit, limit)]
-    return [key for key in keys if len(selector.evidence.rows(key)) <= _ANCHOR_ROWS]
+    return [key for key in keys if selector.evidence.support(key[0]) <= ANCHOR_ROWS]
 
 
 def run_rounds(selector: Selector, fit: Fit, thorough: bool = True) -> Fit:
@@ -58,7 +59,6 @@ def run_rounds(selector: Selector, fit: Fit, thorough: bool = True) -> Fit:
     config, final = selector.config, selector.required
     rounds = config.variable_selection_iterations if thorough else None
     has_ands = config.degree > 1 and selector.is_detailed
-    scouts = _scouts(selector, selector.empty, _ANCHORS) if has_ands and thorough else []
     extended: set[Key] = set()
     for number in range(1, (rounds or _MOST_ROUNDS) + 1):
         selector.required = final * (rounds + number) / (2 * rounds) if rounds else final
@@ -69,7 +69,7 @@ def run_rounds(selector: Selector, fit: Fit, thorough: bool = True) -> Fit:
         selector.pool.add(selector.offer(fit, config.variable_set_split_limit))
         fit = selector.forward(fit)
         if has_ands:
-            anchors = [*selector.chosen(fit), *_scouts(selector, fit, _BEAM), *scouts]
+            anchors = [*selector.chosen(fit), *_scouts(selector, fit, _ANCHORS if number == 1 and thorough else _BEAM)]
             _offer_ands(selector, fit, [key for key in anchors if key not in extended])
             grown, extended = selector.forward(fit), extended | {*anchors}
             # Each anchor offers only its best few, so those that gave a cause may have more.

@@ -7,7 +7,7 @@ import numpy as np
 from causaldisc.config.settings import Config
 from causaldisc.search.evidence import LEAST_TARGETS, Block
 from causaldisc.search.fitting import Fit, Key
-from causaldisc.search.rounds import leading
+from causaldisc.search.rounds import ANCHOR_ROWS, leading
 from causaldisc.search.selection import Selector
 from causaldisc.shards import Array
 
@@ -60,11 +60,11 @@ def _best(found: list[tuple[float, Source]], limit: int) -> set[Source]:
 def _partners(selector: Selector, anchor: Key, sizes: dict[int, Array], for_ands: bool) -> set[Source]:
     """The cells that are unduly common, or rare, among an anchor's targets: its twins, and the other parts of ANDs."""
     evidence = selector.evidence
-    targets, own = evidence.candidate(anchor).targets, evidence.block(anchor[0])
-    targets, support = targets[:: 1 + len(targets) // 1500], own.sums[(*own.local(anchor[0]), 1)]
+    targets = evidence.candidate(anchor).targets
+    targets, support = targets[:: 1 + len(targets) // 1500], evidence.support(anchor[0])
     found, twins = [], []
     for block in evidence.blocks.values():
-        seen = np.bincount(block.on_targets.cells[block.on_targets.places(targets)], minlength=len(block.sums))
+        seen = np.bincount(block.on_targets.take(targets).cells, minlength=len(block.sums))
         cells = np.flatnonzero(np.ones(len(seen), bool) if block.space.negations else seen >= LEAST_TARGETS)
         seen, size = seen[cells], sizes[block.space.number][cells]
         expected = len(targets) * size / len(evidence.fitter.rows)
@@ -109,8 +109,9 @@ def screen(selector: Selector, with_common: bool) -> tuple[Fit, set[Source]]:
     # The rest come in while their entries are few: in a small database, every cell.
     hopeful = [{key[0].source} for key in near + [key for promise, key in alone if promise > selector.required]]
     for _, key in beside[: _ANCHORS * has_ands]:
-        hopeful.append({key[0].source, *_partners(selector, key, sizes, has_ands)})
-    spent = 0.0
+        if selector.evidence.support(key[0]) <= ANCHOR_ROWS:
+            hopeful.append({key[0].source, *_partners(selector, key, sizes, has_ands)})
+    spent = sum(sizes[space][cell] for space, cell in sources) / 4
     for group in [*hopeful, *({key[0].source} for _, key in beside)]:
         cost = sum(sizes[space][cell] for space, cell in group - sources)
         if spent + cost < _BUDGET and len(sources) < _FILLED:

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from causaldisc.cohort.timeline import spread
 from causaldisc.shards import Array, kernel, typed
 
 
@@ -31,6 +30,19 @@ def _tally(starts: Array, cells: Array, masks: Array, rows: Array, weights: Arra
                     flat[at + np.uint64(1)] += sign * second
                 if channels > 2:
                     flat[at + np.uint64(2)] += sign * third
+
+
+@kernel
+def _taken(starts: Array, cells: Array, masks: Array, rows: Array) -> tuple[Array, Array, Array]:
+    firsts = np.zeros(len(rows) + 1, np.int32)
+    for k in range(len(rows)):
+        firsts[k + 1] = firsts[k] + starts[rows[k] + 1] - starts[rows[k]]
+    own_cells, own_masks = np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.int64)
+    for k in range(len(rows)):
+        shift = starts[rows[k]] - firsts[k]
+        for place in range(firsts[k], firsts[k + 1]):
+            own_cells[place], own_masks[place] = cells[place + shift], masks[place + shift]
+    return firsts, own_cells, own_masks
 
 
 @kernel
@@ -98,17 +110,8 @@ class Entries:
             np.concatenate(results) if results else None,
         )
 
-    def places(self, rows: Array) -> Array:
-        """The entries of these rows."""
-        owner, step = spread(self.starts[rows + 1] - self.starts[rows])
-        places: Array = self.starts[rows][owner] + step
-        return places
-
     def take(self, rows: Array) -> "Entries":
-        starts = np.zeros(len(rows) + 1, np.int32)
-        np.cumsum(self.starts[rows + 1] - self.starts[rows], out=starts[1:])
-        places = self.places(rows)
-        return Entries(starts, self.cells[places], self.masks[places])
+        return Entries(*_taken(self.starts, self.cells, self.masks, typed(rows, np.int32)))
 
     def rows_with(self, is_wanted: Array) -> Array:
         """The rows that have an entry of any wanted cell."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -85,7 +86,7 @@ class Recipe:
             moments = moments // self.floor * self.floor
         else:
             alive = np.arange(len(codes) + 1 if spans.sum() > 30 * (len(codes) + len(edges)) else 0, dtype=np.int32)
-        for first, end in zip(cuts, cuts[1:], strict=False):
+        for first, end in pairwise(cuts):
             size = room[end] - room[first]
             slots, starts = np.full(self.cells, -1, np.int32), np.zeros(end - first + 1, np.int32)
             cells, masks = np.empty(size, np.int32), np.empty(size, np.int64)

@@ -134,19 +134,32 @@ class Truth:
         return found if each else found.sum(axis=0)
 
 
-def _turning_points(events: Events, recipe: Recipe, matters: Array) -> Iterator[tuple[Array, Array]]:
+def _turning_points(events: Events, recipe: Recipe) -> Iterator[tuple[Array, Array]]:
     """Instances and times at which a recipe's terms may change."""
-    owners = events.owners()
-    own = np.flatnonzero(matters[owners])
-    owners, floor = owners[own], recipe.floor
+    floor = recipe.floor
     for age in recipe.ages or ():
         if age < 2**61:
-            yield owners, -(-(events.ticks(own) + age) // floor) * floor
+            yield events.owners(), -(-(events.ticks() + age) // floor) * floor
     if recipe.operation in ("AGE", "UNDERWAY") and recipe.value:
-        values = events.columns[recipe.value][:][own].astype(np.float64)
+        values = events.columns[recipe.value][:].astype(np.float64)
         for shift in recipe.thresholds[0] * recipe.parameter if recipe.operation == "AGE" else [1]:
             is_known = values < 2**60
-            yield owners[is_known], -(-np.ceil(values[is_known] + shift).astype(np.int64) // floor) * floor
+            yield events.owners()[is_known], -(-np.ceil(values[is_known] + shift).astype(np.int64) // floor) * floor
+
+
+def _pieces(points: list[tuple[Array, Array]], spans: Spans, grain: int, count: int) -> tuple[Array, Array, Array]:
+    """Cuts stretches at these (instances, times). Gives each piece's stretch, first moment and number of moments."""
+    owners, times = (np.concatenate(parts) for parts in zip((spans.instance, spans.first), *points, strict=True))
+    span, times = np.arange(len(spans)), -(-times // grain) * grain
+    if points:
+        _, times, order = arrange(owners, None, times, count)
+        owners = owners if order is None else owners.take(order)
+        span = Events.of(spans.instance, spans.first, count).edges(owners, times, [0])[:, 0].astype(np.intp) - 1
+    own = spans.take(span)
+    inside = np.flatnonzero((own.instance == owners) & (own.first <= times) & (times <= own.last))
+    span, times, ends = span[inside], times[inside], own.last[inside] + 1
+    np.copyto(ends[:-1], times[1:], where=span[1:] == span[:-1])
+    return span, times, -((times - ends) // grain)
 
 
 def _exposure(
@@ -155,30 +168,21 @@ def _exposure(
     """A variable is constant between turning points, so its value at each gives the intervals in which it holds."""
     found = np.zeros((len(instances) if each else 1, len(batches)))
     for number, batch in enumerate(batches):
-        own = {
-            k: shard[r.stream].where(r.column, r.used_codes) if r.column else shard[r.stream]
-            for k, r in enumerate(batch.recipes)
-        }
-        count = own[0].starts.size - 1
-        matters = np.ones(count, bool)
+        own = [shard[r.stream].where(r.column, r.used_codes) if r.column else shard[r.stream] for r in batch.recipes]
+        # Only instances with events for every term that needs some can be exposed. They are numbered anew.
+        matters = np.ones(own[0].starts.size - 1, bool)
         for k in {k for k, _, _, negated in batch.variables[0] if not negated}:
             starts = own[k].starts[:]
             matters &= starts[1:] > starts[:-1]
-        spans = np.flatnonzero(matters[instances])
-        if not len(spans):
+        kept, places = np.flatnonzero(matters), np.flatnonzero(matters.take(instances))
+        if not len(places):
             continue
-        opened = Events.of(instances[spans], first[spans], count)
-        points = [(instances[spans], first[spans])]
-        points += [pair for k, recipe in enumerate(batch.recipes) for pair in _turning_points(own[k], recipe, matters)]
-        owners, times = (np.concatenate(parts) for parts in zip(*points, strict=True))
-        _, times, order = arrange(owners, None, -(-times // grain) * grain, count)
-        owners = owners if order is None else owners[order]
-        span = spans[opened.edges(owners, times, [0])[:, 0] - 1]
-        inside = np.flatnonzero((instances[span] == owners) & (first[span] <= times) & (times <= last[span]))
-        owners, times, span = owners[inside], times[inside], span[inside]
-        ends = last[span] // grain * grain + grain
-        np.copyto(ends[:-1], times[1:], where=span[1:] == span[:-1])
+        own = [events.of_instances(kept) for events in own]
+        spans = Spans(np.searchsorted(kept, instances[places]).astype(np.int32), first[places], last[places], places)
+        points = [pair for both in zip(own, batch.recipes, strict=True) for pair in _turning_points(*both)]
+        span, times, lengths = _pieces(points, spans, grain, len(kept))
         recipes = [replace(recipe, stream=str(k)) for k, recipe in enumerate(batch.recipes)]
-        [true] = batch.rows(shard_entries({str(k): e for k, e in own.items()}, owners, times, recipes), len(times))
-        found[:, number] = np.bincount(span[true] * each, (ends - times)[true] // grain, len(found))
+        entries = shard_entries({str(k): events for k, events in enumerate(own)}, spans.instance[span], times, recipes)
+        [true] = batch.rows(entries, len(times))
+        found[:, number] = np.bincount(places[span[true]] * each, lengths[true], len(found))
     return found
