@@ -13,7 +13,7 @@ from causaldisc.data.times import ALWAYS
 from causaldisc.model.saved import Scope
 from causaldisc.variables.spaces import build_spaces
 
-_COMPARED_ROWS = 20_000_000
+_COMPARED_ROWS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ def _duplicate_share(database: Database, name: str) -> float:
     hashes = []
     for part in source.filled:
         with part.reading():
-            rows = part.select(columns).cast(pl.String)
+            rows = part.select(columns)
             if step > 1:
-                rows = rows.filter(pl.struct(item.foreign_key or columns).hash() % step == 0)
-            hashes.append(rows.select(pl.struct(pl.all()).hash()).collect().to_series())
+                rows = rows.filter(pl.col((item.foreign_key or columns)[0]).hash() % step == 0)
+            hashes.append(rows.select(pl.struct(pl.all().cast(pl.String)).hash()).collect().to_series())
     everything = pl.concat(hashes)
     return round(1 - everything.n_unique() / len(everything), 4) if len(everything) else 0.0
 

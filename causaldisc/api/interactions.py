@@ -48,7 +48,8 @@ def interactions(input: Input, event: object = None, **options: Unpack[Interacti
 def _table(job: Job) -> pl.DataFrame:
     """A table of only numbers and Booleans stays as stored: retyping 100,000 columns costs more than searching them."""
     database = job.database
-    if job.is_flat and not job.config.ignore_events:
+    is_bare = job.config.model_fields_set <= {"objects", "name", "target_selections", "seed", "significance"}
+    if job.is_flat and is_bare and not job.config.objects[0].key:
         source = database.source(database.model)
         kinds = database.kinds(database.model, database.columns(database.model))
         used = [name for name in database.columns(database.model) if kinds[name] in ("number", "category")]

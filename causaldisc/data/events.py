@@ -45,15 +45,23 @@ def _where(starts: Array, codes: Array, is_wanted: Array, new_starts: Array, row
 
 
 @kernel
-def _group(instances: Array, lengths: Array, starts: Array, order: Array) -> None:
-    cursor = starts.copy()
-    row = 0
-    for run in range(len(instances)):
-        at = cursor[instances[run]]
-        for k in range(lengths[run]):
+def _group(groups: Array, lengths: Array, starts: Array) -> Array:
+    """Fills `starts`. Gives the order, or nothing if the rows are in it. Without `lengths`, each run is one row."""
+    is_sorted = True
+    for run in range(len(groups)):
+        starts[np.uint32(groups[run] + 1)] += lengths[run] if len(lengths) else 1
+        is_sorted &= groups[run] >= groups[max(run - 1, 0)]
+    for group in range(1, len(starts)):
+        starts[group] += starts[group - 1]
+    order, cursor, row = np.empty(0 if is_sorted else starts[-1], np.int32), starts.copy(), 0
+    for run in range(0 if is_sorted else len(groups)):
+        group, length = np.uint32(groups[run]), lengths[run] if len(lengths) else 1
+        at = cursor[group]
+        order[np.uint32(at)], cursor[group] = row, at + length
+        for k in range(1, length):
             order[at + k] = row + k
-        cursor[instances[run]] += lengths[run]
-        row += lengths[run]
+        row += length
+    return order
 
 
 @kernel
@@ -76,14 +84,9 @@ def _sort_within(starts: Array, times: Array, order: Array) -> None:
 
 def grouping(groups: Array, lengths: Array | None, count: int) -> tuple[Array, Array | None]:
     """Where each group starts, and the stable order that puts runs of rows together; None if they are."""
-    starts = np.zeros(count + 1, np.int32)
-    np.cumsum(np.bincount(groups, lengths, count), out=starts[1:], dtype=np.int32)
-    if (groups[1:] >= groups[:-1]).all():
-        return starts, None
-    order = np.empty(starts[-1], np.int32)
-    lengths = np.ones(len(groups), np.int32) if lengths is None else lengths
-    _group(groups.astype(np.int32), lengths.astype(np.int32), starts, order)
-    return starts, order
+    starts, lengths = np.zeros(count + 1, np.int32), np.empty(0, np.int32) if lengths is None else lengths
+    order = _group(typed(groups, np.int32), typed(lengths, np.int32), starts)
+    return starts, order if len(order) else None
 
 
 def arrange(instances: Array, lengths: Array | None, times: Array, count: int) -> tuple[Array, Array, Array | None]:

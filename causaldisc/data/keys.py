@@ -23,7 +23,7 @@ def _locate(keys: Array, starts: Array, shift: int, wanted: Array, found: Array)
                         low = middle + 1
                     else:
                         high = middle
-                if keys[low] == key:
+                if low <= high if shift == 0 else keys[low] == key:  # a bucket one key wide needs no look
                     row = low
         found[i] = row
 

@@ -14,7 +14,7 @@ from causaldisc.data.sheets import blank_rows
 from causaldisc.data.sources import Part
 from causaldisc.data.times import ALWAYS, NEVER, Clock, coarsest
 from causaldisc.data.values import NO_KEY, as_keys, as_number
-from causaldisc.shards import Array, Kept, Shelf
+from causaldisc.shards import Array, Kept, Shelf, kernel, typed
 
 BATCH = 700_000
 END = "\0end"
@@ -102,6 +102,24 @@ def narrow(values: Array, *types: type) -> Array:
     """Whole numbers in the first of these types that holds them."""
     low, high = int(values.min(initial=0)), int(values.max(initial=0))
     return values.astype(next(t for t in types if np.iinfo(t).min <= low and high <= np.iinfo(t).max), copy=False)
+
+
+@kernel
+def _runs(instances: Array, row_cuts: Array, shard_size: int) -> tuple[Array, Array, Array]:
+    """Each run's instance within its shard, its length, and where each shard's runs begin."""
+    owners, lengths = np.empty(len(instances), np.uint16), np.empty(len(instances), np.uint8)
+    run_cuts, size = np.zeros(len(row_cuts), np.int32), 0
+    for shard in range(len(row_cuts) - 1):
+        row = row_cuts[shard]
+        while row < row_cuts[shard + 1]:
+            first, most = row, min(row + 255, row_cuts[shard + 1])
+            row += 1
+            while row < most and instances[np.uint32(row)] == instances[first]:
+                row += 1
+            owners[size], lengths[size] = instances[first] - shard * shard_size, row - first
+            size += 1
+        run_cuts[shard + 1] = size
+    return owners[:size].copy(), lengths[:size].copy(), run_cuts
 
 
 class _Pass:
@@ -245,17 +263,19 @@ class _Pass:
             times, grain = times // (coarser // grain), coarser
         times = narrow(times, np.int16, np.int32, np.int64)
         columns = {k: _packed(v) if isinstance(k, str) else narrow(v, np.uint16, np.int32) for k, v in columns.items()}
-        firsts = np.flatnonzero(np.concatenate([[True], instances[1:] != instances[:-1]]))
-        lengths, instances = np.diff(firsts, append=len(instances)), instances[firsts]
-        shards = instances // reader.shard_size
-        instances = instances - shards * reader.shard_size
-        row_cuts, order = grouping(shards, lengths, reader.shards)
-        run_cuts, run_order = grouping(shards, None, reader.shards)
-        if order is not None and run_order is not None:
-            times, columns = times.take(order), {key: values.take(order) for key, values in columns.items()}
-            instances, lengths = instances.take(run_order), lengths.take(run_order)
-        runs = keep(narrow(instances, np.uint16, np.int32)), keep(narrow(lengths, np.uint8, np.int32))
-        chunk = Chunk(run_cuts, row_cuts, *runs, keep(times), grain, {key: keep(v) for key, v in columns.items()})
+        row_cuts, order = (
+            np.searchsorted(instances, np.arange(reader.shards + 1, dtype=np.int32) * reader.shard_size),
+            None,
+        )
+        if (instances[1:] < instances[:-1]).any():
+            row_cuts, order = grouping(instances // reader.shard_size, None, reader.shards)
+        if order is not None:
+            order = order.astype(np.intp)
+            instances, times = instances.take(order), times.take(order)
+            columns = {key: values.take(order) for key, values in columns.items()}
+        instances, lengths, run_cuts = _runs(typed(instances, np.int32), typed(row_cuts, np.int32), reader.shard_size)
+        stored = {key: keep(values) for key, values in columns.items()}
+        chunk = Chunk(run_cuts, row_cuts, keep(instances), keep(lengths), keep(times), grain, stored)
         self.piece.chunks.setdefault(stream, []).append(chunk)
         self.summary.grains[stream] = min(grain, self.summary.grains.get(stream, grain))
         self.summary.sizes[stream] = self.summary.sizes.get(stream, 0) + np.diff(row_cuts).astype(np.int64)

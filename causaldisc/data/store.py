@@ -20,7 +20,7 @@ from causaldisc.shards import Array, Engine, Shelf, kernel, section
 
 T = TypeVar("T")
 SHARD_EVENTS = 6_500_000
-SHARD_INSTANCES = 65_536
+SHARD_INSTANCES = 65_536  # so that an instance within its shard fits 16 bits
 PIECE_EVENTS = 5_000_000
 Renumbering = dict[tuple[str, ...], Array]
 Cut = tuple[dict[str, list[Chunk]], Renumbering]

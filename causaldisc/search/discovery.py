@@ -157,12 +157,15 @@ class Discovery:
             if has_few_states:
                 self.state = doubts.without_activity_effects(self.state, self.required, self.log)
             self.state = self.state.readjusted() if keys or self.state.adjusted.is_rough else self.state
-            if self.config.find_protective:
-                self.state = with_protective(evidence, self.state, self.required, self.log)
             before = [self._keys[member.terms] for member in self.state.having("cause")]
             selector, keys = self._select(evidence, before)
-            evidence = selector.evidence
-            if {atom.source for key in keys for atom in key} == {atom.source for key in before for atom in key}:
+            evidence, protective = selector.evidence, self.state.having("protective")
+            if self.config.find_protective:
+                # Rows fall short of a model that lacks a cause, so these are sought only beside all the causes.
+                self.state = self.state if keys == before else self.state.readjusted()
+                self.state = with_protective(evidence, self.state, self.required, self.log)
+            is_same = {atom.source for key in keys for atom in key} == {atom.source for key in before for atom in key}
+            if is_same and protective == self.state.having("protective"):
                 break
         self._selector = selector
         if len(keys) >= MOST_CAUSES:

@@ -40,6 +40,10 @@ def protective_gain(state: State, member: Member) -> float:
 
 
 def with_protective(evidence: Evidence, state: State, required: float, log: Log) -> State:
+    for member in state.having("protective"):
+        if (gain := protective_gain(rest := without(state, member), member)) < required:
+            log.note("drop: gains too little", variable_id(member.terms), gain)
+            state = rest
     while len(state.having("protective")) < _MOST:
         found = _most_depleted(evidence, state)
         if not found or found[0] < required / 2 or (gain := protective_gain(state, found[1])) < required:
