@@ -109,6 +109,9 @@ class Bench:
             "ten times the targets": self.run("plain", data=self.cohort("--baseline", "0.15", subjects=tenth)),
         }
 
+    def candidates(self) -> dict[str, Command]:
+        return {"400,000 codes a table": self.run("plain", data=self.cohort("--codes", "400000"))}
+
     def limited(self) -> dict[str, Command]:
         cohorts = {"sorted": self.data, "shuffled": self.cohort("--shuffle")}
         return {name: self.run("plain", "build", "--memory-limit", "4GB", data=data) for name, data in cohorts.items()}
@@ -118,7 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("bench", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("suite", choices=["peer", "layouts", "features", "growth", "limited"])
+    parser.add_argument("suite", choices=["peer", "layouts", "features", "growth", "candidates", "limited"])
     parser.add_argument("--subjects", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()

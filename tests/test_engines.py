@@ -51,7 +51,7 @@ def folder(world, tmp_path_factory):
 @pytest.fixture
 def small_shards(monkeypatch):
     monkeypatch.setattr(store, "SHARD_EVENTS", 11_000)
-    monkeypatch.setattr(store, "PIECE_EVENTS", 7_000)
+    monkeypatch.setattr(store, "PIECE_EVENTS", 30_000)
     monkeypatch.setattr(reading, "BATCH", 3_000)
     monkeypatch.setattr(shards, "_IN_MEMORY", 0)
     monkeypatch.setattr(shards, "_SMALLEST_SPILLED", 100)

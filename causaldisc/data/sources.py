@@ -237,12 +237,15 @@ class Source:
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self.name}: a column has types that do not mix ({error}). Write all alike.") from None
 
-    def batches(self, size: int) -> list[list[Part]]:
-        """The parts in groups of about `size` rows. Parquet is sliced, since Polars decodes far ahead of its reader."""
+    def batches(self, size: int, longest: int) -> list[list[Part]]:
+        """The parts in groups of about `size` rows.
+
+        Parquet is cut into slices of at most `longest` rows, since Polars decodes far ahead of its reader.
+        """
         groups: list[list[Part]] = []
         room = 0
         for part, rows in zip(self.parts, self.sizes, strict=True):
-            step = rows if part.csv_options else -(-rows // (1 + 2 * rows // size))
+            step = rows if part.csv_options else -(-rows // (1 + rows // longest))
             for start in range(0, rows, step or 1):
                 if room <= 0:
                     groups.append([])

@@ -21,7 +21,7 @@ from causaldisc.shards import Array, Engine, Shelf, kernel, section
 T = TypeVar("T")
 SHARD_EVENTS = 6_500_000
 SHARD_INSTANCES = 65_536  # so that an instance within its shard fits 16 bits
-PIECE_EVENTS = 5_000_000
+PIECE_EVENTS = 20_000_000
 Renumbering = dict[tuple[str, ...], Array]
 Cut = tuple[dict[str, list[Chunk]], Renumbering]
 
@@ -109,6 +109,7 @@ class Store:
         self.facts: dict[str, Facts] = {}
         self.sizes: Counter[str] = Counter()
         self.grains: dict[str, int] = {}
+        self._narrowed: dict[tuple[str, Column], list[tuple[str, Array]]] = {}
         self._shards: list[list[Any]] = [[] for _ in self.bounds[1:]]
         self._shelf, self._serial = engine.shelf(events), itertools.count()
         for name, request in requests.items():
@@ -145,7 +146,9 @@ class Store:
         engine, name, request = self.engine, reader.name, reader.request
         source = self.records.database.source(name)
         scratch, shared = engine.shelf(sum(source.sizes)), engine.share(reader)
-        batches = source.batches(PIECE_EVENTS)
+        # Each piece learns the states anew, so they are as large as still keeps the workers evenly busy.
+        size = min(PIECE_EVENTS, max(sum(source.sizes) // (2 * engine.threads), PIECE_EVENTS // 8))
+        batches = source.batches(size, PIECE_EVENTS // 8)
         pieces = engine.hold(read_piece, [(shared, parts, scratch) for parts in batches])
         summaries = list(engine.map(_summary, [(piece,) for piece in pieces]))
         renumberings = [engine.share(codes) for codes in self._add_up(reader, summaries)]
@@ -203,6 +206,9 @@ class Store:
     def narrowed(self, source: str, column: Column, is_wanted: Array) -> str:
         """Adds and names a stream of just the events with these codes."""
         stream, wanted = f"\0{next(self._serial)}", self.engine.share(is_wanted)
+        earlier = self._narrowed.setdefault((source, column), [])
+        source = next((name for name, codes in earlier[::-1] if not (is_wanted & ~codes).any()), source)
+        earlier.append((stream, is_wanted))
         calls = [(_narrow, list(shard), source, column, wanted, stream) for shard in self._shards]
         self._attach(self.engine.hold(_apply, calls))
         return stream

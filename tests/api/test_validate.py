@@ -55,7 +55,7 @@ def test_the_command(tmp_path):
     assert pl.read_csv(tmp_path / "validation.csv").select("foldsChosen", "replicates").row(0) == (2, True)
 
 
-@pytest.mark.xfail(reason="the AUC is 0.77 to 0.80 by seed, against 0.83")
+@pytest.mark.xfail(reason="the AUC is 0.79 to 0.80 by seed, against 0.83")
 def test_pima_is_near_logistic_regression(tmp_path):
     path = datasets() / "tables" / "pima.csv"
     pima = pl.read_csv(path)
