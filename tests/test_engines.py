@@ -67,6 +67,12 @@ def test_shuffled_rows_in_small_shards_on_disk(world, folder, expected, small_sh
     assert built(world, folder, **options) == expected
 
 
+def test_a_memory_limit_that_cannot_be_met_is_refused(world):
+    people = pl.DataFrame({"Id": pl.int_range(2_000_000, eager=True)})
+    with pytest.raises(causaldisc.RunError, match="2,000,000 instances take more than"):
+        causaldisc.build(world.config(people), memory_limit="500MB")
+
+
 def test_text_ids_and_datetimes(world, expected):
     people, events = (table.with_columns(pl.col("Id").cast(str)) for table in (world.people, world.events))
     config = world.config(people, events.with_columns(pl.col("Date").cast(pl.Datetime("ns"))), **KEYS)

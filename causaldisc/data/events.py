@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from causaldisc.data.times import ALWAYS, NEVER
-from causaldisc.shards import Array, Kept, kernel, typed
+from causaldisc.shards import Array, Kept, Shelf, kernel, typed
 
 Column = str | tuple[str, ...]  # a number's name, or the dimensions whose states a code stands for
 
@@ -112,6 +112,10 @@ class Events:
     @staticmethod
     def of(instances: Array, times: Array, count: int) -> "Events":
         return Events(*arrange(instances, None, times, count)[:2])
+
+    def kept(self, shelf: Shelf) -> "Events":
+        columns = {key: shelf.keep(values[:]) for key, values in self.columns.items()}
+        return Events(shelf.keep(self.starts[:]), shelf.keep(self.times[:]), self.grain, columns)
 
     def edges(self, instances: Array, moments: Array, ages: Sequence[int] | Array) -> Array:
         """(rows, ages): the end of the events that are at least each age old at the row's moment. Ages rise."""

@@ -15,13 +15,14 @@ from causaldisc.data.events import Column, Events, Shard, arrange
 from causaldisc.data.reading import END, Chunk, Piece, Reader, Request, Summary, column_name, narrow, read_piece
 from causaldisc.data.records import Records, not_numbers, unjoined
 from causaldisc.data.times import ALWAYS, NEVER, Clock
-from causaldisc.errors import InputError
+from causaldisc.errors import InputError, RunError
 from causaldisc.shards import Array, Engine, Shelf, kernel, section
 
 T = TypeVar("T")
 SHARD_EVENTS = 6_500_000
 SHARD_INSTANCES = 65_536  # so that an instance within its shard fits 16 bits
 PIECE_EVENTS = 20_000_000
+_BASE_BYTES, _INSTANCE_BYTES = 250_000_000, 220  # a little under what builds take
 Renumbering = dict[tuple[str, ...], Array]
 Cut = tuple[dict[str, list[Chunk]], Renumbering]
 
@@ -95,14 +96,19 @@ def _apply(function: Callable[..., T], parts: list[Shard], *arguments: Any) -> T
     return function({name: events for part in parts for name, events in part.items()}, *arguments)
 
 
-def _narrow(shard: Shard, source: str, column: Column, is_wanted: Array, stream: str) -> Shard:
-    return {stream: shard[source].where(column, is_wanted)}
+def _narrow(shard: Shard, source: str, column: Column, is_wanted: Array, stream: str, shelf: Shelf) -> Shard:
+    return {stream: shard[source].where(column, is_wanted).kept(shelf)}
 
 
 class Store:
     def __init__(self, records: Records, engine: Engine, requests: dict[str, Request]) -> None:
         self.records, self.engine, self.requests = records, engine, requests
-        database = records.database
+        database, least = records.database, _BASE_BYTES + _INSTANCE_BYTES * len(records)
+        if engine.memory and least > engine.memory:
+            raise RunError(
+                f"--memory-limit: {len(records):,} instances take more than {least / 1e9:.1f}GB, wherever their events "
+                "are kept. Raise the limit, or read fewer instances."
+            )
         events = sum(sum(database.source(name).sizes) for name in requests)
         self._size = max(1, min(SHARD_INSTANCES, SHARD_EVENTS * len(records) // max(events, 1)))
         self.bounds = np.append(np.arange(0, len(records), self._size), len(records))
@@ -199,7 +205,7 @@ class Store:
     def add(self, events: Callable[[int, int], Events]) -> str:
         """Adds and names a stream that is made here, from the first and the end of each shard's instances."""
         stream = f"\0{next(self._serial)}"
-        made = self.engine.beside(lambda k: events(*self.bounds[k : k + 2]), range(len(self._shards)))
+        made = self.engine.beside(lambda k: events(*self.bounds[k : k + 2]).kept(self._shelf), range(len(self._shards)))
         self._attach([self.engine.share({stream: part}) for part in made])
         return stream
 
@@ -209,7 +215,7 @@ class Store:
         earlier = self._narrowed.setdefault((source, column), [])
         source = next((name for name, codes in earlier[::-1] if not (is_wanted & ~codes).any()), source)
         earlier.append((stream, is_wanted))
-        calls = [(_narrow, list(shard), source, column, wanted, stream) for shard in self._shards]
+        calls = [(_narrow, list(shard), source, column, wanted, stream, self._shelf) for shard in self._shards]
         self._attach(self.engine.hold(_apply, calls))
         return stream
 

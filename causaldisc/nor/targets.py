@@ -104,9 +104,11 @@ def _gains(starts: Array, rows: Array, chosen: Array, totals: Array, scale: Arra
             continue
         theta = (end - first) * (1 / max(total, 1e-9) - 1 / ratio)
         theta = theta if is_rate else min(np.log1p(theta), MOST_THETA)
-        # Far from 0, a sample of a long column places θ well enough. The gain itself is summed over all of it.
-        stride = 1 + (end - first) // 500 if ratio > 3 * total else 1
-        weight = (end - first) / len(range(first, end, stride))
+        # A sample of a long column places θ, weighted to give the exact slope at 0. The gain is summed over all.
+        stride, sampled = 1 + (end - first) // 1000, 1e-300
+        for k in range(first, end, stride):
+            sampled += scale[rows[k]] * odds[rows[k]]
+        weight = (end - first) / len(range(first, end, stride)) if ratio > 3 * total else ratio / sampled
         for _ in range(30):
             slope, bend = 0.0, 1e-300
             for k in range(first, end, stride):

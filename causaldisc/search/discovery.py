@@ -17,7 +17,7 @@ from causaldisc.search.evidence import Evidence, counted, detailed
 from causaldisc.search.fitting import Key
 from causaldisc.search.protective import with_protective
 from causaldisc.search.rounds import run_rounds
-from causaldisc.search.selection import MOST_CAUSES, Log, Selector
+from causaldisc.search.selection import MOST_CAUSES, Log, Selector, stepped
 from causaldisc.search.shortlist import candidates, required_gain, screen
 from causaldisc.search.state import Member, State, members_at, unadjusted_state
 from causaldisc.search.variants import Variants
@@ -143,9 +143,21 @@ class Discovery:
         self.state = self._holding(evidence, keys)
         return selector, keys
 
+    def _with_fine_thresholds(self, evidence: Evidence, keys: list[Key]) -> list[Key]:
+        """Settles the thresholds on the instances' numbers first. Codes would otherwise make up for a coarse one."""
+        steps = [key for key in keys if stepped(evidence.terms(key))]
+        others = [key for key in keys if key not in steps]
+        if not steps or not self.config.leave_one_out_search:
+            return keys
+        config = self.config.but(generate_interactions=False)
+        selector = Selector(evidence, [*self._fixed, *map(evidence.rows, others)], config, self.required, self.log)
+        selector.widen = self._variants.add
+        return others + selector.chosen(selector.swap(selector.fit(steps)))
+
     def search(self) -> None:
         evidence, keys = self._screen()
         self.store.engine.progress.stage("Selecting")
+        keys = self._with_fine_thresholds(evidence, keys)
         self.state, has_few_states = self._holding(evidence, keys), self.nuisances.has_few_states
         if has_few_states:
             # Activity is then largely the causes themselves. They are sought without it, and tested beside it.

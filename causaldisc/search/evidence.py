@@ -20,6 +20,7 @@ from causaldisc.variables.spaces import Space
 from causaldisc.variables.truth import Variable
 
 LEAST_TARGETS = 3
+_MOST_HELD = 20_000_000  # targets in the remembered candidates
 _THREADED_ENTRIES = 200_000
 
 
@@ -74,6 +75,7 @@ class Evidence:
         self.fitter = fitter
         self.blocks = {(block.space.number, block.space.delay): block for block in blocks}
         self._candidates: dict[Key, Candidate] = {}
+        self._held = 0
         self._terms: dict[Atom, Term] = {}
         self._rows: dict[Atom, Array] = {}
         self._within: dict[Key, dict[tuple[int, int], Array]] = {}
@@ -137,7 +139,10 @@ class Evidence:
                 total = self.fitter.total - total if key[0].negated else total
             elif total is None:
                 total = float(self.fitter.weights[self.rows(key)].sum())
+            if self._held > _MOST_HELD:
+                self._candidates, self._held = {}, 0
             self._candidates[key] = Candidate(key, common(parts, len(self.fitter.targets)), total)
+            self._held += len(self._candidates[key].targets)
         return self._candidates[key]
 
     def promises(self, residuals: Residuals, anchor: Key = ()) -> Promises:
