@@ -1,18 +1,15 @@
 """Where pure functions of shards run, and where their arrays wait between passes."""
 
-import importlib
 import mmap
 import os
-import sys
 import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, TypeVar
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,34 +17,10 @@ from causaldisc.errors import InputError, RunError
 from causaldisc.progress import Progress
 
 Array = NDArray[Any]
-F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 _IN_MEMORY = 10_000_000  # events
 _SMALLEST_SPILLED = 65_536  # bytes
-
-
-def _skip_blas_probe() -> None:
-    """Numba imports SciPy's linear algebra just to see if it is there, which is a fifth of a small build's time."""
-    if (probed := "scipy.linalg.cython_blas") not in sys.modules:
-        sys.modules[probed] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[probed]
-
-
-_skip_blas_probe()
-
-
-def kernel(function: F) -> F:
-    """Compile a loop on first use, and keep the machine code on disk. It runs without the GIL."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
-
-
-def typed(array: Array, dtype: type) -> Array:
-    """An array of the one kind that a kernel was compiled for, so that it does not compile again."""
-    return np.require(array, dtype, ["C", "W"])
 
 
 @dataclass(frozen=True)

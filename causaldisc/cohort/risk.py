@@ -10,13 +10,14 @@ from causaldisc.cohort import timeline
 from causaldisc.cohort.design import ALL_TIME, EARLIER, TARGET, Design
 from causaldisc.cohort.observation import Spans
 from causaldisc.cohort.rows import Rows, Scope, merged
+from causaldisc.compiled import kernel
 from causaldisc.config.units import DAY
 from causaldisc.config.windows import Ruler
 from causaldisc.data.store import Store
 from causaldisc.data.times import ALWAYS, NEVER
 from causaldisc.data.values import mix, uniform
 from causaldisc.errors import InputError
-from causaldisc.shards import Array, kernel
+from causaldisc.shards import Array
 
 MOMENTS_A_TARGET = 14  # a spacing that is a power of two then gives 10 to 20
 _AMPLE_MOMENTS, _FEWEST_A_TARGET = 150_000, 3.5  # with very many targets, more moments add little but time

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from causaldisc.compiled import kernel, typed
 from causaldisc.data.times import ALWAYS, NEVER
-from causaldisc.shards import Array, Kept, Shelf, kernel, typed
+from causaldisc.shards import Array, Kept, Shelf
 
 Column = str | tuple[str, ...]  # a number's name, or the dimensions whose states a code stands for
 

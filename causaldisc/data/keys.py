@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from causaldisc.compiled import kernel
 from causaldisc.data.values import as_text
-from causaldisc.shards import Array, kernel
+from causaldisc.shards import Array
 
 
 @kernel

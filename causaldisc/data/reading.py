@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from causaldisc.compiled import kernel, typed
 from causaldisc.config.selections import Reference
 from causaldisc.data.events import Column, grouping
 from causaldisc.data.keys import KeyIndex, Vocabulary, hashed
@@ -14,7 +15,7 @@ from causaldisc.data.sheets import blank_rows
 from causaldisc.data.sources import Part
 from causaldisc.data.times import ALWAYS, NEVER, Clock, coarsest
 from causaldisc.data.values import NO_KEY, as_keys, as_number
-from causaldisc.shards import Array, Kept, Shelf, kernel, typed
+from causaldisc.shards import Array, Kept, Shelf
 
 BATCH = 700_000
 END = "\0end"

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from causaldisc.compiled import kernel
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import DAY
 from causaldisc.data.events import Column, Events, Shard, arrange
@@ -16,7 +17,7 @@ from causaldisc.data.reading import END, Chunk, Piece, Reader, Request, Summary,
 from causaldisc.data.records import Records, not_numbers, unjoined
 from causaldisc.data.times import ALWAYS, NEVER, Clock
 from causaldisc.errors import InputError, RunError
-from causaldisc.shards import Array, Engine, Shelf, kernel, section
+from causaldisc.shards import Array, Engine, Shelf, section
 
 T = TypeVar("T")
 SHARD_EVENTS = 6_500_000

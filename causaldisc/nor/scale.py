@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from causaldisc.shards import Array, kernel
+from causaldisc.compiled import kernel
+from causaldisc.shards import Array
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 _BLOCKS = 4  # fixed, so that the order of the sums does not depend on the threads

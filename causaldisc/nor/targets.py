@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from causaldisc.compiled import kernel, typed
 from causaldisc.nor.fit import MOST_THETA, Problem
-from causaldisc.shards import Array, kernel, typed
+from causaldisc.shards import Array
 
 
 def coarse(scale: Array) -> Array:

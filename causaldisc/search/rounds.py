@@ -46,6 +46,7 @@ def _offer_ands(selector: Selector, fit: Fit, anchors: list[Key]) -> None:
         varied = {frozenset(atom.source for atom in candidate.key): candidate.key for candidate in best[::-1]}
         keys = [candidate.key for candidate in best if candidate.key in varied.values()][:_BEAM]
         anchors = [anchor for key in keys for anchor in (key, *(key[:k] + key[k + 1 :] for k in range(len(key))))]
+        anchors = [key for key in anchors if len(key) > 1 or (key and selector.evidence.support(key[0]) <= ANCHOR_ROWS)]
 
 
 def _scouts(selector: Selector, fit: Fit, limit: int) -> list[Key]:

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from causaldisc.shards import Array, kernel, typed
+from causaldisc.compiled import kernel, typed
+from causaldisc.shards import Array
 
 
 @kernel

@@ -7,7 +7,8 @@ the windows end, newest first. `slots` remembers each cell's latest entry.
 
 import numpy as np
 
-from causaldisc.shards import Array, kernel
+from causaldisc.compiled import kernel
+from causaldisc.shards import Array
 
 OPERATIONS = (
     "COUNT",
