@@ -13,6 +13,7 @@ from causaldisc.cli.summaries import show_model
 def build(input: InputArgument, options: Options) -> None:
     """Find the causes of the target."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a build uses one, and idle ones spin at start-up
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # clearing huge pages for short-lived arrays costs a tenth
     result = causaldisc.build(input, **options)
     console.warn(result.warnings)
     if not console.volume.quiet:
