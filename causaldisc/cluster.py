@@ -1,6 +1,7 @@
 """The engine that runs the same functions on Dask workers."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -50,7 +51,9 @@ class Cluster(Engine):
 
         task = _Call(function, {k: value for k, value in enumerate(call) if not is_held(value)})
         key = f"{function.__name__}-{self._client.id}-{next(self._serial)}"
-        return self._client.submit(task, *filter(is_held, call), key=key)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # the instances' keys, which every reader needs
+            return self._client.submit(task, *filter(is_held, call), key=key)
 
     def share(self, value: Any) -> Any:
         # A task, unlike scattered data, can be made again when its worker dies.

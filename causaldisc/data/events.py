@@ -56,9 +56,9 @@ def _group(groups: Array, lengths: Array, starts: Array) -> Array:
         starts[group] += starts[group - 1]
     order, cursor, row = np.empty(0 if is_sorted else starts[-1], np.int32), starts.copy(), 0
     for run in range(0 if is_sorted else len(groups)):
-        group, length = np.uint32(groups[run]), lengths[run] if len(lengths) else 1
-        at = cursor[group]
-        order[np.uint32(at)], cursor[group] = row, at + length
+        own, length = np.uint32(groups[run]), lengths[run] if len(lengths) else 1
+        at = cursor[own]
+        order[np.uint32(at)], cursor[own] = row, at + length
         for k in range(1, length):
             order[at + k] = row + k
         row += length
@@ -157,7 +157,7 @@ class Events:
         return self._picked(firsts, np.repeat(starts[instances] - firsts[:-1], sizes) + np.arange(firsts[-1]))
 
     def _picked(self, starts: Array, rows: Array) -> "Events":
-        columns = {key: values[:].take(rows) for key, values in self.columns.items()}
+        columns: dict[Column, Kept] = {key: values[:].take(rows) for key, values in self.columns.items()}
         return Events(starts, self.times[:].take(rows), self.grain, columns)
 
 

@@ -140,7 +140,7 @@ class Sample:
             contrasts = np.diff(np.eye(len(own))[:-1], axis=0)  # between neighbouring knots
             steps, towards = contrasts @ coefficients[own], covariance[:, own] @ contrasts.T
             weighted = np.linalg.solve(contrasts @ towards[own], steps)
-            noise = min(1.5 * len(steps) / max(steps @ weighted, 1e-9), 1)
+            noise = min(1.5 * len(steps) / max(float(steps @ weighted), 1e-9), 1)
             coefficients = coefficients - noise * (towards @ weighted)[: len(coefficients)]
         steady = replace(adjusted, coefficients=coefficients, intercept=0.0)
         return replace(steady, intercept=-np.log(np.average(self.scale(steady), weights=self.rows.exposure)))
