@@ -18,12 +18,12 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
-
-import causaldisc
 from causaldisc.analyses.graph.result import Graph
 from causaldisc.analyses.graph.table import table_graph
 from causaldisc.analyses.graph.truth import accuracy
+from scipy.special import expit
+
+import causaldisc
 from causaldisc.config.graph import GraphSettings
 
 KINDS = ("gaussian", "skewed", "lognormal", "curved", "binary", "categorical", "mixed")

@@ -9,7 +9,6 @@ import time
 
 import numpy as np
 import polars as pl
-
 from causaldisc.analyses.interactions.inputs import read_inputs
 from causaldisc.analyses.interactions.pipeline import find_interactions, search
 from causaldisc.analyses.interactions.settings import InteractionSettings

@@ -13,10 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
-
 from causaldisc.analyses.subgroups.pipeline import find_subgroups
 from causaldisc.analyses.subgroups.settings import SubgroupSettings
+from scipy.special import expit
 
 
 def simulate(

@@ -6,7 +6,7 @@ Each command of the command line is a function of the same name here. They load 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from causaldisc.errors import InputError, RunError
+from causaldisc.runtime.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from causaldisc.api.build import build

@@ -7,16 +7,16 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
-from causaldisc.analyses.accuracy import roc
-from causaldisc.analyses.build import Built, build_model
-from causaldisc.analyses.scoring import Scores, noisy_or, predictions
-from causaldisc.analyses.study import Study
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options
 from causaldisc.model.saved import Model
+from causaldisc.model.scoring import Scores, noisy_or, predictions
 from causaldisc.output.folder import MODEL
 from causaldisc.output.tables import csv_bytes
 from causaldisc.output.variables import variables_table
+from causaldisc.pipeline.build import Built, build_model
+from causaldisc.stats.metrics import roc
+from causaldisc.study.study import open_study
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def build(input: Input, **options: Unpack[Options]) -> BuildResult:
     """Finds the causes of the target."""
     with open_job(input, **options) as job:
         job.hold()
-        study = Study(job.database, job.engine)
+        study = open_study(job.config, job.database, job.engine)
         built = build_model(study)
         model = built.model.model_copy(update={"warnings": (*job.warnings, *built.model.warnings)})
         job.progress.stage("Scoring")

@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
-from causaldisc.analyses.explore.choices import Hold, Holding, Numerics, Vary, varied
-from causaldisc.analyses.explore.features import Features
-from causaldisc.analyses.explore.grid import WhatIf, what_if
-from causaldisc.analyses.scoring import Scorer
-from causaldisc.analyses.validate import as_built
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
-from causaldisc.errors import InputError
+from causaldisc.model.scoring import Scorer
 from causaldisc.output.report.neighbours import provenance
 from causaldisc.output.tables import csv_bytes
+from causaldisc.pipeline.explore.choices import Hold, Holding, Numerics, Vary, varied
+from causaldisc.pipeline.explore.features import Features
+from causaldisc.pipeline.explore.grid import WhatIf, what_if
+from causaldisc.pipeline.opening import as_built
+from causaldisc.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def explore(
         raise InputError(f"--plot: {plot} should be a number of features from 1 to 4, or 0 for no plot.")
     with open_job(input, **options) as job:
         saved = job.saved_model(model)
-        study, rows = as_built(job.database, job.engine, saved)
+        study, rows = as_built(job.config, job.tree, job.engine, saved)
         job.progress.stage("Scoring")
         features = Features(Scorer(study, saved), rows)
         holding = Holding(features, hold)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from causaldisc.config.selections import Reference, Selection
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
-from causaldisc.errors import InputError, suggest
+from causaldisc.runtime.errors import InputError, suggest
 
 _LEAST_MEMORY = 500 * 10**6
 
@@ -44,8 +44,8 @@ def _selections(database: Database, texts: list[str], flag: str) -> list[Selecti
     ]
 
 
-def with_flags(database: Database, targets: list[str], ignored: list[str]) -> Config:
-    config = database.config
+def with_flags(config: Config, database: Database, targets: list[str], ignored: list[str]) -> Config:
+    """The config as --target and --ignore change it."""
     if targets:
         selections = tuple(_selections(database, targets, "--target"))
         # The primary part of the config's own target need not be a part of this one.

@@ -7,14 +7,14 @@ from typing import Unpack
 
 import polars as pl
 
-from causaldisc.analyses.graph.result import Graph
-from causaldisc.analyses.graph.table import table_graph
-from causaldisc.analyses.graph.truth import Accuracy, accuracy, read_truth
 from causaldisc.api.job import Job, open_job
 from causaldisc.api.options import Input, Options
-from causaldisc.config.graph import DEPTH, LinkSettings
-from causaldisc.errors import InputError
+from causaldisc.config.graph import DEPTH, GraphSettings, LinkSettings
+from causaldisc.graphs.result import Graph
+from causaldisc.graphs.table import table_graph
+from causaldisc.graphs.truth import Accuracy, accuracy, read_truth
 from causaldisc.output.graph import graph_files
+from causaldisc.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,8 @@ def graph(
         raise InputError(f"--depth: {depth} reaches no node. Give 1 or more.")
     with open_job(input, **options) as job:
         job.hold()
-        if links is not None:
-            settings, source = job.config.graph, links if isinstance(links, pl.DataFrame) else Path(links).absolute()
-            linked = (settings.links or LinkSettings.model_validate({})).model_copy(update={"source": source})
-            job.config = job.database.config = job.config.but(graph=settings.model_copy(update={"links": linked}))
-        found = _of_table(job, depth, all) if job.is_flat else _of_events(job, depth, all)
+        settings = _with_links(job.config.graph, links)
+        found = (_of_table if job.is_flat else _of_events)(job, settings, depth, all)
         scores = None
         if truth is not None:
             scores = accuracy(found, read_truth(truth if isinstance(truth, pl.DataFrame) else Path(truth), found))
@@ -68,19 +65,27 @@ def graph(
         return GraphResult(found, scores, (*job.warnings, *found.warnings), job.folder)
 
 
-def _of_events(job: Job, depth: int, whole: bool) -> Graph:
+def _with_links(settings: GraphSettings, links: str | os.PathLike[str] | pl.DataFrame | None) -> GraphSettings:
+    if links is None:
+        return settings
+    source = links if isinstance(links, pl.DataFrame) else Path(links).absolute()
+    linked = (settings.links or LinkSettings.model_validate({})).model_copy(update={"source": source})
+    return settings.model_copy(update={"links": linked})
+
+
+def _of_events(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Graph:
     # Imported here, so that a flat table does not wait for the search core to load.
-    from causaldisc.analyses.graph.events.network import event_graph
-    from causaldisc.analyses.graph.events.opening import has_event_graph
+    from causaldisc.graphs.events.network import event_graph
+    from causaldisc.graphs.events.opening import has_event_graph
 
-    if has_event_graph(job.database):
-        return event_graph(job.database, job.engine, depth=depth, whole=whole)
-    return _of_table(job, depth, whole)
+    if has_event_graph(job.config, job.database):
+        return event_graph(job.config, job.database, job.engine, settings, depth=depth, whole=whole)
+    return _of_table(job, settings, depth, whole)
 
 
-def _of_table(job: Job, depth: int, whole: bool) -> Graph:
+def _of_table(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Graph:
     config, table = job.config, job.table()
-    if config.graph.links:
+    if settings.links:
         raise InputError(
             "graph.links: links carry events from one instance to another, but this graph is of one row an instance. "
             "Remove the key, or --links."
@@ -91,7 +96,7 @@ def _of_table(job: Job, depth: int, whole: bool) -> Graph:
     target = (targets[0] if job.is_flat else "target") if targets else None
     job.progress.stage("Searching")
     found = table_graph(
-        table, target, config.graph, significance=config.significance, depth=depth, whole=whole, seed=config.seed
+        table, target, settings, significance=config.significance, depth=depth, whole=whole, seed=config.seed
     )
     # Ids and ignored columns keep their places in the file, so that `.localgraph` numbers never shift.
     return replace(found, nodes=tuple(job.database.columns(job.database.model))) if job.is_flat else found

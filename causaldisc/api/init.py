@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from causaldisc.analyses.init.draft import active
-from causaldisc.analyses.init.generic import generic
-from causaldisc.analyses.init.layouts import meds, omop
-from causaldisc.analyses.init.tables import find_tables
-from causaldisc.errors import InputError
 from causaldisc.output.starter import starter_text
+from causaldisc.runtime.errors import InputError
+from causaldisc.scaffold.draft import active
+from causaldisc.scaffold.generic import generic
+from causaldisc.scaffold.layouts import meds, omop
+from causaldisc.scaffold.tables import find_tables
 
 
 @dataclass(frozen=True)

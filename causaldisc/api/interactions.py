@@ -6,12 +6,12 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from causaldisc.analyses.interactions.pipeline import InteractionsResult, find_interactions
-from causaldisc.analyses.interactions.settings import InteractionSettings
 from causaldisc.api.job import Job, open_job
 from causaldisc.api.options import Input, Options
-from causaldisc.errors import InputError
 from causaldisc.output.tables import csv_bytes
+from causaldisc.pairs.pipeline import InteractionsResult, find_interactions
+from causaldisc.pairs.settings import InteractionSettings
+from causaldisc.runtime.errors import InputError
 
 
 class InteractionOptions(Options, total=False):

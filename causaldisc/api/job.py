@@ -20,11 +20,12 @@ from causaldisc.config.documents import as_state
 from causaldisc.config.load import load
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
-from causaldisc.data.flat import typed_table
-from causaldisc.errors import InputError, RunError
+from causaldisc.data.tree import ObjectTree
 from causaldisc.output import folder
-from causaldisc.progress import Progress
-from causaldisc.shards import Engine
+from causaldisc.runtime.engine import Engine
+from causaldisc.runtime.errors import InputError, RunError
+from causaldisc.runtime.progress import Progress
+from causaldisc.tabular.flat import typed_table
 
 if TYPE_CHECKING:
     from causaldisc.model.saved import Model
@@ -48,9 +49,10 @@ class Job:
         stack.enter_context(_placed(loaded.where))
         self.warnings = list(loaded.warnings)
         self.memory = memory_bytes(options.get("memory_limit"))
-        self.database = Database(loaded.config, loaded.base)
+        self.tree = ObjectTree(loaded.config.objects, loaded.base)
+        self.database = Database(self.tree, loaded.config)
         targets, ignored = _flags(options.get("target")), _flags(options.get("ignore"))
-        self.config = self.database.config = with_flags(self.database, targets, ignored)
+        self.config = with_flags(loaded.config, self.database, targets, ignored)
         self.folder: Path | None = None
         if out := options.get("out"):
             self.folder = Path(out)
@@ -67,7 +69,7 @@ class Job:
     @cached_property
     def engine(self) -> Engine:
         if address := self._options.get("scheduler"):
-            from causaldisc.cluster import Cluster
+            from causaldisc.runtime.cluster import Cluster
 
             engine: Engine = Cluster(address, self._options.get("threads"), self.memory, self.progress)
         else:
@@ -83,11 +85,10 @@ class Job:
         """
         self.progress.stage("Reading")
         if not self.is_flat:
-            from causaldisc.analyses.wide import wide_table
+            from causaldisc.tabular.wide import wide_table
 
-            return wide_table(self.database, self.engine, self.warnings)
-        ignored = {s.attribute.dimension for s in self.config.ignore_events if s.is_whole}
-        return typed_table(self.database, ignored, self.warnings)
+            return wide_table(self.config, self.database, self.engine, self.warnings)
+        return typed_table(self.config, self.database, self.warnings)
 
     def saved_model(self, given: "SavedModel | None") -> "Model":
         """The model named, or else the one in the results folder."""

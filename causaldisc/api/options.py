@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
-from causaldisc.progress import Listener
+from causaldisc.runtime.progress import Listener
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,14 +6,12 @@ from typing import Unpack
 
 import polars as pl
 
-from causaldisc.analyses import predict as analysis
-from causaldisc.analyses.study import Study, under_model
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
-from causaldisc.config.units import duration
-from causaldisc.data.times import NEVER, period
-from causaldisc.errors import InputError
 from causaldisc.output.tables import csv_bytes
+from causaldisc.pipeline import predict as analysis
+from causaldisc.pipeline.opening import open_for_model
+from causaldisc.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,8 @@ def predict(
     if horizon is not None and not 0 < horizon < 1e9:
         raise InputError(f"--horizon: {horizon} should be a length of time above 0, in the model's time scale.")
     with open_job(input, **options) as job:
-        saved, database, as_of = job.saved_model(model), job.database, job.config.as_of
-        database.configure(under_model(job.config, saved))
-        # Scores use only what came before that time, and all of it: dataLag guards a fit, not a forecast.
-        is_relative = isinstance(as_of, str) and duration(as_of)
-        database.horizon = (
-            NEVER if as_of is None else database.as_of if is_relative else period(as_of, "asOf", database.unit)[0] - 1
-        )
-        study = Study(database, job.engine, saved, needs_target=False)
+        saved = job.saved_model(model)
+        study = open_for_model(job.config, job.tree, job.engine, saved, for_forecast=True)
         job.progress.stage("Scoring")
         scores, meaning = analysis.predict(study, saved, horizon)
         job.publish("predict", {"scores.csv": csv_bytes(scores)}, probabilityOf=meaning)

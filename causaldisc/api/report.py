@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Unpack
 
-from causaldisc.analyses.report import evidence
-from causaldisc.analyses.validate import as_built
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.output.report.neighbours import neighbours, provenance
 from causaldisc.output.report.page import report_html
+from causaldisc.pipeline.opening import as_built
+from causaldisc.pipeline.report import evidence
 
 REPORT = "report.html"
 
@@ -31,7 +31,7 @@ def report(input: Input, *, model: "SavedModel | None" = None, **options: Unpack
     with open_job(input, **options) as job:
         job.hold()
         saved = job.saved_model(model)
-        study, rows = as_built(job.database, job.engine, saved)
+        study, rows = as_built(job.config, job.tree, job.engine, saved)
         shown, own = evidence(study, saved, rows), provenance(study.config, saved)
         job.progress.stage("Drawing")
         found, mixed = neighbours(job.folder, own) if job.folder else ({}, [])

@@ -9,13 +9,13 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from causaldisc.analyses.subgroups.pipeline import SubgroupsResult, find_subgroups
-from causaldisc.analyses.subgroups.rules import load_rules
-from causaldisc.analyses.subgroups.settings import Choice, SubgroupSettings
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options
 from causaldisc.output.subgroup_plots import plot_files
 from causaldisc.output.tables import csv_bytes
+from causaldisc.subgrouping.pipeline import SubgroupsResult, find_subgroups
+from causaldisc.subgrouping.rules import load_rules
+from causaldisc.subgrouping.settings import Choice, SubgroupSettings
 
 
 class SubgroupOptions(Options, total=False):

@@ -3,14 +3,15 @@
 from dataclasses import replace
 from typing import Unpack
 
-from causaldisc.analyses.study import Study
-from causaldisc.analyses.validate import Validation, cross_validate, validate_saved
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
-from causaldisc.errors import InputError
 from causaldisc.output.folder import json_bytes
 from causaldisc.output.report.neighbours import provenance
 from causaldisc.output.tables import csv_bytes
+from causaldisc.pipeline.opening import open_for_model
+from causaldisc.pipeline.validate import Validation, cross_validate, for_folds, validate_saved
+from causaldisc.runtime.errors import InputError
+from causaldisc.study.study import open_study
 
 
 def validate(
@@ -21,8 +22,12 @@ def validate(
         raise InputError(f"--folds: {folds} should be from 2 to 100, and takes no --model: each fold builds its own.")
     with open_job(input, **options) as job:
         saved = None if folds else job.saved_model(model)
-        study = Study(job.database, job.engine, saved)
-        found = validate_saved(study, saved) if saved else cross_validate(study, folds or 0)
+        if saved:
+            study = open_for_model(job.config, job.tree, job.engine, saved)
+            found = validate_saved(study, saved)
+        else:
+            study = open_study(for_folds(job.config), job.database, job.engine)
+            found = cross_validate(study, folds or 0)
         files = {"validation.json": json_bytes(found.figures), "validation.csv": csv_bytes(found.causes)}
         job.publish("validate", files, madeWith=provenance(study.config, saved), warnings=found.warnings)
         return replace(found, warnings=job.warnings + found.warnings)

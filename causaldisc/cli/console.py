@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from causaldisc.errors import redacted
-from causaldisc.progress import Listener
+from causaldisc.runtime.errors import redacted
+from causaldisc.runtime.progress import Listener
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,7 +7,7 @@ import typer
 
 import causaldisc
 from causaldisc.cli import console
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 
 
 def diff(

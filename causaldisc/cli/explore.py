@@ -8,7 +8,7 @@ import causaldisc
 from causaldisc.api.options import Options
 from causaldisc.cli import console
 from causaldisc.cli.options import InputArgument, ModelOption, with_options
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 
 _VARY = "A count (default 4), ranks (2:4), a NAME, NAME=A,B,C or NAME=FROM:TO:STEP; repeatable."
 _HOLD = "An instance's ID, COLUMN=VALUE, or numerics=mean; repeatable. Default: medians and modes."

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import typer
 
 import causaldisc
-from causaldisc.analyses.interactions.settings import InteractionSettings as Default
 from causaldisc.cli import console
 from causaldisc.cli.options import InputArgument, with_options
-from causaldisc.errors import InputError
+from causaldisc.pairs.settings import InteractionSettings as Default
+from causaldisc.runtime.errors import InputError
 
 
 @with_options

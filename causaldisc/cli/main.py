@@ -14,7 +14,7 @@ import typer
 
 import causaldisc
 from causaldisc.cli import console
-from causaldisc.errors import InputError, RunError
+from causaldisc.runtime.errors import InputError, RunError
 
 # Each is a function in the module of its name.
 COMMANDS = (

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import causaldisc
-from causaldisc.analyses.subgroups.settings import Choice
-from causaldisc.analyses.subgroups.settings import SubgroupSettings as Default
-from causaldisc.analyses.subgroups.templates import template as template_text
 from causaldisc.cli import console
 from causaldisc.cli.options import InputArgument, with_options
-from causaldisc.errors import InputError, suggest
+from causaldisc.runtime.errors import InputError, suggest
+from causaldisc.subgrouping.settings import Choice
+from causaldisc.subgrouping.settings import SubgroupSettings as Default
+from causaldisc.subgrouping.templates import template as template_text
 
 if TYPE_CHECKING:
-    from causaldisc.analyses.subgroups.pipeline import SubgroupsResult
+    from causaldisc.subgrouping.pipeline import SubgroupsResult
 
 
 def _print_template(step: str | None) -> None:

@@ -9,24 +9,18 @@ from causaldisc.cohort.design import TARGET, Design
 from causaldisc.cohort.indexed import indexed_rows
 from causaldisc.cohort.observation import observe
 from causaldisc.cohort.risk import AtRisk, at_risk
-from causaldisc.cohort.rows import Rows, Scope
+from causaldisc.cohort.rows import IndexRows, Scope
 from causaldisc.cohort.surrogates import surrogate_rows
+from causaldisc.config.derived import Sampling
 from causaldisc.data.store import Store
-from causaldisc.errors import InputError
-from causaldisc.shards import Array
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How moments were drawn. Validation draws them alike, so that a model's probabilities keep their meaning."""
-
-    spacing: int
-    moved: float
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.errors import InputError
+from causaldisc.runtime.randomness import Stream
 
 
 @dataclass(frozen=True)
 class Cohort:
-    rows: Rows
+    rows: IndexRows
     scope: Scope
     risk: AtRisk | None = None  # where targets are events in continuous time
     sampling: Sampling | None = None
@@ -75,7 +69,7 @@ def assemble(design: Design, store: Store, among: Array | None = None, sampling:
                     f'Almost every instance has the target.{again} If it recurs, set targetOccurrences to "every".'
                 )
         if config.non_target_relative_time_reference_type == "at_risk":
-            sampling = sampling or Sampling(risk.spacing(), risk.coinciding)
+            sampling = sampling or Sampling(spacing=risk.spacing(), moved=risk.coinciding)
             rows = risk.rows(sampling.spacing, sampling.moved)
         else:
             rows = surrogate_rows(risk, scope)
@@ -85,9 +79,7 @@ def assemble(design: Design, store: Store, among: Array | None = None, sampling:
                     'can pass for causes. Check the result with nonTargetRelativeTimeReferenceType "at_risk".'
                 )
     if config.sub_sample_peer_group < 1:
-        is_kept = rows.target | (
-            rows.draw(records.instances.index.keys, config.seed ^ 2) < config.sub_sample_peer_group
-        )
+        is_kept = rows.target | (rows.draw(records.keys, config.seed, Stream.PEER_GROUP) < config.sub_sample_peer_group)
         scope.note("non-targets left out by subSamplePeerGroup", int((~is_kept).sum()), "rows", always=True)
         rows = rows.take(np.flatnonzero(is_kept))
     _require_both(int(rows.target.sum()), int((~rows.target).sum()), design, scope)

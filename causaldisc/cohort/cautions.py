@@ -10,7 +10,7 @@ from causaldisc.data.reading import column_name
 from causaldisc.data.selections import Matcher
 from causaldisc.data.store import Store
 from causaldisc.data.values import nameless
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 
 
 def idle_keys(design: Design) -> list[str]:
@@ -58,11 +58,11 @@ def idle_keys(design: Design) -> list[str]:
 
 def _codes(design: Design, store: Store, test: Matcher) -> pl.Series | None:
     """The states of a tested column; None if the run does not read it."""
-    if design.database.is_plain(test.ref.object):
+    if design.database.is_static(test.ref.object):
         return nameless(store.records.values(test.ref)).unique()
     for name, request in store.requests.items():
         if any(test is own for own in request.tests()) or (column_name(name, test.ref),) in request.coded:
-            return store.codes(name, test.ref) if store.facts[name].rows or name == design.object else None
+            return store.codes(name, test.ref) if store.stats[name].rows or name == design.object else None
     return None
 
 

@@ -6,13 +6,12 @@ from causaldisc.cohort import timeline
 from causaldisc.cohort.design import ALL_TIME, INDEX, SPACE, TARGET, Design
 from causaldisc.cohort.observation import Spans, first_selected, observe
 from causaldisc.cohort.risk import drop_earlier_targets, target_span
-from causaldisc.cohort.rows import Rows, Scope
-from causaldisc.config.units import DAY
-from causaldisc.config.windows import Ruler
+from causaldisc.cohort.rows import IndexRows, Scope
+from causaldisc.config.units import DAY, NEVER
+from causaldisc.config.windows import WindowGrid
 from causaldisc.data.store import Store
-from causaldisc.data.times import NEVER
 from causaldisc.data.values import as_text
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
 
 
 def index_times(design: Design, store: Store, scope: Scope) -> Array:
@@ -26,7 +25,7 @@ def index_times(design: Design, store: Store, scope: Scope) -> Array:
     else:
         times = first_selected(design, store, INDEX)
         scope.require(times < NEVER, "no event in indexSelections")
-    return (times + Ruler(config).ticks(config.index_offset)).clip(max=NEVER)
+    return (times + WindowGrid(config).ticks(config.index_offset)).clip(max=NEVER)
 
 
 def _observed_at(design: Design, store: Store, scope: Scope, times: Array, is_followed: bool) -> Spans:
@@ -36,7 +35,7 @@ def _observed_at(design: Design, store: Store, scope: Scope, times: Array, is_fo
     spans = observe(design, store, Scope(scope.kept), open_ended=not is_followed, seen=times).holding(times)
     scope.require(scope.among(spans.instance), "not under observation at the index time")
     if config.min_history:
-        is_long = times[spans.instance] - spans.start >= Ruler(config).ticks(config.min_history)
+        is_long = times[spans.instance] - spans.start >= WindowGrid(config).ticks(config.min_history)
         scope.require(scope.among(spans.instance[is_long]), "less history than minHistory")
     return spans
 
@@ -50,14 +49,14 @@ def _hazard_shares(entry: Array, leaving: Array, target: Array) -> Array:
     return shares / (hazard[-1] or 1)
 
 
-def _followed(design: Design, store: Store, scope: Scope, times: Array, spans: Spans) -> Rows:
-    ruler = Ruler(design.config)
+def _followed(design: Design, store: Store, scope: Scope, times: Array, spans: Spans) -> IndexRows:
+    grid = design.grid
     start, end = design.config.time_at_risk or (None, None)
     floor = store.floor(design.object)
     zero = times // floor * floor
-    opens = zero + (floor if start is None else ruler.ticks(start))
-    closes = np.full(len(times), NEVER) if end is None else zero + ruler.ticks(end)
-    if end is not None and not design.database.unit and ruler.size >= DAY and not (times[scope.kept] % DAY).any():
+    opens = zero + (floor if start is None else grid.ticks(start))
+    closes = np.full(len(times), NEVER) if end is None else zero + grid.ticks(end)
+    if end is not None and not design.database.unit and grid.size >= DAY and not (times[scope.kept] % DAY).any():
         closes += DAY - 1  # from a date, the last day counts whole
     drop_earlier_targets(design, store, scope)
     first = timeline.extent(store, [TARGET])[0]
@@ -69,13 +68,13 @@ def _followed(design: Design, store: Store, scope: Scope, times: Array, spans: S
     own, zero = first[spans.instance], zero[spans.instance]
     target, duration = own <= spans.last, np.minimum(own, spans.last) - zero
     shares = _hazard_shares(spans.first - zero, duration, target)
-    return Rows(spans.instance, times[spans.instance], target, spans.start, shares, duration)
+    return IndexRows(spans.instance, times[spans.instance], target, spans.start, shares, duration)
 
 
 def _outcomes(design: Design, store: Store, scope: Scope) -> Array:
     """A target that is a fact about the instance."""
     records = store.records
-    if not design.database.is_plain(design.object):
+    if not design.database.is_static(design.object):
         return timeline.extent(store, [TARGET])[0] < NEVER
     for test in design.target:
         scope.require(
@@ -84,13 +83,13 @@ def _outcomes(design: Design, store: Store, scope: Scope) -> Array:
     return records.matching(design.target)
 
 
-def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool = True) -> Rows:
+def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool = True) -> IndexRows:
     """Without targets, the rows are those that could be scored."""
     count = len(scope.kept)
     target = _outcomes(design, store, scope) if design.mode == "fixed" and with_targets else np.zeros(count, bool)
     if not design.is_timed:
         kept = np.flatnonzero(scope.kept).astype(np.int32)
-        return Rows(kept, np.zeros(len(kept), np.int64), target[kept], np.zeros(len(kept), np.int64))
+        return IndexRows(kept, np.zeros(len(kept), np.int64), target[kept], np.zeros(len(kept), np.int64))
     times = index_times(design, store, scope)
     if design.space:
         if design.period != ALL_TIME:
@@ -103,4 +102,4 @@ def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool 
     if is_followed:
         return _followed(design, store, scope, times, spans)
     spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
-    return Rows(spans.instance, times[spans.instance], target[spans.instance], spans.start)
+    return IndexRows(spans.instance, times[spans.instance], target[spans.instance], spans.start)

@@ -10,12 +10,11 @@ from causaldisc.cohort.design import EPISODE, Design
 from causaldisc.cohort.rows import Scope
 from causaldisc.config.selections import Limits, Reference
 from causaldisc.config.settings import PeriodTable
-from causaldisc.config.units import DAY
+from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.records import Records
 from causaldisc.data.selections import Periods
 from causaldisc.data.store import Store
-from causaldisc.data.times import ALWAYS, NEVER
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def _listed(records: Records, table: PeriodTable) -> Spans:
     start, end = (Reference(object=table.object, dimension=column) for column in (table.start, table.end))
     for ref in (start, end):
         database.require(ref, "observationPeriods")
-    of = database.model if database.is_plain(table.object) else table.object
+    of = database.model if database.is_static(table.object) else table.object
     owners = records.above(of, database.model)
     periods = pl.DataFrame(
         {

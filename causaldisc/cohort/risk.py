@@ -9,15 +9,13 @@ import numpy as np
 from causaldisc.cohort import timeline
 from causaldisc.cohort.design import ALL_TIME, EARLIER, TARGET, Design
 from causaldisc.cohort.observation import Spans
-from causaldisc.cohort.rows import Rows, Scope, merged
-from causaldisc.compiled import kernel
-from causaldisc.config.units import DAY
-from causaldisc.config.windows import Ruler
+from causaldisc.cohort.rows import IndexRows, Scope, merged
+from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.store import Store
-from causaldisc.data.times import ALWAYS, NEVER
-from causaldisc.data.values import mix, uniform
-from causaldisc.errors import InputError
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.errors import InputError
+from causaldisc.runtime.randomness import Stream, mix, salted, uniform
 
 MOMENTS_A_TARGET = 14  # a spacing that is a power of two then gives 10 to 20
 _AMPLE_MOMENTS, _FEWEST_A_TARGET = 150_000, 3.5  # with very many targets, more moments add little but time
@@ -49,7 +47,7 @@ def drop_earlier_targets(design: Design, store: Store, scope: Scope) -> None:
 
 def target_span(design: Design, store: Store) -> tuple[int, int]:
     """Outside the span of its table, no target could have been recorded."""
-    facts = store.facts[design.object]
+    facts = store.stats[design.object]
     return facts.first, facts.last + store.floor(design.object) - 1
 
 
@@ -63,7 +61,7 @@ class AtRisk:
 
     @property
     def keys(self) -> Array:
-        return self.store.records.instances.index.keys
+        return self.store.records.keys
 
     @cached_property
     def steps(self) -> float:
@@ -103,9 +101,9 @@ class AtRisk:
 
     @cached_property
     def _offsets(self) -> Array:
-        return mix(self.keys.take(self.spans.instance) ^ mix(np.array([self.design.config.seed])))
+        return mix(salted(self.keys.take(self.spans.instance), self.design.config.seed, Stream.CONTROL_TIMES))
 
-    def rows(self, spacing: int, moved: float) -> Rows:
+    def rows(self, spacing: int, moved: float) -> IndexRows:
         """The targets, and a moment every `spacing` ticks, of which the share `moved` go to the next event."""
         spans, step = self.spans, max(spacing // self.grain, 1)
         if self.steps / step > MOST_MOMENTS:
@@ -115,7 +113,7 @@ class AtRisk:
         owner, time = _moments(spans.first, spans.last, self._offsets, self.grain, step)
         keys, instance = self._offsets, spans.instance.take(owner)
         if moved:
-            chosen = np.flatnonzero(uniform(keys[owner] + time, 1) < moved)
+            chosen = np.flatnonzero(uniform(keys[owner] + time, 0, Stream.MOVED_CONTROLS) < moved)
             time[chosen] = self.next_events(instance[chosen], time[chosen])
         kept = np.flatnonzero(time <= spans.last[owner])
         rows = merged(self.targets, (instance[kept], time[kept], spans.start[owner[kept]]), len(self.keys))
@@ -128,9 +126,9 @@ class AtRisk:
 
 
 def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRisk:
-    config, ruler = design.config, Ruler(design.config)
+    config, grid = design.config, design.grid
     drop_earlier_targets(design, store, scope)
-    history = max(ruler.nearest_age(-ruler.margin), ruler.ticks(config.min_history))
+    history = max(grid.nearest_age(-grid.margin), grid.ticks(config.min_history))
     opens, closes = target_span(design, store)
     # Stretches that end up empty are dropped once, at the end: each drop copies them all.
     last = np.minimum(observed.last, closes)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from causaldisc.data.events import arrange
-from causaldisc.data.values import mix, uniform
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.randomness import Stream, mix, uniform
 
 
 @dataclass(frozen=True)
-class Rows:
+class IndexRows:
     """Index times, sorted by instance and time."""
 
     instance: Array
@@ -34,19 +34,19 @@ class Rows:
         """What each row adds to a variable's total: in a noisy-OR, the non-targets count one each."""
         return (~self.target).astype(np.float64) if self.followed is None else self.followed
 
-    def take(self, chosen: Array) -> "Rows":
+    def take(self, chosen: Array) -> "IndexRows":
         columns = ((item.name, getattr(self, item.name)) for item in fields(self))
         return replace(self, **{name: values[chosen] for name, values in columns if values is not None})
 
-    def draw(self, keys: Array, salt: int) -> Array:
+    def draw(self, keys: Array, seed: int, stream: Stream) -> Array:
         """A number in [0, 1) for each row, from its instance's id and its time alone."""
-        return uniform(mix(keys[self.instance]) + self.time, salt)
+        return uniform(mix(keys[self.instance]) + self.time, seed, stream)
 
 
-def merged(targets: tuple[Array, Array, Array], others: tuple[Array, Array, Array], instances: int) -> Rows:
+def merged(targets: tuple[Array, Array, Array], others: tuple[Array, Array, Array], instances: int) -> IndexRows:
     """Rows from the (instance, time, start) of targets and of non-targets."""
     instance, time, start = (np.concatenate(pair) for pair in zip(targets, others, strict=True))
-    rows = Rows(instance.astype(np.int32), time, np.arange(len(time)) < len(targets[0]), start)
+    rows = IndexRows(instance.astype(np.int32), time, np.arange(len(time)) < len(targets[0]), start)
     order = arrange(rows.instance, None, time, instances)[2]
     return rows if order is None else rows.take(order)
 

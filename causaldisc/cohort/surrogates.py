@@ -7,10 +7,10 @@ import numpy as np
 from causaldisc.cohort import timeline
 from causaldisc.cohort.observation import Spans
 from causaldisc.cohort.risk import AtRisk
-from causaldisc.cohort.rows import Rows, Scope, merged
-from causaldisc.data.times import ALWAYS, NEVER
-from causaldisc.data.values import uniform
-from causaldisc.shards import Array
+from causaldisc.cohort.rows import IndexRows, Scope, merged
+from causaldisc.config.units import ALWAYS, NEVER
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.randomness import Stream, uniform
 
 _LEAST_FITTING = 0.02  # caps the weight of a value that hardly any history reaches
 
@@ -29,7 +29,7 @@ def _matched(wanted: Array, first: Array, last: Array, draws: Array) -> Array:
 def _times(risk: AtRisk, strategy: str, spans: Spans) -> Array:
     """A surrogate for each stretch. It may fall outside it."""
     store, streams = risk.store, risk.design.streams(risk.design.reference_objects)
-    draws = uniform(risk.keys[spans.instance], risk.design.config.seed)
+    draws = uniform(risk.keys[spans.instance], risk.design.config.seed, Stream.CONTROL_TIMES)
     if strategy == "first_event":
         return timeline.nearest(store, streams, spans.instance, spans.first)
     if strategy == "last_event":
@@ -45,7 +45,7 @@ def _times(risk: AtRisk, strategy: str, spans: Spans) -> Array:
     return times
 
 
-def surrogate_rows(risk: AtRisk, scope: Scope) -> Rows:
+def surrogate_rows(risk: AtRisk, scope: Scope) -> IndexRows:
     design = risk.design
     config, strategy = design.config, design.config.non_target_relative_time_reference_type
     is_target = scope.among(risk.targets[0])

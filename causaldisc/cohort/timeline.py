@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.events import Events, Shard
 from causaldisc.data.store import Store
-from causaldisc.data.times import ALWAYS, NEVER
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
 
 
 def _present(shard: Shard, streams: Sequence[str]) -> list[Events]:

@@ -12,7 +12,7 @@ import rapidjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from causaldisc.errors import InputError, redacted, suggest
+from causaldisc.runtime.errors import InputError, redacted, suggest
 
 MOST_BYTES = 32 * 2**20
 MOST_DEPTH = 32

@@ -5,6 +5,9 @@ from typing import Literal
 
 Unit = Literal["MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "QUARTER", "YEAR"]
 
+# The two ends of the time axis, in microseconds. They lie beyond every real time, and twice as much fits an int64.
+NEVER = 2**61
+ALWAYS = -NEVER
 DAY = 86_400_000_000
 MICROSECONDS: dict[Unit, int] = {
     "MILLISECOND": 1000,

@@ -5,16 +5,17 @@ from functools import cached_property
 
 from causaldisc.config.base import plain
 from causaldisc.config.settings import Config
-from causaldisc.config.units import BOUNDARIES, MICROSECONDS
-from causaldisc.errors import InputError
+from causaldisc.config.units import BOUNDARIES, MICROSECONDS, NEVER
+from causaldisc.runtime.errors import InputError
 
 Window = tuple[float | None, float]  # far and near edge, both at most 0; no far edge is all history
 MOST_WINDOWS = 32
 _EQUAL_STEPS = 10
-_FOREVER = 2**62
+_LONGEST = NEVER // 2  # of any length of time, so that a time plus a length is still before NEVER
+_NO_EXPIRY = 2 * NEVER  # the age that no event reaches, however far off its time
 
 
-class Ruler:
+class WindowGrid:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.size = MICROSECONDS[config.unit]
@@ -22,7 +23,7 @@ class Ruler:
         self._settings = config.relative_time_attribute_configuration
 
     def ticks(self, length: float) -> int:
-        return min(round(length * self.size), _FOREVER // 4)
+        return min(round(length * self.size), _LONGEST)
 
     @cached_property
     def _boundaries(self) -> list[float]:
@@ -45,7 +46,7 @@ class Ruler:
     def windows(self) -> list[Window]:
         """From the shortest to the longest. Each runs from a boundary to the margin."""
         period = self.config.relative_independent_events_period
-        fars = [edge for edge in self._boundaries if self.margin < edge < (_FOREVER if period is None else period)]
+        fars = [edge for edge in self._boundaries if self.margin < edge < (NEVER if period is None else period)]
         if len(fars) >= MOST_WINDOWS:
             raise InputError(
                 f"relativeTimeAttributeConfiguration: gives more than the limit of {MOST_WINDOWS} windows. "
@@ -70,7 +71,7 @@ class Ruler:
     def expiry_age(self, far: float | None) -> int:
         """The age, in ticks, at which an event leaves a window."""
         if far is None:
-            return _FOREVER
+            return _NO_EXPIRY
         return self.ticks(-far) + (not (self._settings.upper_bin_boundary_included and -far in self._boundaries))
 
     def ages(self, windows: list[Window]) -> list[int]:

@@ -9,7 +9,7 @@ from causaldisc.config.units import Unit
 from causaldisc.data.sources import Source
 from causaldisc.data.times import AS_WRITTEN, OFFSET, Clock, only_formats, parse, text_formats, with_clocks
 from causaldisc.data.values import MISSING
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 
 _SAMPLE = 2000
 

@@ -1,90 +1,44 @@
-"""The tree of objects: their sources, columns, clocks and hierarchies."""
+"""The tables as a config reads them: the instances, the kinds of columns, and the one time axis."""
 
 import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from causaldisc.config.objects import Object
 from causaldisc.config.selections import Limits, Moment, Reference
 from causaldisc.config.settings import Config
-from causaldisc.config.units import DAY, Unit, duration
-from causaldisc.data.clocks import local_zone, new_clock, sample_of
-from causaldisc.data.hierarchies import Hierarchy
-from causaldisc.data.kinds import Kind, guess
-from causaldisc.data.sources import Source
-from causaldisc.data.times import ALWAYS, NEVER, Clock, period, shifted, shown, span_ticks
-from causaldisc.errors import InputError, suggest
-from causaldisc.shards import Array
+from causaldisc.config.units import ALWAYS, DAY, NEVER, Unit, duration
+from causaldisc.data.clocks import local_zone, sample_of
+from causaldisc.data.kinds import Kind
+from causaldisc.data.times import Clock, period, shifted, shown, span_ticks
+from causaldisc.data.tree import ObjectTree
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.errors import InputError
 
 
 class Database:
-    def __init__(self, config: Config, base: Path) -> None:
-        self.config, self.base = config, base
-        self.objects: dict[str, Object] = {}
-        for k, item in enumerate(config.objects):
-            if item.name in self.objects:
-                raise InputError(f'objects[{k}].name: "{item.name}" is used twice. Rename one.')
-            self.objects[item.name] = item
-        self._sources: dict[str, Source] = {}
-        self._kinds: dict[tuple[str, str], Kind] = {}
-        self._clocks: dict[tuple[str, str], Clock] = {}
-        self._hierarchies: dict[tuple[str, str], Hierarchy] = {}
-        self._check_tree()
-        self._check_columns()
-        self.configure(config)
-        self._check_nightly_keys()
+    """A tree of objects as one config reads it: which object holds the instances, and what times the events."""
 
-    def configure(self, config: Config) -> None:
-        """Takes other settings for the same objects. Call it before anything is read."""
-        self.config = config
+    def __init__(self, tree: ObjectTree, config: Config, for_forecast: bool = False) -> None:
+        """`for_forecast` lets a run see all that lies before asOf, and nothing at it, whatever dataLag says."""
+        self.tree, self.objects, self.base = tree, tree.objects, tree.base
+        self.place, self.object, self.lineage = tree.place, tree.object, tree.lineage
+        self.source, self.columns, self.hierarchy = tree.source, tree.columns, tree.hierarchy
+        self._config, self._for_forecast = config, for_forecast
+        self.birth = config.birth_dimension
         self.model = config.predictive_model_object or self.lineage(config.objects[0].name)[-1]
         self.object(self.model, "predictiveModelObject")
         overrides = (*config.non_target_reference_event_time_dimensions, *config.time_dimensions)
         self._times = {name: item.time_dimension for name, item in self.objects.items()}
         self._times |= {self.require(ref, "timeDimensions").object: ref.dimension for ref in overrides}
-
-    def _check_tree(self) -> None:
-        roots = [name for name, item in self.objects.items() if item.parent is None]
-        if len(roots) != 1:
-            raise InputError(f'objects: exactly one may lack a "parent", not {len(roots)}. Make them one tree.')
-        for name, item in self.objects.items():
-            if item.parent is not None:
-                parent = self.object(item.parent, f"{self.place(name)}.parent")
-                if not parent.key and parent.source is not None:
-                    raise InputError(
-                        f'{self.place(parent.name)}: has children, so it needs a "key". Name its id column.'
-                    )
-                if parent.key and len(parent.key) != len(item.foreign_key):
-                    raise InputError(
-                        f"{self.place(name)}.foreignKey: should list {len(parent.key)} columns, as the key does."
-                    )
-        for name in self.objects:
-            if len(self.lineage(name)) > len(self.objects):
-                raise InputError(f'{self.place(name)}.parent: "{name}" is its own ancestor. Make the objects a tree.')
-
-    def _check_columns(self) -> None:
-        for name, item in self.objects.items():
-            if item.source is None and item.parent is None and len(self.objects) > 1:
-                continue
-            named = {
-                "key": item.key,
-                "foreignKey": item.foreign_key,
-                "timeDimension": filter(None, [item.time_dimension]),
-                "endDimension": filter(None, [item.end_dimension]),
-                "dimensionTypes": item.dimension_types,
-                "catalogues": (catalogue.dimension for catalogue in item.catalogues),
-            }
-            for key, columns in named.items():
-                for column in columns:
-                    self.source(name).require(column, f"{self.place(name)}.{key}")
+        self._check_nightly_keys()
 
     def _check_nightly_keys(self) -> None:
-        config = self.config
+        config = self._config
         has_events = bool(self._event_times)
         is_idle = {
             "asOf": config.as_of is not None
@@ -97,51 +51,28 @@ class Database:
 
     def arrival(self) -> Reference | None:
         """The instances' own time, where nothing else would keep later ones from a run with asOf."""
-        is_needed = self.config.as_of is not None and not self._event_times and not self.config.index_time_dimension
+        is_needed = self._config.as_of is not None and not self._event_times and not self._config.index_time_dimension
         return self.time_of(self.model) if is_needed else None
 
     def is_seen(self, ref: Reference, times: pl.Series) -> Array:
         return self.clock(ref).ticks(times, ALWAYS) <= self.horizon
 
-    def place(self, name: str) -> str:
-        return f"objects[{list(self.objects).index(name)}]"
-
-    def object(self, name: str, place: str) -> Object:
-        if name not in self.objects:
-            raise InputError(f'{place}: "{name}" is not an object.' + suggest(name, self.objects))
-        return self.objects[name]
-
-    def lineage(self, name: str) -> list[str]:
-        """The object and its ancestors, upwards."""
-        names = [name]
-        while (parent := self.objects[names[-1]].parent) and len(names) <= len(self.objects):
-            names.append(parent)
-        return names
-
     @property
     def descendants(self) -> list[str]:
         return [name for name in self.objects if self.model in self.lineage(name)[1:]]
 
-    def is_plain(self, name: str) -> bool:
+    def is_static(self, name: str) -> bool:
         """Whether the object has one row for each instance, as the model object and its ancestors do."""
         return name in self.lineage(self.model)
 
-    def source(self, name: str) -> Source:
-        if name not in self._sources:
-            self._sources[name] = Source(self.objects[name], self.base, f"{self.place(name)}.source")
-        return self._sources[name]
-
-    def columns(self, name: str) -> list[str]:
-        return [] if self.objects[name].source is None else self.source(name).schema.names()
-
     def usable(self, name: str, place: str) -> None:
         self.object(name, place)
-        if not self.is_plain(name) and name not in self.descendants:
+        if not self.is_static(name) and name not in self.descendants:
             raise InputError(f'{place}: "{name}" lies neither above nor below {self.model}, so it cannot be used.')
 
     def require(self, ref: Reference, place: str, plain: bool = False) -> Reference:
         self.usable(ref.object, place)
-        if plain and not self.is_plain(ref.object):
+        if plain and not self.is_static(ref.object):
             raise InputError(f'{place}: "{ref}" should be a column of {self.model} or of an object above it.')
         if self.objects[ref.object].source is None:
             raise InputError(f'{place}: {ref.object} has no source, and so no column "{ref.dimension}".')
@@ -169,16 +100,15 @@ class Database:
         known |= {ref.dimension: "time" for ref in self.named_times() if ref.object == name}
         known |= {catalogue.dimension: "category" for catalogue in item.catalogues}
         known.update(item.dimension_types)
-        if unsure := [column for column in columns if column not in known and (name, column) not in self._kinds]:
-            guessed = guess(self.source(name), unsure, of_events=not self.is_plain(name))
-            self._kinds |= {(name, column): kind for column, kind in guessed.items()}
-        return {column: known.get(column) or self._kinds[name, column] for column in columns}
+        unknown = [column for column in columns if column not in known]
+        known |= self.tree.guessed_kinds(name, unknown, of_events=not self.is_static(name))
+        return {column: known[column] for column in columns}
 
     def kind(self, ref: Reference) -> Kind:
         return self.kinds(ref.object, [ref.dimension])[ref.dimension]
 
     def named_times(self) -> Iterator[Reference]:
-        config, periods = self.config, self.config.observation_periods
+        config, periods = self._config, self._config.observation_periods
         for name, item in self.objects.items():
             for column in filter(None, (self._times[name], item.time_dimension, item.end_dimension)):
                 yield Reference(object=name, dimension=column)
@@ -186,18 +116,6 @@ class Database:
         yield from filter(None, (*life, config.birth_dimension, config.index_time_dimension))
         if periods and not isinstance(periods, Limits):
             yield from (Reference(object=periods.object, dimension=c) for c in (periods.start, periods.end))
-
-    def _distinct(self, ref: Reference) -> pl.Series:
-        return self.source(ref.object).read([ref.dimension], distinct=True).to_series()
-
-    def hierarchy(self, ref: Reference) -> Hierarchy:
-        key = ref.object, ref.dimension
-        if key not in self._hierarchies:
-            catalogues = enumerate(self.objects[ref.object].catalogues)
-            place = f"{self.place(ref.object)}.catalogues"
-            own = [(catalogue, f"{place}[{k}]") for k, catalogue in catalogues if catalogue.dimension == ref.dimension]
-            self._hierarchies[key] = Hierarchy(own, self.base, lambda: self._distinct(ref))
-        return self._hierarchies[key]
 
     @cached_property
     def _event_times(self) -> list[Reference]:
@@ -212,16 +130,13 @@ class Database:
         return self._own_clock(numeric[0]).unit if numeric and numeric == self._event_times else None
 
     def _own_clock(self, ref: Reference) -> Clock:
-        if (ref.object, ref.dimension) not in self._clocks:
-            self._clocks[ref.object, ref.dimension] = self._new_clock(ref)
-        return self._clocks[ref.object, ref.dimension]
-
-    def _new_clock(self, ref: Reference) -> Clock:
         item = self.objects[ref.object]
         # A column of the instances, such as the end of a stay, is in the events' unit.
         others = (other.time_unit for other in self.objects.values() if not item.time_dimension)
-        unit = self.config.relative_time_attribute_configuration.dimension_time_unit or next(filter(None, others), None)
-        return new_clock(self.source(ref.object), ref.dimension, item, self.place(ref.object), unit)
+        unit = self._config.relative_time_attribute_configuration.dimension_time_unit or next(
+            filter(None, others), None
+        )
+        return self.tree.clock(ref, unit)
 
     def is_date(self, ref: Reference) -> bool:
         """Whether a column of times gives the day alone."""
@@ -243,7 +158,7 @@ class Database:
 
     def _ticks(self, ref: Reference) -> Array:
         """A column's distinct times. It costs a scan."""
-        times = self.clock(ref).ticks(self._distinct(ref))
+        times = self.clock(ref).ticks(self.tree.distinct(ref))
         return times[times < NEVER]
 
     def _require_one_axis(self, numeric: list[Reference]) -> None:
@@ -265,7 +180,7 @@ class Database:
         assert ref
         times = self._ticks(ref)
         # A clock without a zone may be up to a day ahead of this machine's.
-        until = self.now + DAY * (self.config.as_of is None) if until is None else until
+        until = self.now + DAY * (self._config.as_of is None) if until is None else until
         return int(times[times <= until].max(initial=ALWAYS))
 
     @cached_property
@@ -277,7 +192,7 @@ class Database:
 
     @cached_property
     def as_of(self) -> int:
-        given = self.config.as_of
+        given = self._config.as_of
         if given is None:
             return self._data_end
         if isinstance(given, str) and (shift := duration(given)):
@@ -286,14 +201,23 @@ class Database:
 
     @cached_property
     def horizon(self) -> int:
-        """The last moment that a run may see."""
-        lag = span_ticks(self.config.data_lag, self.config.unit)
-        return max(self.as_of - lag, ALWAYS) if lag or self.config.as_of is not None else NEVER
+        """The last time that a run may see."""
+        if self._for_forecast:
+            given = self._config.as_of
+            if given is None:
+                return NEVER
+            return self.as_of if isinstance(given, str) and duration(given) else period(given, "asOf", self.unit)[0] - 1
+        lag = span_ticks(self._config.data_lag, self._config.unit)
+        return max(self.as_of - lag, ALWAYS) if lag or self._config.as_of is not None else NEVER
 
     @property
     def now(self) -> int:
         """What the age of data counts from: asOf, or else the clock, since every feed may have stopped."""
-        return self.as_of if self.unit or self.config.as_of is not None else time.time_ns() // 1000
+        return self.as_of if self.unit or self._config.as_of is not None else time.time_ns() // 1000
+
+    def when(self, time: int) -> str:
+        """A time as the data writes it."""
+        return str(shown(np.array([time]), self.unit)[0])
 
     def limits(self, start: Moment | None, end: Moment | None, place: str) -> tuple[int, int]:
         """The first and last tick of a range, both of whose ends are included."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from causaldisc.compiled import kernel, typed
-from causaldisc.data.times import ALWAYS, NEVER
-from causaldisc.shards import Array, Kept, Shelf
+from causaldisc.config.units import ALWAYS, NEVER
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.compiled import kernel, typed
+from causaldisc.runtime.spill import Kept, SpillStore
 
 Column = str | tuple[str, ...]  # a number's name, or the dimensions whose states a code stands for
 
@@ -114,9 +115,9 @@ class Events:
     def of(instances: Array, times: Array, count: int) -> "Events":
         return Events(*arrange(instances, None, times, count)[:2])
 
-    def kept(self, shelf: Shelf) -> "Events":
-        columns = {key: shelf.keep(values[:]) for key, values in self.columns.items()}
-        return Events(shelf.keep(self.starts[:]), shelf.keep(self.times[:]), self.grain, columns)
+    def kept(self, spill: SpillStore) -> "Events":
+        columns = {key: spill.keep(values[:]) for key, values in self.columns.items()}
+        return Events(spill.keep(self.starts[:]), spill.keep(self.times[:]), self.grain, columns)
 
     def edges(self, instances: Array, moments: Array, ages: Sequence[int] | Array) -> Array:
         """(rows, ages): the end of the events that are at least each age old at the row's moment. Ages rise."""

@@ -8,7 +8,7 @@ import polars as pl
 from causaldisc.config.objects import Ancestors, Catalogue, Sourced
 from causaldisc.data.sources import Source
 from causaldisc.data.values import as_text
-from causaldisc.errors import InputError, suggest
+from causaldisc.runtime.errors import InputError, suggest
 
 LEAF = ""
 _MOST_PARTS = 12

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from causaldisc.compiled import kernel
 from causaldisc.data.values import as_text
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.compiled import kernel
 
 
 @kernel

@@ -9,7 +9,7 @@ import polars as pl
 from causaldisc.data.sources import Source
 from causaldisc.data.times import STYLES
 from causaldisc.data.values import DRESSED, MISSING, parse_number
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 
 Kind = Literal["category", "number", "time", "id", "text", "ignore"]
 

@@ -6,16 +6,18 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from causaldisc.compiled import kernel, typed
 from causaldisc.config.selections import Reference
+from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.events import Column, grouping
 from causaldisc.data.keys import KeyIndex, Vocabulary, hashed
 from causaldisc.data.selections import Matcher
 from causaldisc.data.sheets import blank_rows
 from causaldisc.data.sources import Part
-from causaldisc.data.times import ALWAYS, NEVER, Clock, coarsest
+from causaldisc.data.times import Clock, coarsest
 from causaldisc.data.values import NO_KEY, as_keys, as_number
-from causaldisc.shards import Array, Kept, Shelf
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.compiled import kernel, typed
+from causaldisc.runtime.spill import Kept, SpillStore
 
 BATCH = 700_000
 END = "\0end"
@@ -124,8 +126,8 @@ def _runs(instances: Array, row_cuts: Array, shard_size: int) -> tuple[Array, Ar
 
 
 class _Pass:
-    def __init__(self, reader: Reader, shelf: Shelf) -> None:
-        self.reader, self.request, self.shelf = reader, reader.request, shelf
+    def __init__(self, reader: Reader, spill: SpillStore) -> None:
+        self.reader, self.request, self.spill = reader, reader.request, spill
         self.piece = Piece(Summary(), {})
         self.summary = self.piece.summary
         tested = {(self._name(test),) for test in self.request.tests() if test.is_on_states}
@@ -254,7 +256,7 @@ class _Pass:
     def _emit(
         self, stream: str, among: Array | None, instances: Array, times: Array, grain: int, columns: dict[Column, Array]
     ) -> None:
-        reader, keep = self.reader, self.shelf.keep
+        reader, keep = self.reader, self.spill.keep
         if among is not None:
             rows = np.flatnonzero(among)
             instances, times, columns = instances[rows], times[rows], {k: v[rows] for k, v in columns.items()}
@@ -289,8 +291,8 @@ def _packed(numbers: Array) -> Array:
     return single if np.array_equal(single, numbers, equal_nan=True) else numbers
 
 
-def read_piece(reader: Reader, parts: list[Part], shelf: Shelf) -> Piece:
-    work = _Pass(reader, shelf)
+def read_piece(reader: Reader, parts: list[Part], spill: SpillStore) -> Piece:
+    work = _Pass(reader, spill)
     for part in parts:
         with part.reading():
             work.read(part)

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from causaldisc.config.selections import Reference
+from causaldisc.config.units import NEVER
 from causaldisc.data.database import Database
 from causaldisc.data.keys import KeyIndex
 from causaldisc.data.selections import Matcher
 from causaldisc.data.sheets import blank_rows, refuse_margins
-from causaldisc.data.times import NEVER
 from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text
-from causaldisc.errors import InputError
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array, Keys
+from causaldisc.runtime.errors import InputError
 
 
 def id_text(ids: pl.DataFrame) -> pl.Series:
@@ -63,8 +63,18 @@ class Records:
     def instances(self) -> Table:
         return self.table(self.database.model)
 
+    @property
+    def ids(self) -> pl.Series:
+        """The instances' ids, as the data writes them."""
+        return self.instances.ids
+
+    @property
+    def keys(self) -> Keys:
+        """(n_instances,) the same as whole numbers, rising."""
+        return self.instances.index.keys
+
     def __len__(self) -> int:
-        return len(self.instances.ids)
+        return len(self.ids)
 
     def _raw(self, name: str, columns: Sequence[str]) -> list[pl.Series]:
         source, held = self.database.source(name), self._frames.setdefault(name, {})

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from causaldisc.config.selections import Moment, Reference, Selection
+from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.database import Database
 from causaldisc.data.hierarchies import Hierarchy
-from causaldisc.data.times import ALWAYS, NEVER, Clock
+from causaldisc.data.times import Clock
 from causaldisc.data.values import as_number, as_text, nameless, parse_number
-from causaldisc.errors import InputError, suggest
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.errors import InputError, suggest
 
 Periods = list[tuple[int, int]]  # sorted, apart, and with both ends included
 _SAMPLE = 2000
@@ -99,7 +100,7 @@ class Matcher:
 
 def _holds_times(database: Database, ref: Reference) -> bool:
     """Years of birth count as times elsewhere, but are selected as numbers."""
-    if ref == database.config.birth_dimension and not database.unit:
+    if ref == database.birth and not database.unit:
         sample = as_text(nameless(database.source(ref.object).read([ref.dimension], _SAMPLE).to_series()))
         return not sample.str.contains(r"^\d{4}(\.0)?$").any()
     return database.kind(ref) == "time"

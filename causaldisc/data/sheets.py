@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from causaldisc.data.values import MISSING, nameless
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 
 TITLE = 'If a title stands above the header, set "skipRows" to the number of lines above it.'
 ENCODING = 'its encoding is not UTF-8. Save it as UTF-8, or set "encoding", such as "cp1252" or "utf-16".'

@@ -18,7 +18,7 @@ import polars as pl
 from causaldisc.config.objects import Sourced
 from causaldisc.data.sheets import ENCODING, TITLE, csv_options
 from causaldisc.data.values import as_text
-from causaldisc.errors import InputError, RunError, redacted, suggest
+from causaldisc.runtime.errors import InputError, RunError, redacted, suggest
 
 PARQUET = (".parquet", ".parq", ".pq")
 TABLES = (*PARQUET, ".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")

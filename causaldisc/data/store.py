@@ -9,15 +9,17 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from causaldisc.compiled import kernel
 from causaldisc.config.selections import Reference
-from causaldisc.config.units import DAY
+from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.events import Column, Events, Shard, arrange
 from causaldisc.data.reading import END, Chunk, Piece, Reader, Request, Summary, column_name, narrow, read_piece
 from causaldisc.data.records import Records, not_numbers, unjoined
-from causaldisc.data.times import ALWAYS, NEVER, Clock
-from causaldisc.errors import InputError, RunError
-from causaldisc.shards import Array, Engine, Shelf, section
+from causaldisc.data.times import Clock
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.engine import Engine
+from causaldisc.runtime.errors import InputError, RunError
+from causaldisc.runtime.spill import SpillStore, section
 
 T = TypeVar("T")
 SHARD_EVENTS = 6_500_000
@@ -29,7 +31,7 @@ Cut = tuple[dict[str, list[Chunk]], Renumbering]
 
 
 @dataclass
-class Facts:
+class TableStats:
     """What reading an object showed."""
 
     rows: int = 0
@@ -65,7 +67,7 @@ def _renumber(codes: Array, numbers: Array, out: Array) -> None:
 
 
 def _assemble(
-    cuts: list[Cut], count: int, grains: dict[str, int], types: dict[str, dict[Column, Any]], shelf: Shelf
+    cuts: list[Cut], count: int, grains: dict[str, int], types: dict[str, dict[Column, Any]], spill: SpillStore
 ) -> Shard:
     shard = {}
     for stream, grain in grains.items():
@@ -88,8 +90,8 @@ def _assemble(
                 values, first = np.empty(len(ordered), np.result_type(dtype, *(codes[key] for _, codes in chunks))), 0
                 for chunk, codes in chunks:
                     _renumber(chunk.columns[key][:], codes[key], values[first : (first := first + chunk.times.size)])
-            columns[key] = shelf.keep(values if order is None else values.take(order))
-        shard[stream] = Events(shelf.keep(starts), shelf.keep(ordered), grain, columns)
+            columns[key] = spill.keep(values if order is None else values.take(order))
+        shard[stream] = Events(spill.keep(starts), spill.keep(ordered), grain, columns)
     return shard
 
 
@@ -97,8 +99,8 @@ def _apply(function: Callable[..., T], parts: list[Shard], *arguments: Any) -> T
     return function({name: events for part in parts for name, events in part.items()}, *arguments)
 
 
-def _narrow(shard: Shard, source: str, column: Column, is_wanted: Array, stream: str, shelf: Shelf) -> Shard:
-    return {stream: shard[source].where(column, is_wanted).kept(shelf)}
+def _narrow(shard: Shard, source: str, column: Column, is_wanted: Array, stream: str, spill: SpillStore) -> Shard:
+    return {stream: shard[source].where(column, is_wanted).kept(spill)}
 
 
 class Store:
@@ -113,12 +115,12 @@ class Store:
         events = sum(sum(database.source(name).sizes) for name in requests)
         self._size = max(1, min(SHARD_INSTANCES, SHARD_EVENTS * len(records) // max(events, 1)))
         self.bounds = np.append(np.arange(0, len(records), self._size), len(records))
-        self.facts: dict[str, Facts] = {}
+        self.stats: dict[str, TableStats] = {}
         self.sizes: Counter[str] = Counter()
         self.grains: dict[str, int] = {}
         self._narrowed: dict[tuple[str, Column], list[tuple[str, Array]]] = {}
         self._shards: list[list[Any]] = [[] for _ in self.bounds[1:]]
-        self._shelf, self._serial = engine.shelf(events), itertools.count()
+        self._spill, self._serial = engine.spill(events), itertools.count()
         for name, request in requests.items():
             engine.progress.stage(f"Reading {name}")
             self._read(self._reader(name, request))
@@ -152,7 +154,7 @@ class Store:
     def _read(self, reader: Reader) -> None:
         engine, name, request = self.engine, reader.name, reader.request
         source = self.records.database.source(name)
-        scratch, shared = engine.shelf(sum(source.sizes)), engine.share(reader)
+        scratch, shared = engine.spill(sum(source.sizes)), engine.share(reader)
         # Each piece learns the states anew, so they are as large as still keeps the workers evenly busy.
         size = min(PIECE_EVENTS, max(sum(source.sizes) // (2 * engine.threads), PIECE_EVENTS // 8))
         batches = source.batches(size, PIECE_EVENTS // 8)
@@ -170,18 +172,18 @@ class Store:
         for shard, count in enumerate(np.diff(self.bounds)):
             inside = [k for k, s in enumerate(summaries) if any(sizes[shard] for sizes in s.sizes.values())]
             cuts = engine.derive(_cut, [(pieces[k], shard, renumberings[k]) for k in inside])
-            calls.append((cuts, int(count), grains, {name: types}, self._shelf))
+            calls.append((cuts, int(count), grains, {name: types}, self._spill))
         self._attach(engine.hold(_assemble, calls))
         scratch.close()
 
     def _add_up(self, reader: Reader, summaries: list[Summary]) -> list[Renumbering]:
-        """Notes the facts, and numbers the states in sorted order. Gives each piece's new codes."""
+        """Notes the stats, and numbers the states in sorted order. Gives each piece's new codes."""
         records, name = self.records, reader.name
-        facts = self.facts[name] = Facts(sum(summary.rows for summary in summaries))
-        if facts.rows and not any(summary.joined for summary in summaries):
+        stats = self.stats[name] = TableStats(sum(summary.rows for summary in summaries))
+        if stats.rows and not any(summary.joined for summary in summaries):
             raise unjoined(records.database, name, records.table(reader.parent).ids)
         for summary in summaries:
-            facts.first, facts.last = min(facts.first, summary.first), max(facts.last, summary.last)
+            stats.first, stats.last = min(stats.first, summary.first), max(stats.last, summary.last)
             records.left_out.update(summary.left_out)
         for column in sorted(reader.request.numbers):
             if odd := [summary.odd[column] for summary in summaries if column in summary.odd]:
@@ -191,9 +193,9 @@ class Store:
         for key in summaries[0].vocabularies if summaries else reader.request.coded:
             parts = [summary.vocabularies[key] for summary in summaries]
             states = pl.concat([pl.DataFrame(schema=dict.fromkeys(key, pl.String)), *parts])
-            facts.vocabularies[key], codes = number_rows(states)
+            stats.vocabularies[key], codes = number_rows(states)
             seen = np.concatenate([[], *(summary.counts[key] for summary in summaries)])
-            facts.counts[key] = np.bincount(codes, seen, len(facts.vocabularies[key]))
+            stats.counts[key] = np.bincount(codes, seen, len(stats.vocabularies[key]))
             ends = np.cumsum([len(part) for part in parts])[:-1]
             for renumbering, own in zip(renumberings, np.split(narrow(codes, np.uint16, np.int32), ends), strict=False):
                 renumbering[key] = own
@@ -206,7 +208,9 @@ class Store:
     def add(self, events: Callable[[int, int], Events]) -> str:
         """Adds and names a stream that is made here, from the first and the end of each shard's instances."""
         stream = f"\0{next(self._serial)}"
-        made = self.engine.beside(lambda k: events(*self.bounds[k : k + 2]).kept(self._shelf), range(len(self._shards)))
+        made = self.engine.map_local(
+            lambda k: events(*self.bounds[k : k + 2]).kept(self._spill), range(len(self._shards))
+        )
         self._attach([self.engine.share({stream: part}) for part in made])
         return stream
 
@@ -216,7 +220,7 @@ class Store:
         earlier = self._narrowed.setdefault((source, column), [])
         source = next((name for name, codes in earlier[::-1] if not (is_wanted & ~codes).any()), source)
         earlier.append((stream, is_wanted))
-        calls = [(_narrow, list(shard), source, column, wanted, stream, self._shelf) for shard in self._shards]
+        calls = [(_narrow, list(shard), source, column, wanted, stream, self._spill) for shard in self._shards]
         self._attach(self.engine.hold(_apply, calls))
         return stream
 
@@ -246,9 +250,9 @@ class Store:
     def codes(self, name: str, ref: Reference) -> pl.Series:
         """The states that a tested column of an object has."""
         key = (column_name(name, ref),)
-        if key not in self.facts[name].vocabularies:
+        if key not in self.stats[name].vocabularies:
             raise InputError(f"{self.records.database.place(name)}: {name} has no rows. Check its source.")
-        return self.facts[name].vocabularies[key].to_series()
+        return self.stats[name].vocabularies[key].to_series()
 
 
 def number_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:

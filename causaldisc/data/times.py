@@ -9,14 +9,11 @@ import numpy as np
 import polars as pl
 
 from causaldisc.config.selections import Moment
-from causaldisc.config.units import DAY, MICROSECONDS, Unit, duration
+from causaldisc.config.units import ALWAYS, DAY, MICROSECONDS, NEVER, Unit, duration
 from causaldisc.data.values import MISSING, as_number, as_text, nameless
-from causaldisc.errors import InputError
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.errors import InputError
 
-# Beyond every real time, yet a window can be added to them without overflow.
-NEVER = 2**61
-ALWAYS = -NEVER
 EPOCH = datetime(1970, 1, 1)
 
 _ISO = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from causaldisc.errors import InputError
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.errors import InputError
+from causaldisc.runtime.randomness import mix
 
 NO_KEY = np.iinfo(np.int64).min
 DECIMAL_COMMA = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
@@ -101,21 +102,6 @@ def as_number(values: pl.Series, place: str, separator: str = ",") -> tuple[pl.S
     finite = numbers.is_finite().fill_null(False)
     odd = values.filter(~finite).drop_nulls().cast(pl.String)
     return numbers.set(~finite, None).alias(name), odd
-
-
-def mix(keys: Array) -> Array:
-    """splitmix64, a hash that no library version can change."""
-    x = keys.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    mixed: Array = x ^ (x >> np.uint64(31))
-    return mixed.view(np.int64)
-
-
-def uniform(keys: Array, salt: int) -> Array:
-    """A number in [0, 1) that depends on a key and the salt alone."""
-    bits: Array = mix(keys ^ mix(np.array([salt], np.int64))).view(np.uint64) >> np.uint64(11)
-    return bits * 2.0**-53
 
 
 def _keys(ids: pl.Series) -> Array:

@@ -9,12 +9,13 @@ import orjson
 from pydantic import ConfigDict, Field, model_serializer, model_validator
 
 from causaldisc.config.base import Settings
+from causaldisc.config.derived import Activity, Sampling
 from causaldisc.config.documents import read_json, validated
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import Role, Term
-from causaldisc.errors import InputError
-from causaldisc.search.adjustment import Curve
-from causaldisc.variables.nuisances import Activity
+from causaldisc.config.units import NEVER
+from causaldisc.model.curves import Curve
+from causaldisc.runtime.errors import InputError
 
 FORMAT_VERSION = 1
 Interval = tuple[float, float]
@@ -33,7 +34,7 @@ class Saved(Settings):
         return {key: value for key, value in handler(self).items() if value is not None or key in _COUNTS}
 
 
-class Companion(Saved):
+class Alternative(Saved):
     label: str = ""
     terms: tuple[Term, ...] = ()
     correlation: float | None = None
@@ -51,8 +52,8 @@ class Variable(Saved):
     targets: int | None = None
     impact: float | None = None
     likelihood_gain: float | None = None
-    related: tuple[Companion, ...] | None = None
-    alternatives: tuple[Companion, ...] | None = None
+    related: tuple[Alternative, ...] | None = None
+    alternatives: tuple[Alternative, ...] | None = None
     stability: float | None = None
     risk: float | None = None
     risk_interval: Interval | None = None
@@ -109,15 +110,10 @@ class Adjustment(Saved):
         return self
 
 
-class Sampling(Saved):
-    spacing: int = Field(ge=1, lt=2**62)  # in microseconds
-    moved: float = Field(ge=0, le=1)
-
-
 class Rates(Saved):
     """The refit in continuous time. Its adjustment scales the defaults' rates."""
 
-    grain: int = Field(ge=1, lt=2**62)  # in microseconds
+    grain: int = Field(ge=1, lt=2 * NEVER)  # in microseconds
     adjustment: Adjustment
 
 

@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from causaldisc.analyses.explore.features import PREDICTION
-from causaldisc.analyses.explore.grid import WhatIf
 from causaldisc.output.figures import BLUE, svg_bytes
+from causaldisc.pipeline.explore.features import PREDICTION
+from causaldisc.pipeline.explore.grid import WhatIf
 
 _MOST_LEVELS = (40, 8, 5, 5)  # categories along x; lines; columns and rows of panels
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from causaldisc.errors import InputError, RunError
+from causaldisc.runtime.errors import InputError, RunError
 
 MODEL, RUN = "model.json", "run.json"
 _STAGED = ".staged-"

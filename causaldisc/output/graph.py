@@ -1,6 +1,6 @@
 """A graph's files: tables, the LOCANET format, DOT and SVG."""
 
-from causaldisc.analyses.graph.result import Graph
+from causaldisc.graphs.result import Graph
 from causaldisc.output.graph_drawing import dot_text, graph_svg
 from causaldisc.output.tables import csv_bytes
 

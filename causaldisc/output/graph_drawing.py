@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 import pygraphviz
 
-from causaldisc.analyses.graph.result import Graph
+from causaldisc.graphs.result import Graph
 
 # Beyond this many edges a drawing cannot be read, and its layout takes longer than the search.
 _MOST_DRAWN = 400

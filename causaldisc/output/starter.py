@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from causaldisc.analyses.init.draft import Noted, active, noted
+from causaldisc.scaffold.draft import Noted, active, noted
 
 _WIDTH = 116
 

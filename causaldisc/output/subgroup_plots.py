@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
-from causaldisc.analyses.subgroups.pipeline import SubgroupsResult
-from causaldisc.analyses.subgroups.rules import Branch
 from causaldisc.output.figures import BLUE, GREY, ORANGE, svg_bytes
+from causaldisc.subgrouping.pipeline import SubgroupsResult
+from causaldisc.subgrouping.rules import Branch
 
 Drawing = tuple[Callable[[Figure], None], tuple[float, float]]
 Row = Mapping[str, Any]

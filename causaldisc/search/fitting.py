@@ -1,4 +1,4 @@
-"""Sets of variables, fitted on rows with a given scale."""
+"""Sets of variables, fitted on index rows whose baseline multipliers are given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,38 +7,49 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causaldisc.cohort.rows import Rows
-from causaldisc.nor.fit import Problem, Solution
-from causaldisc.nor.targets import Columns, Residuals, Targets, exact
-from causaldisc.shards import Array
+from causaldisc.cohort.rows import IndexRows
+from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.stats.noisy_or import Problem, Solution
+from causaldisc.stats.targets import Columns, Residuals, Targets, exact
+
+CellId = tuple[int, int]  # the number of a space, and of a cell in it: what a term is about
 
 
-class Atom(NamedTuple):
-    """A term, as its place in the search space. The order of atoms settles ties."""
+class TermId(NamedTuple):
+    """A term, as its place in the search space. Of two terms that tie, the one that sorts first wins."""
 
     negated: bool
-    delay: int
+    variant: int  # 0 in the space itself; above that, a delayed window or a finer threshold
     space: int
     cell: int
-    bit: int
+    bit: int  # its threshold and window
 
     @property
-    def source(self) -> tuple[int, int]:
+    def cell_id(self) -> CellId:
         return self.space, self.cell
 
 
-Key = tuple[Atom, ...]
+VariableId = tuple[TermId, ...]  # the terms that an AND joins, sorted
+
+
+def without_each(variable: VariableId) -> list[VariableId]:
+    """The variable less its first term, less its second, and so on."""
+    return [variable[:k] + variable[k + 1 :] for k in range(len(variable))]
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    key: Key
-    targets: Array  # the targets that it is true for, counted among the targets
-    total: float
+    """All that the likelihood needs to know of a variable."""
+
+    id: VariableId
+    targets: Indices  # those that it is true for, numbered among the targets
+    total: float  # the weight of the rows that it is true for
 
 
 @dataclass(frozen=True)
 class Fit:
+    """Variables at their maximum likelihood."""
+
     variables: tuple[Candidate, ...]
     columns: Columns
     problem: Problem
@@ -46,7 +57,7 @@ class Fit:
     targets: Targets
 
     @property
-    def theta(self) -> Array:
+    def theta(self) -> Floats:
         return self.solution.theta
 
     @property
@@ -58,52 +69,56 @@ class Fit:
         return self.targets.residuals(self.columns, self.theta)
 
     def without(self, place: int) -> "Fit":
-        """Refitted on the same groups of targets."""
-        kept = np.arange(len(self.variables)) != place
+        """Refitted without the variable at this place."""
+        is_kept = np.arange(len(self.variables)) != place
         variables = self.variables[:place] + self.variables[place + 1 :]
-        problem = replace(self.problem, design=self.problem.design[:, kept], totals=self.problem.totals[kept])
+        problem = replace(self.problem, design=self.problem.design[:, is_kept], totals=self.problem.totals[is_kept])
         # Where the variable was all that explained some targets, the others must not start from next to nothing.
-        start = self.theta[kept] if self.theta[0] > 0 else None
+        start = self.theta[is_kept] if self.theta[0] > 0 else None
         return Fit(variables, Columns.of([v.targets for v in variables]), problem, problem.solve(start), self.targets)
 
     def gain(self, place: int) -> float:
-        """What a variable adds to the log-likelihood, beside all the others."""
+        """What the variable at this place adds to the log-likelihood, beside all the others."""
         return max(self.likelihood - self.without(place).likelihood, 0.0) if self.theta[place] > 0 else 0.0
 
 
 class Fitter:
-    def __init__(self, rows: Rows, scale: Array, non_target_weight: float = 1.0) -> None:
+    """Fits any variables on one set of rows."""
+
+    def __init__(self, rows: IndexRows, scale: Floats, non_target_weight: float = 1.0) -> None:
+        """scale: (n_rows,) each row's baseline multiplier."""
         self.rows, self.scale = rows, scale
         self.weights = exact(scale * rows.exposure * np.where(rows.target, 1, non_target_weight))
         self.target_rows = np.flatnonzero(rows.target).astype(np.int32)
         self.targets = Targets(scale[self.target_rows], rows.is_rate)
         self.total = float(self.weights.sum())
-        self._places = np.cumsum(rows.target, dtype=np.int32) - 1
+        self._target_numbers = np.cumsum(rows.target, dtype=np.int32) - 1
 
     @cached_property
-    def every_row(self) -> Array:
+    def every_row(self) -> Indices:
         return np.arange(len(self.rows), dtype=np.int32)
 
     @cached_property
-    def channels(self) -> Array:
-        """(rows, 2): what each row adds to a term's total, and to its number of rows."""
+    def channels(self) -> Floats:
+        """(n_rows, 2): what each row adds to a term's total, and to its number of rows."""
         return np.column_stack([self.weights, np.ones(len(self.rows))])
 
-    def candidate(self, rows: Array, key: Key = ()) -> Candidate:
+    def candidate(self, rows: Indices) -> Candidate:
+        """The variable that is true for these rows."""
         if len(rows) == len(self.rows):
-            return Candidate(key, np.arange(len(self.targets), dtype=np.int32), self.total)
-        return Candidate(key, self._places[rows[self.rows.target[rows]]], float(self.weights[rows].sum()))
+            return Candidate((), np.arange(len(self.targets), dtype=np.int32), self.total)
+        return Candidate((), self._target_numbers[rows[self.rows.target[rows]]], float(self.weights[rows].sum()))
 
-    def fit(self, variables: Sequence[Candidate], start: Array | None = None) -> Fit:
+    def fit(self, variables: Sequence[Candidate], start: Floats | None = None) -> Fit:
         columns = Columns.of([variable.targets for variable in variables])
         problem = self.targets.problem(columns, np.array([variable.total for variable in variables]))
         return Fit(tuple(variables), columns, problem, problem.solve(start), self.targets)
 
-    def fit_rows(self, columns: Sequence[Array]) -> Fit:
+    def fit_rows(self, columns: Sequence[Indices]) -> Fit:
+        """Fits variables that are each given as the rows that it is true for."""
         return self.fit([self.candidate(rows) for rows in columns])
 
-    def chances(self, columns: Sequence[Array], theta: Array) -> Array:
-        """Each row's expected number of targets."""
+    def expected(self, columns: Sequence[Indices], theta: Floats) -> Floats:
+        """(n_rows,) each row's expected number of targets."""
         eta = self.scale * Columns.of(columns).times(theta, len(self.rows))
-        chances: Array = eta * self.rows.exposure if self.rows.is_rate else -np.expm1(-eta)
-        return chances
+        return eta * self.rows.exposure if self.rows.is_rate else -np.expm1(-eta)

@@ -1,26 +1,34 @@
 """Adds, drops and swaps variables, for as long as the log-likelihood less their penalties rises."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from causaldisc.config.settings import Config
-from causaldisc.config.terms import variable_id
-from causaldisc.nor.fit import variances
-from causaldisc.nor.targets import Columns, bounds
-from causaldisc.search.evidence import LEAST_TARGETS, Evidence, boost
-from causaldisc.search.fitting import Candidate, Fit, Key
-from causaldisc.shards import Array
-from causaldisc.variables.truth import Variable
+from causaldisc.config.terms import Term, variable_id
+from causaldisc.search.counts import LEAST_TARGETS, CandidateCounts, boost
+from causaldisc.search.fitting import Candidate, CellId, Fit, VariableId, without_each
+from causaldisc.search.options import Log, SelectionOptions
+from causaldisc.stats.noisy_or import variances
+from causaldisc.stats.targets import Columns, bounds
+from causaldisc.variables.evaluator import Variable
 
 MOST_CAUSES = 100
-_TRIED = 3  # of the best candidates are fitted jointly at each step
 PREMIUM = 2.0  # what a class, an aggregate or a negation must gain over a plain count that fits about as well
-_TIE = 1e-5
 # A further threshold on a number that is already a cause names nothing new, so it need only fit better.
 STEP_GAIN = 2.0
+_TRIED = 3  # of the best candidates are fitted jointly at each step
+_SCORED_AT_ONCE = 8
+_TIE = 1e-5  # log-likelihoods this close are equal
+_SAFE_WALD = 1.5  # times its penalty: a variable whose Wald gain is above that is kept without a refit
+_NEAR_TWINS = 0.8  # the cosine between two variables' targets
+_SWAP_OFFERS = 12  # candidates for each part of a variable that is left out
+# A variable is tried for a swap again once its gain has moved by this share of it, plus this much.
+_MOVED_SHARE, _MOVED_GAIN = 0.02, 0.1
+# A rival is fitted jointly if, alone, it comes within this share of the variable's gain, plus this much.
+_CLOSE_SHARE, _CLOSE_GAIN = 0.1, 3
 
 
 def stepped(terms: Variable) -> tuple[str, bool] | None:
@@ -30,135 +38,134 @@ def stepped(terms: Variable) -> tuple[str, bool] | None:
     return (term.subject, term.below is None) if is_step else None
 
 
-@dataclass
-class Log:
-    steps: list[tuple[int, str, str, float]] = field(default_factory=list)
-    iteration: int = 0
-
-    def note(self, action: str, variable: str, gain: float) -> None:
-        self.steps.append((self.iteration, action, variable, round(gain, 2)))
+def _is_elaborate(term: Term) -> bool:
+    is_aggregate = term.aggregation not in ("COUNT", "VALUE", "AGE")
+    return bool(term.negated or term.level or len(term.states) > 1 or is_aggregate)
 
 
 class Pool:
-    """The candidates that are worth scoring again after each step."""
+    """The candidates that are scored again after each step, packed for that."""
 
-    def __init__(self) -> None:
-        self.candidates: dict[Key, Candidate] = {}
-        self._packed: tuple[list[Candidate], Columns, Array] | None = None
-
-    def add(self, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, candidates: Iterable[Candidate]) -> None:
+        by_id: dict[VariableId, Candidate] = {}
         for candidate in candidates:
-            if candidate.key not in self.candidates and len(candidate.targets) >= LEAST_TARGETS:
-                self.candidates[candidate.key], self._packed = candidate, None
+            if len(candidate.targets) >= LEAST_TARGETS:
+                by_id.setdefault(candidate.id, candidate)
+        self.candidates = list(by_id.values())
+        self.columns = Columns.of([candidate.targets for candidate in self.candidates])
+        self.totals = np.array([candidate.total for candidate in self.candidates])
+
+
+class Offer(NamedTuple):
+    """A candidate fitted alone on top of a model."""
+
+    candidate: Candidate
+    theta: float
+    score: float  # its gain less its penalty
+
+
+@dataclass(frozen=True)
+class Selector:
+    """The moves of a selection. Each takes a fit, and gives one that is no worse."""
+
+    counts: CandidateCounts
+    fixed: Sequence[Candidate]  # the variables that every model has, the defaults first
+    options: SelectionOptions
+    log: Log = field(default_factory=Log)
+    barred: frozenset[CellId] = frozenset()
+    add_variants: Callable[[CandidateCounts, list[VariableId]], None] | None = None  # called before swaps
+    _settled: dict[VariableId, float] = field(default_factory=dict)  # the gains at which no swap was better
+    _forms: dict[VariableId, tuple[float, tuple[str, bool] | None]] = field(default_factory=dict)
 
     @property
-    def packed(self) -> tuple[list[Candidate], Columns, Array]:
-        if self._packed is None:
-            members = list(self.candidates.values())
-            self._packed = members, Columns.of([m.targets for m in members]), np.array([m.total for m in members])
-        return self._packed
+    def required(self) -> float:
+        return self.options.required
 
+    def requiring(self, gain: float) -> "Selector":
+        """The same selection, going on under another required gain."""
+        return replace(self, options=replace(self.options, required=gain))
 
-class Selector:
-    def __init__(self, evidence: Evidence, fixed: Sequence[Array], config: Config, required: float, log: Log) -> None:
-        """`fixed` lists the rows of the variables that every model has, the defaults first."""
-        self.evidence, self.fitter, self.config, self.required, self.log = (
-            evidence,
-            evidence.fitter,
-            config,
-            required,
-            log,
-        )
-        self.fixed = [self.fitter.candidate(rows) for rows in fixed]
-        self.barred: frozenset[tuple[int, int]] = frozenset()
-        self.pool = Pool()
-        self.widen: Callable[[Evidence, list[Key]], None] | None = None  # adds variants of the chosen terms
-        self._settled: dict[Key, float] = {}  # the gains of the variables that no swap could better
-        self._premiums: dict[Key, float] = {}
-        self._steps: dict[Key, tuple[str, bool] | None] = {}
-
-    def fit(self, keys: Sequence[Key]) -> Fit:
-        return self.fitter.fit([*self.fixed, *map(self.evidence.candidate, keys)])
+    def fit(self, variables: Sequence[VariableId]) -> Fit:
+        return self.counts.fitter.fit([*self.fixed, *map(self.counts.candidate, variables)])
 
     @cached_property
     def empty(self) -> Fit:
         return self.fit([])
 
-    def chosen(self, fit: Fit) -> list[Key]:
-        return [variable.key for variable in fit.variables[len(self.fixed) :]]
+    def chosen(self, fit: Fit) -> list[VariableId]:
+        return [variable.id for variable in fit.variables[len(self.fixed) :]]
 
-    def penalty(self, key: Key, beside: Sequence[Key] = ()) -> float:
+    def _form(self, variable: VariableId) -> tuple[float, tuple[str, bool] | None]:
+        """A variable's premium, and what it is a threshold on."""
+        if variable not in self._forms:
+            terms, n_variants = self.counts.terms(variable), sum(term.variant > 0 for term in variable)
+            self._forms[variable] = PREMIUM * (sum(map(_is_elaborate, terms)) + 2 * n_variants), stepped(terms)
+        return self._forms[variable]
+
+    def penalty(self, variable: VariableId, beside: Sequence[VariableId] = ()) -> float:
         """Each term of an AND was picked from the whole space, so each pays the required gain."""
-        if key not in self._premiums:
-            terms = self.evidence.terms(key)
-            is_special = [
-                term.negated or term.level or len(term.states) > 1 or term.aggregation not in ("COUNT", "VALUE", "AGE")
-                for term in terms
-            ]
-            self._premiums[key] = PREMIUM * (sum(map(bool, is_special)) + 2 * sum(atom.delay > 0 for atom in key))
-            self._steps[key] = stepped(terms)
-        if (step := self._steps[key]) and any(k != key and self.penalty(k) and self._steps[k] == step for k in beside):
-            return min(STEP_GAIN, self.required) + self._premiums[key]
-        return self.required * len(key) + self._premiums[key]
+        premium, step = self._form(variable)
+        if step and any(other != variable and self._form(other)[1] == step for other in beside):
+            return min(STEP_GAIN, self.required) + premium
+        return self.required * len(variable) + premium
 
     def objective(self, fit: Fit) -> float:
-        keys = self.chosen(fit)
-        return fit.likelihood - sum(self.penalty(key, keys[:k]) for k, key in enumerate(keys))
+        chosen = self.chosen(fit)
+        return fit.likelihood - sum(self.penalty(variable, chosen[:k]) for k, variable in enumerate(chosen))
 
     def prune(self, fit: Fit) -> Fit:
+        """Drops, one by one, the variables that gain less than their penalty."""
         while True:
             wald, worst = fit.theta**2 / variances(fit.solution) / 2, None
-            for place, key in enumerate(self.chosen(fit), len(self.fixed)):
-                if wald[place] < 1.5 * (penalty := self.penalty(key, self.chosen(fit))):
+            for place, variable in enumerate(self.chosen(fit), len(self.fixed)):
+                if wald[place] < _SAFE_WALD * (penalty := self.penalty(variable, self.chosen(fit))):
                     rest = fit.without(place)
                     # Of twins, the later in the fixed order goes.
-                    shortfall = round(penalty - fit.likelihood + rest.likelihood, 4), len(key), key
+                    shortfall = round(penalty - fit.likelihood + rest.likelihood, 4), len(variable), variable
                     if shortfall[0] > 0 and (worst is None or shortfall > worst[0]):
                         worst = shortfall, rest
             if worst is None:
                 return fit
             fit = worst[1]
 
-    def _is_open(self, candidate: Candidate, fit: Fit) -> bool:
-        if any(atom.source in self.barred for atom in candidate.key) or candidate.total >= self.fitter.total:
+    def _may_enter(self, candidate: Candidate, fit: Fit) -> bool:
+        if any(term.cell_id in self.barred for term in candidate.id) or candidate.total >= self.counts.fitter.total:
             return False
-        if self.config.pairwise_scoring_by_false_negative_predictions:
-            return True
-        shared = (len(np.intersect1d(candidate.targets, other.targets)) for other in fit.variables[len(self.fixed) :])
-        sizes = (len(candidate.targets) * len(other.targets) for other in fit.variables[len(self.fixed) :])
-        return not any(both**2 >= 0.64 * size for both, size in zip(shared, sizes, strict=True))
+        mine = candidate.targets
+        return self.options.admits_near_twins or not any(
+            len(np.intersect1d(mine, other.targets)) ** 2 >= _NEAR_TWINS**2 * len(mine) * len(other.targets)
+            for other in fit.variables[len(self.fixed) :]
+        )
 
-    def best(
-        self, fit: Fit, limit: int, least: float, pool: Pool | None = None
-    ) -> list[tuple[Candidate, float, float]]:
-        """The best of the pool on top of a model, as (candidate, θ, gain less penalty), if they gain `least`."""
-        members, columns, totals = (pool or self.pool).packed
-        lift, present = boost(totals, self.fitter.total), set(self.chosen(fit))
-        promise = bounds(columns.sums(fit.residuals.channels), totals) * lift
-        hopeful = np.flatnonzero(promise > least)
-        promise = promise[hopeful] - self.required * np.array([len(members[k].key) for k in hopeful])
-        order, found = np.argsort(-promise, kind="stable"), list[tuple[float, int, Key, float]]()
-        for first in range(0, len(order), 8):
-            if len(found) >= limit and promise[order[first]] < -found[limit - 1][0] - _TIE:
+    def best(self, fit: Fit, pool: Pool, limit: int, least: float) -> list[Offer]:
+        """Up to `limit` of the pool that gain over `least` on top of a model, the best first."""
+        lift, present = boost(pool.totals, self.counts.fitter.total), set(self.chosen(fit))
+        bound = bounds(pool.columns.sums(fit.residuals.channels), pool.totals) * lift
+        hopeful = np.flatnonzero(bound > least)
+        bound = bound[hopeful] - self.required * np.array([len(pool.candidates[k].id) for k in hopeful])
+        order, ranked = np.argsort(-bound, kind="stable"), list[tuple[float, int, VariableId, float]]()
+        for first in range(0, len(order), _SCORED_AT_ONCE):
+            if len(ranked) >= limit and bound[order[first]] < -ranked[limit - 1][0] - _TIE:
                 break
-            batch = hopeful[order[first : first + 8]]
-            batch = batch[[members[k].key not in present and self._is_open(members[k], fit) for k in batch]]
-            for k, (gain, theta) in zip(batch, fit.residuals.gains(columns, batch, totals), strict=True):
+            batch = hopeful[order[first : first + _SCORED_AT_ONCE]]
+            candidates = (pool.candidates[k] for k in batch)
+            batch = batch[[candidate.id not in present and self._may_enter(candidate, fit) for candidate in candidates]]
+            for k, (gain, theta) in zip(batch, fit.residuals.gains(pool.columns, batch, pool.totals), strict=True):
                 if gain * lift[k] > least:
-                    key = members[k].key
-                    found.append((-round(gain * lift[k] - self.penalty(key), 6), len(key), key, theta))
-            found.sort()
-        return [(self.evidence.candidate(key), theta, -score) for score, _, key, theta in found[:limit]]
+                    variable = pool.candidates[k].id
+                    ranked.append((-round(gain * lift[k] - self.penalty(variable), 6), len(variable), variable, theta))
+            ranked.sort()
+        return [Offer(self.counts.candidate(variable), theta, -loss) for loss, _, variable, theta in ranked[:limit]]
 
-    def _better(self, fit: Fit, base: Fit, options: list[tuple[Candidate, float, float]]) -> Fit:
-        """The best of `fit`, and of `base` with one of the options."""
+    def _better(self, fit: Fit, base: Fit, offers: list[Offer]) -> Fit:
+        """The best of `fit`, and of `base` with one of the offers."""
 
-        def rank(model: Fit) -> list[tuple[int, Key]]:
-            return sorted((len(key), key) for key in self.chosen(model))
+        def rank(model: Fit) -> list[tuple[int, VariableId]]:
+            return sorted((len(variable), variable) for variable in self.chosen(model))
 
         best = fit
-        for candidate, theta, _ in options:
-            trial = self.fitter.fit([*base.variables, candidate], np.append(base.theta, theta))
+        for offer in offers:
+            trial = self.counts.fitter.fit([*base.variables, offer.candidate], np.append(base.theta, offer.theta))
             if trial.likelihood - base.likelihood > _TIE:
                 trial = self.prune(trial)
                 lead = self.objective(trial) - self.objective(best)
@@ -170,27 +177,29 @@ class Selector:
 
     def _note(self, old: Fit, new: Fit, action: str) -> None:
         for before, after, word in ((old, new, action), (new, old, "drop")):
-            for key in self.chosen(after):
-                if key not in self.chosen(before):
-                    self.log.note(word, variable_id(self.evidence.terms(key)), new.likelihood - old.likelihood)
+            for variable in self.chosen(after):
+                if variable not in self.chosen(before):
+                    self.log.note(word, variable_id(self.counts.terms(variable)), new.likelihood - old.likelihood)
 
-    def restart(self, keys: Sequence[Key]) -> Fit:
+    def restart(self, variables: Sequence[VariableId]) -> Fit:
         """These variables, less those that no longer gain enough."""
-        fit = self.fit(keys)
+        fit = self.fit(variables)
         pruned = self.prune(fit)
         self._note(fit, pruned, "add")
         return pruned
 
-    def offer(self, fit: Fit, limit: int, anchor: Key = (), floor: float | None = None) -> list[Candidate]:
+    def promising(self, fit: Fit, limit: int, anchor: VariableId = (), floor: float | None = None) -> list[Candidate]:
+        """Terms, each joined to the `anchor`, that could gain `floor`: by default, half of what they must."""
         floor = self.required * (len(anchor) + 1) / 2 if floor is None else floor
-        return self.evidence.offers(fit.residuals, floor, limit, anchor, self.barred)
+        return self.counts.most_promising(fit.residuals, floor, limit, anchor, self.barred)
 
-    def forward(self, fit: Fit, tried: int = _TRIED) -> Fit:
+    def forward(self, fit: Fit, pool: Pool) -> Fit:
+        """Adds the best of the pool, one at a time, and drops what that makes needless."""
         while len(self.chosen(fit)) < MOST_CAUSES:
-            options = self.best(fit, tried, self.required / 2)
+            offers = self.best(fit, pool, _TRIED, self.required / 2)
             # The runners-up are fitted only where the first is in doubt. Swaps settle which of them is best.
-            better = self._better(fit, fit, options[:1])
-            better = self._better(fit, fit, options[1:]) if better is fit else better
+            better = self._better(fit, fit, offers[:1])
+            better = self._better(fit, fit, offers[1:]) if better is fit else better
             if better is fit:
                 break
             fit = better
@@ -198,41 +207,42 @@ class Selector:
 
     def refine(self, fit: Fit) -> Fit:
         """Adds further thresholds on the numbers that are causes."""
-        pool = Pool()
-        for key in self.chosen(fit):
-            if stepped(self.evidence.terms(key)):
-                block = self.evidence.block(atom := key[0]._replace(delay=0))
-                bits = np.flatnonzero(~np.isnan(block.space.recipe.thresholds[block.local(atom)[0]])).tolist()
-                pool.add([self.evidence.candidate((atom._replace(bit=bit),)) for bit in bits])
-        while (better := self._better(fit, fit, self.best(fit, _TRIED, STEP_GAIN / 4, pool))) is not fit:
+        steps: list[Candidate] = []
+        for variable in filter(lambda variable: self._form(variable)[1], self.chosen(fit)):
+            block = self.counts.block(term := variable[0]._replace(variant=0))
+            thresholds = block.space.aggregation.thresholds[block.place(term)[0]]
+            bits = np.flatnonzero(~np.isnan(thresholds)).tolist()
+            steps += [self.counts.candidate((term._replace(bit=bit),)) for bit in bits]
+        pool = Pool(steps)
+        while (better := self._better(fit, fit, self.best(fit, pool, _TRIED, STEP_GAIN / 4))) is not fit:
             fit = better
         return fit
+
+    def _rivals(self, variable: VariableId, rest: Fit, gain: float) -> list[Offer]:
+        """What could take a variable's place: its parts, each with another term, and other terms alone."""
+        parts = without_each(variable)
+        candidates = [self.counts.candidate(part) for part in (variable, *parts) if part]
+        may_grow = len(variable) < self.options.degree and self.counts.is_detailed
+        for anchor in {(), *parts, *([variable] if may_grow else [])}:
+            candidates += self.promising(rest, _SWAP_OFFERS, anchor, floor=gain / 2)
+        offers = self.best(rest, Pool(candidates), _TRIED + 1, gain / 2)
+        to_beat = next((offer.score for offer in offers if offer.candidate.id == variable), -np.inf)
+        close = to_beat - _CLOSE_SHARE * gain - _CLOSE_GAIN
+        return [offer for offer in offers if offer.candidate.id != variable and offer.score > close]
 
     def swap(self, fit: Fit) -> Fit:
         """Leaves each variable out in turn, and tries what explains its targets best."""
-        if self.widen:
-            self.widen(self.evidence, self.chosen(fit))
-        for key in self.chosen(fit):
-            if key not in self.chosen(fit):
+        if self.add_variants:
+            self.add_variants(self.counts, self.chosen(fit))
+        for variable in self.chosen(fit):
+            if variable not in self.chosen(fit):
                 continue
-            place = len(self.fixed) + self.chosen(fit).index(key)
-            rest, own = fit.without(place), Pool()
+            rest = fit.without(len(self.fixed) + self.chosen(fit).index(variable))
             gain = fit.likelihood - rest.likelihood
-            if abs(gain - self._settled.get(key, -np.inf)) < 0.02 * gain + 0.1:
+            if abs(gain - self._settled.get(variable, -np.inf)) < _MOVED_SHARE * gain + _MOVED_GAIN:
                 continue
-            self._settled[key] = gain
-            parts = [key[:k] + key[k + 1 :] for k in range(len(key))]
-            own.add([self.evidence.candidate(part) for part in (key, *parts) if part])
-            for anchor in {(), *parts, *([key] if len(key) < self.config.degree and self.is_detailed else [])}:
-                own.add(self.offer(rest, 12, anchor, floor=gain / 2))
-            options = self.best(rest, _TRIED + 1, gain / 2, own)
-            mine = next((score for candidate, _, score in options if candidate.key == key), -np.inf)
-            close = [option for option in options if option[0].key != key and option[2] > mine - 0.1 * gain - 3]
-            if (better := self._better(fit, rest, close)) is not fit:
-                del self._settled[key]
+            self._settled[variable] = gain
+            if (better := self._better(fit, rest, self._rivals(variable, rest, gain))) is not fit:
+                del self._settled[variable]
             fit = better
         return fit
-
-    @property
-    def is_detailed(self) -> bool:
-        return all(block.on_rows for block in self.evidence.blocks.values())

@@ -2,35 +2,34 @@
 
 import numpy as np
 
-from causaldisc.config.windows import MOST_WINDOWS, Ruler
+from causaldisc.config.windows import MOST_WINDOWS, WindowGrid
 from causaldisc.data.store import Store
-from causaldisc.search.evidence import Evidence, detailed
-from causaldisc.search.fitting import Atom, Key
+from causaldisc.search.counts import CandidateCounts, detailed
+from causaldisc.search.fitting import TermId, VariableId
 
 
 class Variants:
-    def __init__(self, store: Store, ruler: Ruler) -> None:
-        self._store, self._ruler = store, ruler
-        self._numbers: dict[Atom, int] = {}
+    def __init__(self, store: Store, grid: WindowGrid) -> None:
+        self._store, self._grid = store, grid
+        self._numbers: dict[TermId, int] = {}
 
-    def add(self, evidence: Evidence, keys: list[Key]) -> None:
-        """Gives the evidence the variants of these variables' terms, where it lacks them."""
-        known = {atom.source for atom in self._numbers}
-        atoms = sorted(
-            {atom._replace(negated=False) for key in keys for atom in key if not atom.delay} - {*self._numbers}
+    def add(self, counts: CandidateCounts, keys: list[VariableId]) -> None:
+        """Gives the counts the variants of these variables' terms, where it lacks them."""
+        known = {term.cell_id for term in self._numbers}
+        terms = sorted(
+            {term._replace(negated=False) for key in keys for term in key if not term.variant} - {*self._numbers}
         )
-        for atom in atoms:
-            self._numbers[atom] = MOST_WINDOWS + len(self._numbers)
-        for space in evidence.shortlisted({atom.source for atom in self._numbers}):
-            own = [atom for atom in atoms if atom.space == space.number]
-            is_new = len(space.windows) > 1 and any(atom.source not in known for atom in own)
+        for term in terms:
+            self._numbers[term] = MOST_WINDOWS + len(self._numbers)
+        for space in counts.shortlisted({term.cell_id for term in self._numbers}):
+            own = [term for term in terms if term.space == space.number]
+            is_new = len(space.windows) > 1 and any(term.cell_id not in known for term in own)
             space = space.narrowed(self._store) if is_new else space
-            spaces = [*(space.delayed(self._ruler) if is_new else ())]
-            for atom in own:
-                spaces += space.refined(self._ruler, atom.cell, atom.bit, self._numbers[atom])
+            spaces = [*(space.delayed(self._grid) if is_new else ())]
+            for term in own:
+                spaces += space.refined(self._grid, term.cell, term.bit, self._numbers[term])
             if spaces:
                 # A variant can hold only in rows that have one of these cells at all.
-                block = evidence.block(own[0])
-                assert block.on_rows
-                rows = block.on_rows.rows_with(np.isin(block.space.cells, space.cells))
-                evidence.add(detailed(self._store, spaces, evidence.fitter, rows))
+                block = counts.block(own[0])
+                rows = block.all_rows.rows_with(np.isin(block.space.cells, space.cells))
+                counts.add(detailed(self._store, spaces, counts.fitter, rows))

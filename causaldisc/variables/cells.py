@@ -12,9 +12,10 @@ from causaldisc.config.terms import Term
 from causaldisc.data.hierarchies import LEAF, Hierarchy
 from causaldisc.data.selections import matcher
 from causaldisc.data.store import Store, number_rows
-from causaldisc.data.values import as_text, mix, nameless
-from causaldisc.errors import InputError, suggest
-from causaldisc.shards import Array
+from causaldisc.data.values import as_text, nameless
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.errors import InputError, suggest
+from causaldisc.runtime.randomness import mix
 from causaldisc.variables.plans import Plan
 
 MOST_CROSSED = 10**10
@@ -36,7 +37,7 @@ def code_map(codes: Array, cells: Array, count: int) -> tuple[Array, Array]:
     return starts.astype(np.int32), cells[np.argsort(codes, kind="stable")].astype(np.int32)
 
 
-class Lexicon:
+class CodeDictionary:
     """The states that the data holds, at every level."""
 
     def __init__(self, design: Design, store: Store) -> None:
@@ -67,7 +68,7 @@ class Lexicon:
     def vocabulary(self, plan: Plan) -> pl.DataFrame:
         if not plan.axes:
             return pl.DataFrame({"": [""]})
-        return self.coded(plan)[0] if plan.is_plain else self.store.facts[plan.object].vocabularies[plan.column]
+        return self.coded(plan)[0] if plan.is_static else self.store.stats[plan.object].vocabularies[plan.column]
 
     def _levels(self, plan: Plan, k: int) -> pl.DataFrame:
         """(code, level, state) for one axis."""
@@ -85,7 +86,7 @@ class Lexicon:
 
     def _searched(self, plan: Plan, k: int) -> pl.DataFrame:
         axis, pairs = plan.axes[k], self._levels(plan, k)
-        if self.database.is_plain(axis.ref.object) and not plan.is_plain:
+        if self.database.is_static(axis.ref.object) and not plan.is_static:
             visible = self.is_visible(axis.ref, self.vocabulary(plan).to_series(k))
             pairs = pairs if visible is None else pairs.filter(visible[pairs["code"].to_numpy()])
         if axis.levels is not None:
@@ -128,7 +129,9 @@ class Lexicon:
         dropped = max(0, int(is_kept.sum()) - (plan.most or len(table)))
         if dropped:
             counts = (
-                np.bincount(self.coded(plan)[1]) if plan.is_plain else self.store.facts[plan.object].counts[plan.column]
+                np.bincount(self.coded(plan)[1])
+                if plan.is_static
+                else self.store.stats[plan.object].counts[plan.column]
             )
             sizes = np.bincount(cells, counts[codes], len(table)) * is_kept
             is_kept[np.argsort(-sizes, kind="stable")[plan.most :]] = False
@@ -143,7 +146,7 @@ class Lexicon:
             object=plan.object,
             states={name: row[f"state{k}"] for k, name in enumerate(plan.column)},
             aggregation=plan.aggregation,
-            dimension=plan.value_name or (plan.column[0] if plan.is_plain and len(plan.axes) == 1 else None),
+            dimension=plan.value_name or (plan.column[0] if plan.is_static and len(plan.axes) == 1 else None),
             level=(levels if len(plan.axes) > 1 else next(iter(levels.values()))) if levels else None,
             quantile=plan.quantile,
             under_way=plan.under_way,
@@ -163,7 +166,7 @@ class Lexicon:
             if level:
                 level = self.database.hierarchy(plan.axes[k].ref).level(level, name, plan.place)
             own = pairs["code"].filter((pairs["state"] == state) & (pairs["level"] == (level or LEAF))).to_numpy()
-            if state == MISSING and plan.is_plain:
+            if state == MISSING and plan.is_static:
                 own = np.setdiff1d(np.arange(len(vocabulary)), pairs["code"].filter(pairs["level"] == (level or LEAF)))
             codes = np.intersect1d(codes, own) if k else np.sort(own)
         return codes

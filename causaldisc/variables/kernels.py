@@ -7,8 +7,8 @@ the windows end, newest first. `slots` remembers each cell's latest entry.
 
 import numpy as np
 
-from causaldisc.compiled import kernel
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.compiled import kernel
 
 OPERATIONS = (
     "COUNT",

@@ -58,8 +58,8 @@ def _cell(database: Database, term: Term) -> str:
     return " with ".join(parts)
 
 
-def term_label(database: Database, term: Term) -> str:
-    cell, when = _cell(database, term), _when(term, database.config.unit)
+def _term_label(database: Database, unit: str, term: Term) -> str:
+    cell, when = _cell(database, term), _when(term, unit)
     test = f"below {term.below:,.10g}" if term.below is not None else f"at least {term.at_least or 0:,.10g}"
     if term.aggregation == "COUNT" and not term.dimension:
         what = (cell or f"event in {term.object}") + when
@@ -76,5 +76,5 @@ def term_label(database: Database, term: Term) -> str:
     return f"not ({text})" if term.negated else text
 
 
-def label(database: Database, terms: Sequence[Term]) -> str:
-    return " AND ".join(term_label(database, term) for term in terms) or DEFAULT_LABEL
+def label(database: Database, unit: str, terms: Sequence[Term]) -> str:
+    return " AND ".join(_term_label(database, unit, term) for term in terms) or DEFAULT_LABEL

@@ -8,12 +8,13 @@ import polars as pl
 
 from causaldisc.cohort.design import Design
 from causaldisc.config.selections import Reference
+from causaldisc.config.settings import Config
 from causaldisc.config.spaces import RELATIVE_TIME, Aggregation, AutoSpace, GroupBy, SpaceOptions, VariableSet
 from causaldisc.config.terms import Term
 from causaldisc.data.database import Database
 from causaldisc.data.hierarchies import LEAF
 from causaldisc.data.reading import Request, column_name
-from causaldisc.errors import InputError, suggest
+from causaldisc.runtime.errors import InputError, suggest
 
 MOST_PLANS = 50_000
 MOST_AXES = 12
@@ -47,7 +48,7 @@ class Plan:
     place: str = field(default="", compare=False)
 
     @property
-    def is_plain(self) -> bool:
+    def is_static(self) -> bool:
         return self.aggregation in ("VALUE", "AGE")
 
     @property
@@ -87,8 +88,8 @@ def reference(database: Database, name: str, column: str, place: str) -> Referen
 def plan_of(database: Database, term: Term, place: str = "finalVariableSet") -> Plan:
     """The plan whose space holds a term."""
     database.usable(term.object, place)
-    if (term.aggregation in ("VALUE", "AGE")) != database.is_plain(term.object):
-        fix = "VALUE" if database.is_plain(term.object) else "COUNT"
+    if (term.aggregation in ("VALUE", "AGE")) != database.is_static(term.object):
+        fix = "VALUE" if database.is_static(term.object) else "COUNT"
         raise InputError(f'{place}: {term.aggregation} does not apply to {term.object}. Use "{fix}".')
     if term.window and not database.time_of(term.object):
         raise InputError(f"{place}: {term.id} has a window, but {term.object} has no timeDimension. Set one.")
@@ -121,11 +122,11 @@ def _unmatched(columns: list[str], patterns: Sequence[str], place: str) -> list[
     return [f'{place}: "{pattern}" matches no column.' + suggest(pattern, columns) for pattern in idle]
 
 
-def idle_exclusions(database: Database) -> list[str]:
+def idle_exclusions(config: Config, database: Database) -> list[str]:
     """Warnings of patterns that exclude nothing: a misspelt one lets in the column that it was to keep out."""
     return [
         warning
-        for k, item in enumerate(database.config.independent_variable_sets)
+        for k, item in enumerate(config.independent_variable_sets)
         for j, space in enumerate(item.auto_space_definitions)
         for warning in _unmatched(
             database.columns(space.object),
@@ -141,14 +142,14 @@ def idle_constraints(design: Design, plans: Sequence[Plan]) -> list[str]:
     return [
         f"{test.place}: has no effect, as {test.ref} is not searched. To leave instances out, use modelScopeSelections."
         for test in design.required + design.ignored
-        if design.database.is_plain(test.ref.object) and not test.selection.is_whole and str(test.ref) not in used
+        if design.database.is_static(test.ref.object) and not test.selection.is_whole and str(test.ref) not in used
     ]
 
 
 class _Planner:
     def __init__(self, design: Design) -> None:
         self.design, self.database = design, design.database
-        self.targets = {str(test.ref) for test in design.target if self.database.is_plain(design.object)}
+        self.targets = {str(test.ref) for test in design.target if self.database.is_static(design.object)}
 
     def _is_time(self, item: GroupBy) -> bool:
         names = (
@@ -221,7 +222,7 @@ class _Planner:
         plan = replace(
             base, object=name, axes=_sorted_axes(name, axes), aggregation=how.type, value=value, quantile=how.quantile
         )
-        if database.is_plain(name):
+        if database.is_static(name):
             plan = self._plain(plan)
         yield plan
         if plan.value and plan.aggregation in _BOTH_WAYS:
@@ -249,23 +250,23 @@ class _Planner:
         kinds = database.kinds(name, sorted(column for column in chosen if column not in excluded))
         base = replace(base, object=name, most=space.max_number_variables_per_attribute)
         aggregated = {how.dimension for how in space.aggregations}
-        groups, is_plain = [], database.is_plain(name)
+        groups, is_static = [], database.is_static(name)
         for column, kind in kinds.items():
             axis, is_named = Axis(Reference(object=name, dimension=column)), column in (asked or ())
             if kind == "time" and is_named:
                 raise InputError(
                     f'{place}.inclusionPattern: "{column}" holds times. Leave it out, or set dimensionTypes.'
                 )
-            if column in aggregated and not is_plain:
+            if column in aggregated and not is_static:
                 continue
-            if kind == "number" and is_plain:
+            if kind == "number" and is_static:
                 yield from self.plans([axis], Aggregation(), base)
             elif kind == "number" and asked is not None:
                 yield from self.plans([], Aggregation(type="MAX", object=name, dimension=column), base)
                 yield from list(self.plans([], Aggregation(type="MIN", object=name, dimension=column), base))[1:]
             elif kind == "category" or (is_named and kind in ("id", "text")):
                 groups.append([axis])
-        if not groups and not is_plain and (space.aggregations or not (is_default or asked)):
+        if not groups and not is_static and (space.aggregations or not (is_default or asked)):
             groups = [[]]
         for axes in groups:
             for how in space.aggregations or (Aggregation(),):

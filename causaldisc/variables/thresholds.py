@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causaldisc.shards import Array
+from causaldisc.runtime.arrays import Array
 
 OF_COLUMNS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 OF_AGGREGATES = (0.1, 0.25, 0.5, 0.7, 0.8, 0.9, 0.97)

@@ -11,11 +11,11 @@ import polars as pl
 import pytest
 
 import causaldisc
-from causaldisc.analyses.report import evidence
-from causaldisc.analyses.validate import as_built
 from causaldisc.api.job import open_job
 from causaldisc.cli.main import run
 from causaldisc.output.report.wording import masked_text, percent
+from causaldisc.pipeline.opening import as_built
+from causaldisc.pipeline.report import evidence
 from tests.support import DAY_ZERO, World, one_cause, ref, select
 
 HOSTILE = '<script>document.title="run"</script> $x$ & "é"'
@@ -93,7 +93,7 @@ def test_files_of_another_run_are_left_out(nightly, tmp_path):
 
 def shown(config, model):
     with open_job(config) as job:
-        study, rows = as_built(job.database, job.engine, model)
+        study, rows = as_built(job.config, job.tree, job.engine, model)
         return evidence(study, model, rows)
 
 

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from causaldisc.analyses.study import Study
 from causaldisc.api.job import open_job
 from causaldisc.cohort.assemble import assemble
 from causaldisc.config.terms import Term
 from causaldisc.config.units import DAY
-from causaldisc.search.evidence import counted
+from causaldisc.search.counts import counted
 from causaldisc.search.fitting import Fitter
+from causaldisc.study.study import open_study
+from causaldisc.variables.evaluator import TermEvaluator
 from causaldisc.variables.spaces import build_spaces
-from causaldisc.variables.truth import Truth
 from tests.support import DAY_ZERO, select
 
 _ZERO = (DAY_ZERO - dt.date(1970, 1, 1)).days
@@ -41,7 +41,7 @@ class Opened:
     def __init__(self, study):
         self.study, self.cohort = study, assemble(study.design, study.store)
         self.rows = rows = self.cohort.rows
-        self.ids = study.records.instances.ids.gather(rows.instance).to_list()
+        self.ids = study.records.ids.gather(rows.instance).to_list()
         self.days = (rows.time // DAY - (0 if study.database.unit else _ZERO)).tolist()
         pairs = list(zip(self.ids, self.days, strict=True))
         self.targets = [pair for pair, is_target in zip(pairs, rows.target, strict=True) if is_target]
@@ -56,16 +56,16 @@ class Opened:
 
     def true_rows(self, term):
         term = term if isinstance(term, Term) else Term.model_validate(term)
-        return Truth(self.study.lexicon, [(term,)]).rows(self.rows.instance, self.rows.time)[0].tolist()
+        return TermEvaluator(self.study.dictionary, [(term,)]).rows(self.rows.instance, self.rows.time)[0].tolist()
 
     def candidates(self):
         """Each term of the search space, with the number of rows that the search counts for it."""
-        spaces, _ = build_spaces(self.study.lexicon, self.study.plans, self.rows)
+        spaces, _ = build_spaces(self.study.dictionary, self.study.plans, self.rows)
         found = {}
         for block in counted(self.study.store, spaces, Fitter(self.rows, self.rows.target * 0 + 1.0)):
-            space, table = block.space, block.space.recipe.thresholds
+            space, table = block.space, block.space.aggregation.thresholds
             for cell in range(len(space.cells)):
-                for bit in range(space.recipe.shape.bits):
+                for bit in range(space.aggregation.shape.bits):
                     threshold = table[cell % len(table), bit // len(space.windows)]
                     if threshold == threshold:
                         found[space.term(cell, bit)] = int(block.sums[cell, bit, 1])
@@ -75,7 +75,7 @@ class Opened:
 @contextmanager
 def opened(config, **options):
     with open_job(config, threads=1, **options) as job:
-        yield Opened(Study(job.database, job.engine))
+        yield Opened(open_study(job.config, job.database, job.engine))
 
 
 def cohort(config, **options):

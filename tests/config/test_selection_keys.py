@@ -59,7 +59,9 @@ def test_another_path_of_the_search_reaches_the_same_causes(config, plain, keys)
 
 def test_the_rough_model_can_be_left_out(config, monkeypatch):
     fits, forward = [], Selector.forward
-    monkeypatch.setattr(Selector, "forward", lambda own, *rest: fits.append(own.is_detailed) or forward(own, *rest))
+    monkeypatch.setattr(
+        Selector, "forward", lambda own, *rest: fits.append(own.counts.is_detailed) or forward(own, *rest)
+    )
     for is_stepwise in (True, False):
         fits.clear()
         assert states(causaldisc.build(config | {"injectVariablesStepwise": is_stepwise})) == BOTH

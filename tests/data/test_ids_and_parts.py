@@ -4,8 +4,9 @@ import polars as pl
 import pytest
 
 import causaldisc
-from causaldisc.data.values import as_keys, mix
-from causaldisc.errors import InputError, RunError
+from causaldisc.data.values import as_keys
+from causaldisc.runtime.errors import InputError, RunError
+from causaldisc.runtime.randomness import mix
 from tests.robustness.harness import build, clean, findings, left_out, recoded, table, world, written
 from tests.support import states
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import causaldisc
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 from tests.robustness.harness import build, clean, findings, left_out, table, world, written
 
 FLAT = "id,city,income,steps\n" + "".join(

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import causaldisc
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 from tests.robustness.harness import build, clean, count_of, findings, left_out, recoded, supports, with_other, world
 from tests.support import DAY_ZERO, ref, states
 

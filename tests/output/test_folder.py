@@ -90,7 +90,7 @@ def test_a_second_run_exits_3_and_a_lock_dies_with_its_process(tmp_path, capsys)
 
 @posix
 def test_sigterm_exits_3_with_a_message(tmp_path):
-    code = "import os, causaldisc.api.build as b\nb.Study = lambda *_: os.kill(os.getpid(), 15)\n"
+    code = "import os, causaldisc.api.build as b\nb.open_study = lambda *_: os.kill(os.getpid(), 15)\n"
     done = python(code + "from causaldisc.cli.main import main; main()", "build", world().write(tmp_path), "-q")
     assert done.returncode == 3
     assert "SIGTERM" in done.stderr

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import polars as pl
 import pygraphviz
 
-from causaldisc.analyses.graph.result import Graph
+from causaldisc.graphs.result import Graph
 from causaldisc.output.graph import graph_files, localgraph_text
 from causaldisc.output.graph_drawing import dot_text, graph_svg
 

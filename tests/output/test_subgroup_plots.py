@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from causaldisc.analyses.subgroups.pipeline import find_subgroups
-from causaldisc.analyses.subgroups.settings import SubgroupSettings
 from causaldisc.output.subgroup_plots import effect_text, plot_files
+from causaldisc.subgrouping.pipeline import find_subgroups
+from causaldisc.subgrouping.settings import SubgroupSettings
 
 
 @pytest.mark.parametrize("submod", ["model-tree", lambda y, a, x: lambda new: np.where(new[:, 0] > 0, "<b>$x$", "low")])

@@ -8,7 +8,7 @@ import pytest
 
 import causaldisc
 from causaldisc.cli.main import run
-from causaldisc.errors import InputError
+from causaldisc.runtime.errors import InputError
 from tests.robustness.harness import build, clean, left_out, recoded, with_other, world, written
 from tests.support import DAY_ZERO, TARGET, World, ref, states
 

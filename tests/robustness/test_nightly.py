@@ -7,7 +7,7 @@ import pytest
 
 import causaldisc
 from causaldisc.cli.main import run
-from causaldisc.errors import InputError, RunError
+from causaldisc.runtime.errors import InputError, RunError
 from tests.robustness.harness import build, clean, contents, findings, recoded, table, with_other, world
 from tests.support import TARGET, ref, select
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from causaldisc.config.documents import validated
 from causaldisc.config.settings import Config
 from causaldisc.config.units import DAY
-from causaldisc.config.windows import Ruler
+from causaldisc.config.windows import WindowGrid
 from causaldisc.data.events import Events, arrange
+from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
 from causaldisc.variables.cells import code_map
-from causaldisc.variables.recipes import Recipe, shard_entries
-from causaldisc.variables.truth import _Batch, _exposure
+from causaldisc.variables.evaluator import _Batch, _exposure
 
 INSTANCES = 3
 MEMBERS = [{0}, {1}, {2}, {0, 1}]  # the codes of each cell; code 3 has none
@@ -56,10 +56,10 @@ def recipe_of(margin=0, included=False, upper=False, **how):
         "marginIncluded": included,
         "relativeTimeAttributeConfiguration": bins,
     }
-    ruler = Ruler(validated(Config, {"objects": [{"name": "A"}], **keys}, "config"))
+    grid = WindowGrid(validated(Config, {"objects": [{"name": "A"}], **keys}, "config"))
     pairs = np.array([(code, cell) for cell, codes in enumerate(MEMBERS) for code in codes]).T
     cells = *code_map(*pairs, 4), len(MEMBERS), np.array([THRESHOLDS], float)
-    return Recipe("events", ("code",), *cells, tuple(ruler.ages(ruler.windows)), **how), ruler.windows
+    return WindowAggregation("events", ("code",), *cells, tuple(grid.ages(grid.windows)), **how), grid.windows
 
 
 def naive(listed, row, cell, window, included=False, upper=False):
@@ -75,21 +75,21 @@ def naive(listed, row, cell, window, included=False, upper=False):
     return [value for *_, value in sorted(found)]
 
 
-def entries_of(listed, at, recipe):
+def entries_of(listed, at, aggregation):
     owner, time = np.array(at).T
-    return shard_entries(shard_of(listed), owner.astype(np.int32), time.copy(), [recipe])[0]
+    return shard_bitmaps(shard_of(listed), owner.astype(np.int32), time.copy(), [aggregation])[0]
 
 
 @quick
 @given(events, rows, st.integers(0, 2), st.booleans(), st.booleans())
 def test_counts_in_windows(listed, at, margin, included, upper):
-    recipe, windows = recipe_of(margin, included, upper)
-    entries, weights = entries_of(listed, at, recipe), np.arange(1.0, len(at) + 1)
-    sums = entries.tally(np.arange(len(at)), weights[:, None], recipe.shape)
+    aggregation, windows = recipe_of(margin, included, upper)
+    bitmap, weights = entries_of(listed, at, aggregation), np.arange(1.0, len(at) + 1)
+    sums = bitmap.tally(np.arange(len(at)), weights[:, None], aggregation.shape)
     for cell, threshold, window in np.ndindex(len(MEMBERS), len(THRESHOLDS), len(windows)):
         counts = [len(naive(listed, row, cell, windows[window], included, upper)) for row in at]
         expected, bit = np.flatnonzero(np.array(counts) >= THRESHOLDS[threshold]), threshold * len(windows) + window
-        assert entries.rows_of(cell, bit).tolist() == expected.tolist()
+        assert bitmap.rows_of(cell, bit).tolist() == expected.tolist()
         assert sums[cell, bit, 0] == weights[expected].sum()
 
 
@@ -97,14 +97,14 @@ def test_counts_in_windows(listed, at, margin, included, upper):
 @settings(quick, max_examples=25)
 @given(events, rows, st.booleans())
 def test_aggregates_in_windows(operation, listed, at, below):
-    recipe, windows = recipe_of(operation=operation, value="value", parameter=0.3, below=below)
-    entries = entries_of(listed, at, recipe)
+    aggregation, windows = recipe_of(operation=operation, value="value", parameter=0.3, below=below)
+    bitmap = entries_of(listed, at, aggregation)
     for cell, window in np.ndindex(len(MEMBERS), len(windows)):
         known = ([v for v in naive(listed, row, cell, windows[window]) if not np.isnan(v)] for row in at)
         results = np.round([NAIVE[operation](values) if values else np.nan for values in known], 9)
         for k, threshold in enumerate(THRESHOLDS):
             expected = np.flatnonzero(results < threshold if below else results >= threshold)
-            assert entries.rows_of(cell, k * len(windows) + window).tolist() == expected.tolist()
+            assert bitmap.rows_of(cell, k * len(windows) + window).tolist() == expected.tolist()
 
 
 def test_skipping_old_events_in_a_long_history_changes_nothing():
@@ -113,19 +113,19 @@ def test_skipping_old_events_in_a_long_history_changes_nothing():
         (0, int(time), 1.0, int(rng.choice(4, p=[0.6, 0.3, 0.01, 0.09]))) for time in rng.integers(0, 200 * DAY, 3000)
     ]
     at = sorted((0, int(time)) for time in rng.integers(0, 200 * DAY, 500))
-    recipe = recipe_of()[0]
-    skipping, walking = (entries_of(listed, at, own) for own in (recipe, replace(recipe, value="value")))
-    for cell, bit in np.ndindex(len(MEMBERS), recipe.shape.bits):
+    aggregation = recipe_of()[0]
+    skipping, walking = (entries_of(listed, at, own) for own in (aggregation, replace(aggregation, value="value")))
+    for cell, bit in np.ndindex(len(MEMBERS), aggregation.shape.bits):
         assert skipping.rows_of(cell, bit).tolist() == walking.rows_of(cell, bit).tolist()
 
 
 @quick
 @given(events, st.lists(st.tuples(st.integers(0, 3), st.integers(0, 8), st.booleans()), min_size=1, max_size=3))
 def test_time_exposed_is_the_number_of_days_on_which_a_variable_holds(listed, terms):
-    recipe, windows = recipe_of(margin=2)
+    aggregation, windows = recipe_of(margin=2)
     spans = [(0, -8, -2), (0, 1, 9), (2, -3, 12)]
     owner, first, last = np.array(spans).T
-    batch = _Batch([recipe], [[(0, *term) for term in terms]])
+    batch = _Batch([aggregation], [[(0, *term) for term in terms]])
     found = _exposure(shard_of(listed), owner.astype(np.int32), first * DAY, last * DAY, [batch], DAY, True)
 
     def holds(row):

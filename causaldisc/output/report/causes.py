@@ -1,18 +1,18 @@
 """The model's variables in plain words: a table of all, and a card for each cause."""
 
-from causaldisc.analyses.accuracy import is_small
-from causaldisc.analyses.report import Evidence, Timing
-from causaldisc.model.saved import Companion, Model, Variable
+from causaldisc.model.saved import Alternative, Model, Variable
 from causaldisc.output.report.markup import Html, bullets, chart, join, note, section, table, tag
 from causaldisc.output.report.plots import timing_svg
 from causaldisc.output.report.wording import HIDDEN, count, number, percent, span
+from causaldisc.pipeline.report import ReportFigures, Timing
+from causaldisc.stats.metrics import is_small
 from causaldisc.variables.labels import length
 
 _AS_GOOD = -2  # a change in log-likelihood this small cannot tell two explanations apart
 
 
 class Causes:
-    def __init__(self, model: Model, evidence: Evidence) -> None:
+    def __init__(self, model: Model, evidence: ReportFigures) -> None:
         self.model, self.evidence, self.least = model, evidence, evidence.least
         self.unit = model.settings.unit
         self.causes = sorted(model.having("cause"), key=lambda v: (-(v.attributable_targets or v.impact or 0), v.id))
@@ -80,7 +80,7 @@ class Causes:
         return join([tag("h4", title), chart(timing_svg(timing, self.unit), title)])
 
     def _companions(self, variable: Variable) -> list[Html]:
-        def loss(other: Companion) -> str:
+        def loss(other: Alternative) -> str:
             gain = other.likelihood_gain or 0
             return f"{'fits about as well' if gain > _AS_GOOD else 'fits less well'}; log-likelihood {gain:+g}"
 

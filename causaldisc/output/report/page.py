@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
-from causaldisc.analyses.report import Evidence
 from causaldisc.model.saved import Model
 from causaldisc.output.report.analyses import analysis_sections
 from causaldisc.output.report.causes import Causes
@@ -11,6 +10,7 @@ from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.markup import Html, bullets, note, section, table, tag
 from causaldisc.output.report.neighbours import Neighbour
 from causaldisc.output.report.wording import count, masked_text
+from causaldisc.pipeline.report import ReportFigures
 from causaldisc.variables.labels import length
 
 # The browser itself then refuses any script or request.
@@ -24,7 +24,7 @@ _MEANING = (
 _UNORDERED = " This study has no index time, so what is listed as a cause may also have followed the target."
 
 
-def _design(model: Model, evidence: Evidence) -> str:
+def _design(model: Model, evidence: ReportFigures) -> str:
     config = model.settings
     if not evidence.is_timed:
         return "Instances with the target are compared with those without. Order in time was not used."
@@ -44,20 +44,20 @@ def _design(model: Model, evidence: Evidence) -> str:
     return f"{words} Only events {margin}before the index time can be causes."
 
 
-def _scope(model: Model, evidence: Evidence) -> Html:
+def _scope(model: Model, evidence: ReportFigures) -> Html:
     rows = [(rule.rule, rule.of, count(rule.removed, evidence.least)) for rule in model.scope.attrition]
     attrition = table(("Left out", "Unit", "Number"), rows, texts=2) if rows else tag("p", "Nobody was left out.")
     return section("attrition", "Who was studied", tag("p", _design(model, evidence)), attrition)
 
 
-def _fit(evidence: Evidence) -> Html:
+def _fit(evidence: ReportFigures) -> Html:
     words = "A model flatters itself on the data that it was built on; validation is the fairer test."
     if evidence.mode == "sampled":
         words += " Non-targets are a sample of moments, so the shares here are not risks."
     return section("fit", "How well the model fits", tag("p", words), fit_block(evidence.fit.figures, evidence.least))
 
 
-def _header(model: Model, evidence: Evidence) -> Html:
+def _header(model: Model, evidence: ReportFigures) -> Html:
     config, scope, least = model.settings, model.scope, evidence.least
     sizes = (
         f"Model {model.name}: {count(scope.instances, least)} instances of {config.predictive_model_object}, with "
@@ -71,7 +71,7 @@ def _header(model: Model, evidence: Evidence) -> Html:
     )
 
 
-def report_html(model: Model, evidence: Evidence, found: Mapping[str, Neighbour], warnings: Sequence[str]) -> str:
+def report_html(model: Model, evidence: ReportFigures, found: Mapping[str, Neighbour], warnings: Sequence[str]) -> str:
     causes = Causes(model, evidence)
     shown = [masked_text(warning, evidence.least) for warning in warnings]
     head = tag(

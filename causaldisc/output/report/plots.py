@@ -5,9 +5,9 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from causaldisc.analyses.report import Timing
 from causaldisc.output.figures import BLUE, GREY, ORANGE, svg_bytes
 from causaldisc.output.report.wording import percent
+from causaldisc.pipeline.report import Timing
 
 
 def timing_svg(timing: Timing, unit: str) -> bytes:

@@ -1,0 +1,53 @@
+"""The events that a design needs read, and which of them it hides."""
+
+from causaldisc.cohort.design import ALL_TIME, EARLIER, EPISODE, INDEX, SPACE, TARGET, Design, holding_object
+from causaldisc.config.selections import Limits
+from causaldisc.data.reading import Request, Tests, column_name
+from causaldisc.data.selections import Matcher
+
+
+def _hiding(design: Design, name: str) -> list[Tests]:
+    """The ignoreEvents of one object: any selection of a dimension will do, and every dimension must match."""
+    dimensions: dict[str, list[Matcher]] = {}
+    for test in design.ignored:
+        if test.ref.object == name and not test.selection.is_whole:
+            dimensions.setdefault(test.ref.dimension, []).append(test)
+    return [tuple(tests) for tests in dimensions.values()]
+
+
+def request_for(design: Design, name: str) -> Request:
+    config, database = design.config, design.database
+    below_model = [above for above in database.lineage(name) if not database.is_static(above)]
+    own = config.independent_event_constraints.get(name, Limits())
+    limits = [
+        database.limits(
+            config.independent_event_from_date, config.independent_event_to_date, "independentEventFromDate"
+        ),
+        database.limits(own.start, own.to, "independentEventConstraints"),
+    ]
+    request = Request(
+        required=tuple(test for test in design.required if test.ref.object in below_model),
+        hiding=[entry for above in below_model if (entry := _hiding(design, above))],
+        limits=(max(first for first, _ in limits), min(last for _, last in limits)),
+    )
+    for mark, tests in {SPACE: design.space, EPISODE: design.episode, INDEX: design.index}.items():
+        if tests and holding_object(database, tests) == name:
+            request.marks[mark] = tests
+    if name == design.object:
+        timeless = tuple(test for test in design.target if test.ref != database.time_of(name))
+        request.marks[TARGET] = design.target + design.space
+        if design.period != ALL_TIME:
+            request.marks[EARLIER] = design.primary or timeless
+        # The target must not explain itself, where nothing but time would keep it from doing so.
+        is_in_reach = design.mode == "fixed" or (config.margin_included and not config.margin)
+        if hidden := design.primary or (timeless if is_in_reach else ()):
+            request.hiding.append([(test,) for test in hidden])
+        if is_in_reach and design.space:  # the absence of another event of the space would give it away
+            request.hiding.append([(test,) for test in design.space])
+    request.refs = {column_name(name, test.ref): test.ref for test in request.tests()}
+    return request
+
+
+def design_requests(design: Design) -> dict[str, Request]:
+    names = [*(design.timed_objects if design.is_timed else []), design.object]
+    return {name: request_for(design, name) for name in dict.fromkeys(names) if not design.database.is_static(name)}

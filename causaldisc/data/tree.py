@@ -1,0 +1,120 @@
+"""The tree of objects and their files: all that follows from the config's `objects` alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from causaldisc.config.objects import Object
+from causaldisc.config.selections import Reference
+from causaldisc.config.units import Unit
+from causaldisc.data.clocks import new_clock
+from causaldisc.data.hierarchies import Hierarchy
+from causaldisc.data.kinds import Kind, guess
+from causaldisc.data.sources import Source
+from causaldisc.data.times import Clock
+from causaldisc.runtime.errors import InputError, suggest
+
+
+class ObjectTree:
+    """Checked when it is made. It remembers what it has listed and sampled, so each file is looked at once."""
+
+    def __init__(self, objects: Sequence[Object], base: Path) -> None:
+        """`base` is the folder that the sources' paths start from."""
+        self.base = base
+        self.objects: dict[str, Object] = {}
+        for k, item in enumerate(objects):
+            if item.name in self.objects:
+                raise InputError(f'objects[{k}].name: "{item.name}" is used twice. Rename one.')
+            self.objects[item.name] = item
+        self._sources: dict[str, Source] = {}
+        self._kinds: dict[tuple[str, str, bool], Kind] = {}
+        self._clocks: dict[tuple[str, Unit | None], Clock] = {}
+        self._hierarchies: dict[str, Hierarchy] = {}
+        self._check_tree()
+        self._check_columns()
+
+    def _check_tree(self) -> None:
+        roots = [name for name, item in self.objects.items() if item.parent is None]
+        if len(roots) != 1:
+            raise InputError(f'objects: exactly one may lack a "parent", not {len(roots)}. Make them one tree.')
+        for name, item in self.objects.items():
+            if item.parent is not None:
+                parent = self.object(item.parent, f"{self.place(name)}.parent")
+                if not parent.key and parent.source is not None:
+                    raise InputError(
+                        f'{self.place(parent.name)}: has children, so it needs a "key". Name its id column.'
+                    )
+                if parent.key and len(parent.key) != len(item.foreign_key):
+                    raise InputError(
+                        f"{self.place(name)}.foreignKey: should list {len(parent.key)} columns, as the key does."
+                    )
+        for name in self.objects:
+            if len(self.lineage(name)) > len(self.objects):
+                raise InputError(f'{self.place(name)}.parent: "{name}" is its own ancestor. Make the objects a tree.')
+
+    def _check_columns(self) -> None:
+        for name, item in self.objects.items():
+            if item.source is None and item.parent is None and len(self.objects) > 1:
+                continue
+            named = {
+                "key": item.key,
+                "foreignKey": item.foreign_key,
+                "timeDimension": filter(None, [item.time_dimension]),
+                "endDimension": filter(None, [item.end_dimension]),
+                "dimensionTypes": item.dimension_types,
+                "catalogues": (catalogue.dimension for catalogue in item.catalogues),
+            }
+            for key, columns in named.items():
+                for column in columns:
+                    self.source(name).require(column, f"{self.place(name)}.{key}")
+
+    def place(self, name: str) -> str:
+        return f"objects[{list(self.objects).index(name)}]"
+
+    def object(self, name: str, place: str) -> Object:
+        if name not in self.objects:
+            raise InputError(f'{place}: "{name}" is not an object.' + suggest(name, self.objects))
+        return self.objects[name]
+
+    def lineage(self, name: str) -> list[str]:
+        """The object and its ancestors, upwards."""
+        names = [name]
+        while (parent := self.objects[names[-1]].parent) and len(names) <= len(self.objects):
+            names.append(parent)
+        return names
+
+    def source(self, name: str) -> Source:
+        if name not in self._sources:
+            self._sources[name] = Source(self.objects[name], self.base, f"{self.place(name)}.source")
+        return self._sources[name]
+
+    def columns(self, name: str) -> list[str]:
+        return [] if self.objects[name].source is None else self.source(name).schema.names()
+
+    def guessed_kinds(self, name: str, columns: Sequence[str], of_events: bool) -> dict[str, Kind]:
+        """What a sample of each column looks like."""
+        if unsure := [column for column in columns if (name, column, of_events) not in self._kinds]:
+            guessed = guess(self.source(name), unsure, of_events)
+            self._kinds |= {(name, column, of_events): kind for column, kind in guessed.items()}
+        return {column: self._kinds[name, column, of_events] for column in columns}
+
+    def distinct(self, ref: Reference) -> pl.Series:
+        """A column's distinct values. It costs a scan."""
+        return self.source(ref.object).read([ref.dimension], distinct=True).to_series()
+
+    def hierarchy(self, ref: Reference) -> Hierarchy:
+        """The labels and levels that a column's catalogues give."""
+        if str(ref) not in self._hierarchies:
+            catalogues = enumerate(self.objects[ref.object].catalogues)
+            place = f"{self.place(ref.object)}.catalogues"
+            listed = [(item, f"{place}[{k}]") for k, item in catalogues if item.dimension == ref.dimension]
+            self._hierarchies[str(ref)] = Hierarchy(listed, self.base, lambda: self.distinct(ref))
+        return self._hierarchies[str(ref)]
+
+    def clock(self, ref: Reference, unit: Unit | None) -> Clock:
+        """How to read a column of times. `unit` is that of its numbers, where its object states none."""
+        if (str(ref), unit) not in self._clocks:
+            item, place = self.objects[ref.object], self.place(ref.object)
+            self._clocks[str(ref), unit] = new_clock(self.source(ref.object), ref.dimension, item, place, unit)
+        return self._clocks[str(ref), unit]

@@ -1,0 +1,62 @@
+"""Stand-ins for missing values, drawn at random so that they carry the dependence of the graph and no more."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from causaldisc.graphs.columns import Column, Floats
+from causaldisc.graphs.orient import Arc
+
+_SWEEPS = 3
+_DONORS = 20
+
+
+def sort_rows(columns: Sequence[Column]) -> list[Column]:
+    """The rows in an order set by their values, so that the random draws do not depend on the file's order."""
+    absent = np.zeros((len(columns), len(columns[0].values)), bool)
+    for flags, column in zip(absent, columns, strict=True):
+        flags[column.missing] = True
+    order = np.lexsort([*absent, *(column.values for column in columns)])
+    return [
+        Column(column.values[order], column.levels, np.flatnonzero(flags[order]))
+        for flags, column in zip(absent, columns, strict=True)
+    ]
+
+
+def fill(columns: Sequence[Column], arcs: Collection[Arc], chance: np.random.Generator) -> list[Column]:
+    """Redraw each missing value given its column's parents, children and their other parents."""
+    parents: dict[int, set[int]] = defaultdict(set)
+    for cause, effect in arcs:
+        parents[effect].add(cause)
+    blankets: dict[int, set[int]] = defaultdict(set)
+    for effect, causes in parents.items():
+        for member in (family := {effect, *causes}):
+            blankets[member] |= family - {member}
+    filled = list(columns)
+    for sweep in range(_SWEEPS):
+        for node, column in enumerate(filled):
+            if len(column.missing) and (blankets[node] or not sweep):
+                filled[node] = _redraw(column, [filled[other] for other in sorted(blankets[node])], chance)
+    return filled
+
+
+def _redraw(column: Column, blanket: Sequence[Column], chance: np.random.Generator) -> Column:
+    values, missing = column.values.copy(), column.missing
+    seen = np.delete(np.arange(len(values)), missing)
+    if not blanket:
+        values[missing] = values[chance.choice(seen, len(missing))]
+        return replace(column, values=values)
+    design: Floats = np.concatenate([np.ones((1, len(values))), *(other.design(slice(None)) for other in blanket)]).T
+    if column.levels:
+        # Imported here, since it takes longer to load than a complete table takes to search.
+        from sklearn.tree import DecisionTreeClassifier
+
+        tree = DecisionTreeClassifier(min_samples_leaf=_DONORS, random_state=0).fit(design[seen], values[seen])
+        below = tree.predict_proba(design[missing]).cumsum(axis=1)[:, :-1]
+        values[missing] = tree.classes_[(chance.random((len(missing), 1)) > below).sum(axis=1)]
+    else:
+        fitted = design @ np.linalg.lstsq(design[seen], values[seen])[0]
+        values[missing] = fitted[missing] + chance.choice((values - fitted)[seen], len(missing))
+    return replace(column, values=values)

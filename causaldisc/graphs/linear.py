@@ -1,0 +1,75 @@
+"""Linear Gaussian likelihoods, read off one covariance matrix."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit
+
+from causaldisc.graphs.columns import Column, Floats, Indices
+from causaldisc.runtime.errors import InputError
+
+_MOST_PREDICTORS = 20_000
+_CHUNK = 2048
+_COLLINEAR = 1e-8
+
+
+class LinearScore:
+    """Regressions of any column on any others, with categories as indicators."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._rows = len(columns[0].values)
+        self._starts = np.cumsum([0] + [column.width for column in columns])
+        size = self._starts[-1]
+        if size > _MOST_PREDICTORS:
+            raise InputError(
+                f"graph: the table has {size:,} numeric columns and categories; with numeric columns the limit is "
+                f"{_MOST_PREDICTORS:,}. Leave some out with --ignore."
+            )
+        means = np.concatenate([column.design(slice(None)).mean(axis=1) for column in columns])
+        self._covariance = np.zeros((size, size))
+        for start in range(0, self._rows, _CHUNK):
+            chunk = np.concatenate([column.design(slice(start, start + _CHUNK)) for column in columns])
+            chunk -= means[:, None]
+            self._covariance += chunk @ chunk.T
+        self._covariance /= self._rows
+
+    def extended(self, child: int, parents: Indices, extras: Indices) -> Floats:
+        """The log-likelihood, up to a constant, of `parents` plus each of `extras`. The child stands for no extra."""
+        return np.asarray(_log_residuals(self._covariance, self._starts, child, parents, extras) * (-self._rows / 2))
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def extend_factor(covariance: Floats, factor: Floats, members: Indices, size: int, first: int, end: int) -> int:
+    """Add predictors `first` to `end` to a Cholesky factor of `size` rows, and give its new size."""
+    for predictor in range(first, end):
+        members[size] = predictor
+        for column in range(size + 1):
+            rest = covariance[members[column], predictor]
+            for earlier in range(column):
+                rest -= factor[size, earlier] * factor[column, earlier]
+            factor[size, column] = rest / factor[column, column] if column < size else math.sqrt(max(rest, _COLLINEAR))
+        size += 1
+    return size
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _log_residuals(covariance: Floats, starts: Indices, child: int, parents: Indices, extras: Indices) -> Floats:
+    room = 0
+    for extra in extras:
+        room = max(room, starts[extra + 1] - starts[extra])
+    for parent in parents:
+        room += starts[parent + 1] - starts[parent]
+    room += starts[child + 1] - starts[child]
+    factor, members = np.empty((room, room)), np.empty(room, np.int64)
+    shared = np.int64(0)
+    for parent in parents:
+        shared = extend_factor(covariance, factor, members, shared, starts[parent], starts[parent + 1])
+    result = np.zeros(len(extras))
+    for index in range(len(extras)):
+        size, extra = shared, extras[index]
+        if extra != child:
+            size = extend_factor(covariance, factor, members, size, starts[extra], starts[extra + 1])
+        for row in range(size, extend_factor(covariance, factor, members, size, starts[child], starts[child + 1])):
+            result[index] += 2 * math.log(factor[row, row])
+    return result

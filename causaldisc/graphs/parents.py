@@ -1,0 +1,72 @@
+"""The best parents of one column among those that come before it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from causaldisc.graphs.score import Family, FamilyScore
+
+# Smaller differences in score are rounding, which must not choose between graphs.
+TIE = 1e-6
+_MOST_PARENTS = 16
+
+
+class ParentChooser:
+    """Grows a parent set greedily and then shrinks it. Every step is remembered, since orders share most steps."""
+
+    def __init__(self, score: FamilyScore, child: int, required: Iterable[int]) -> None:
+        self.required: Family = tuple(sorted(required))
+        self._score, self._child = score, child
+        self._candidates: list[int] = []
+        # For each parent set: how many of the candidates it has met, and those that improve it, best first.
+        self._steps: dict[Family, tuple[int, list[tuple[int, int]]]] = {}
+        self._best: dict[int, tuple[float, Family]] = {}
+        self._shrunk: dict[Family, tuple[float, Family]] = {}
+
+    def offer(self, candidate: int) -> None:
+        """Let a column be a parent whenever it comes earlier."""
+        if candidate not in self._candidates:
+            self._candidates.append(candidate)
+
+    def forget(self) -> None:
+        """Start afresh, since the child's score has changed."""
+        for memory in (self._steps, self._best, self._shrunk):
+            memory.clear()
+
+    def best(self, earlier: int) -> tuple[float, Family]:
+        """The score and the parents, given a bit mask of the columns that come earlier."""
+        found = self._best.get(earlier)
+        if found is None:
+            found = self._best[earlier] = self._shrink(self._grow(earlier))
+        return found
+
+    def _grow(self, earlier: int) -> Family:
+        parents = self.required
+        for _ in range(_MOST_PARENTS):
+            for _, extra in self._improvements(parents):
+                if earlier >> extra & 1:
+                    parents = tuple(sorted((*parents, extra)))
+                    break
+            else:
+                break
+        return parents
+
+    def _improvements(self, parents: Family) -> list[tuple[int, int]]:
+        met, ranked = self._steps.get(parents) or (0, [])
+        if met < len(self._candidates):
+            if extras := [extra for extra in self._candidates[met:] if extra not in parents]:
+                gains = self._score.gains(self._child, parents, np.array(extras)).tolist()
+                ranked += [(-round(gain / TIE), extra) for gain, extra in zip(gains, extras, strict=True) if gain > TIE]
+                ranked.sort()
+            self._steps[parents] = len(self._candidates), ranked
+        return ranked
+
+    def _shrink(self, parents: Family) -> tuple[float, Family]:
+        if parents not in self._shrunk:
+            best, kept = self._score.of(self._child, parents), parents
+            for index, parent in enumerate(parents):
+                fewer = parents[:index] + parents[index + 1 :]
+                if parent not in self.required and (score := self._score.of(self._child, fewer)) > best + TIE:
+                    best, kept = score, fewer
+            self._shrunk[parents] = (best, kept) if kept is parents else self._shrink(kept)
+        return self._shrunk[parents]

@@ -1,0 +1,83 @@
+"""One score for a column and its parents, whatever their types."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtri
+
+from causaldisc.graphs.additive import AdditiveScore
+from causaldisc.graphs.columns import Column, Floats, Indices
+from causaldisc.graphs.contingency import TableScore
+from causaldisc.graphs.linear import LinearScore
+
+Family = tuple[int, ...]
+
+# A search tries each pair in both directions and beside many parents, so it meets more flukes than one test.
+_SEARCH_SURCHARGE = 2.5
+_CELLS_PER_CALL = 250
+
+
+class FamilyScore:
+    """Penalised log-likelihood under a conditional Gaussian model.
+
+    Categories follow tables or logistic models, and numbers follow regressions. A category with numeric parents
+    follows the linear discriminant that the two imply, so that no type of column is favoured as the cause.
+    """
+
+    def __init__(self, columns: Sequence[Column], level: float) -> None:
+        """`level` is the chance allowed for an edge between two unrelated columns."""
+        self._rows = len(columns[0].values)
+        self._numeric = np.array([not column.levels for column in columns])
+        self._widths = np.array([column.width for column in columns])
+        self._tables = TableScore(columns)
+        self._additive = AdditiveScore(columns)
+        self._linear = LinearScore(columns) if self._numeric.any() else None
+        self._per_parameter = math.log(self._rows) / 2
+        # The more columns compete, the more an edge must earn beyond the price of its parameters.
+        self._per_edge = max(0.0, float(chdtri(1, level)) / 2 - self._per_parameter) + _SEARCH_SURCHARGE
+        # Effort so far, in calls: a budget in seconds would make the graph depend on the machine.
+        self.work = 0.0
+        self._known: list[dict[Family, float]] = [{} for _ in columns]
+        self._logistic: set[int] = set()
+
+    def allow_logistic(self, child: int) -> None:
+        """Let the child follow a logistic model where that beats a table. It is slow, so it is not the default."""
+        self._logistic.add(child)
+        self._known[child].clear()
+
+    def of(self, child: int, parents: Family) -> float:
+        """The score of one family; `parents` are sorted."""
+        if parents not in self._known[child]:
+            self._known[child][parents] = float(self._extended(child, parents, np.array([child]))[0])
+        return self._known[child][parents]
+
+    def gains(self, child: int, parents: Family, extras: Indices) -> Floats:
+        """What each of `extras` would add to the family."""
+        base = self.of(child, parents)
+        if base == -math.inf:
+            return np.full(len(extras), base)
+        return self._extended(child, parents, extras) - base
+
+    def _categorical(self, child: int, parents: Indices, extras: Indices) -> Floats:
+        fit = self._tables.extended(child, parents, extras)
+        return np.maximum(fit, self._additive.extended(child, parents, extras)) if child in self._logistic else fit
+
+    def _extended(self, child: int, parents: Family, extras: Indices) -> Floats:
+        """The score of `parents` plus each of `extras` in turn. The child stands for no extra."""
+        given, added = np.array(parents, np.int64), extras != child
+        self.work += 1 + len(extras) * 2 ** min(len(parents), 8) / _CELLS_PER_CALL
+        price: Floats = self._per_edge * (len(parents) + added)
+        if self._linear is None:
+            return self._categorical(child, given, extras) - price
+        fit = self._linear.extended(child, given, extras) - price
+        if self._numeric[child]:
+            slopes = self._widths[given].sum() + self._widths[extras] * added
+        else:
+            numeric, categorical = self._numeric[extras], given[~self._numeric[given]]
+            # Tables take over the part of the fit that the categorical parents give.
+            fit -= self._linear.extended(child, categorical, np.where(numeric, child, extras))
+            fit += self._categorical(child, categorical, extras)
+            slopes = (len(parents) - len(categorical) + numeric) * self._widths[child]
+        # With nearly as many slopes as rows, any columns would fit perfectly.
+        return np.where(2 * slopes < self._rows, fit - slopes * self._per_parameter, -np.inf)

@@ -1,0 +1,60 @@
+"""Which of all the columns are worth considering as a node's neighbours."""
+
+import numpy as np
+
+from causaldisc.graphs.columns import Floats, Indices
+from causaldisc.graphs.parents import TIE
+from causaldisc.graphs.score import Family, FamilyScore
+
+_MOST_ASSOCIATES = 30
+_RUNNERS_UP = 4
+_PAIRS = 1_500_000
+
+
+def shortlist(score: FamilyScore, node: int, others: Indices, count: int) -> Indices:
+    """The `count` columns most associated with the node, however faintly."""
+    return others if len(others) <= count else np.sort(others[_ranks(score.gains(node, (), others))[:count]])
+
+
+def associates(score: FamilyScore, node: int, others: Indices) -> list[int]:
+    """The strongest associates, and then those that no single stronger one explains away."""
+    gains = score.gains(node, (), others)
+    found = _strongest(others, gains, _RUNNERS_UP)
+    for _ in range(_MOST_ASSOCIATES):
+        if not (best := _strongest(others, gains, 1)):
+            break
+        found += best
+        alive = (gains > TIE) & (others != best[0])
+        others = others[alive]
+        gains = np.minimum(gains[alive], score.gains(node, (best[0],), others))
+    return found
+
+
+def missed_parents(score: FamilyScore, node: int, parents: Family, others: Indices) -> list[int]:
+    """The columns that add most to the node's present parents, whatever their place in the order."""
+    others = others[~np.isin(others, parents)]
+    return _strongest(others, score.gains(node, parents, others), _RUNNERS_UP)
+
+
+def masked_children(score: FamilyScore, node: int, others: Indices) -> list[tuple[int, int]]:
+    """Children that show only beside their main cause, each with that cause.
+
+    Each suspect costs a scan of the table, so in a wide one only the node's closer associates are tried.
+    """
+    found = []
+    for child in shortlist(score, node, others, _PAIRS // len(others)).tolist():
+        rest = others[others != child]
+        for spouse in _strongest(rest, score.gains(child, (), rest), 1):
+            alone, beside = (score.gains(child, given, np.array([node]))[0] for given in ((), (spouse,)))
+            if beside > max(2 * alone, TIE):
+                found.append((child, spouse))
+    return found
+
+
+def _strongest(nodes: Indices, gains: Floats, count: int) -> list[int]:
+    useful = gains > TIE
+    return [int(node) for node in nodes[useful][_ranks(gains[useful])[:count]]]
+
+
+def _ranks(gains: Floats) -> Indices:
+    return np.argsort(-np.round(gains / TIE), kind="stable")

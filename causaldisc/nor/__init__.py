@@ -1,1 +1,0 @@
-"""Arrays in, arrays out: the likelihood, its fit and one-dimensional gains."""

@@ -1,0 +1,87 @@
+"""What a config finds in its data, without a fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from causaldisc.cohort.assemble import assemble
+from causaldisc.config.units import ALWAYS
+from causaldisc.data.database import Database
+from causaldisc.model.saved import Scope
+from causaldisc.pipeline.build import scope_of
+from causaldisc.study.study import Study
+from causaldisc.variables.spaces import build_spaces
+
+_COMPARED_ROWS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Check:
+    objects: pl.DataFrame  # object, rows, duplicateShare, first, last
+    searched: pl.DataFrame  # object, columns, aggregation, states
+    scope: Scope | None  # None until a target is named
+    search_space: int | None
+    warnings: list[str]
+
+
+def _duplicate_share(database: Database, name: str) -> float:
+    """Of a very large table, among the rows of a share of its parents."""
+    source, item = database.source(name), database.objects[name]
+    step = 1 + sum(source.sizes) // _COMPARED_ROWS
+    columns = [column for column, dtype in source.schema.items() if not dtype.is_nested()]
+    hashes = []
+    for part in source.filled:
+        with part.reading():
+            rows = part.select(columns)
+            if step > 1:
+                rows = rows.filter(pl.col((item.foreign_key or columns)[0]).hash() % step == 0)
+            hashes.append(rows.select(pl.struct(pl.all().cast(pl.String)).hash()).collect().to_series())
+    everything = pl.concat(hashes)
+    return round(1 - everything.n_unique() / len(everything), 4) if len(everything) else 0.0
+
+
+def check(study: Study) -> Check:
+    database, store, objects = study.database, study.store, []
+    study.engine.progress.stage("Checking")
+    for name, item in database.objects.items():
+        facts = store.stats.get(name)
+        span = (
+            [study.database.when(facts.first), study.database.when(facts.last)]
+            if facts and facts.last > ALWAYS
+            else [None, None]
+        )
+        has_source = item.source is not None
+        rows = sum(database.source(name).sizes) if has_source else len(study.records.table(name).ids)
+        objects.append((name, rows, _duplicate_share(database, name) if has_source else 0.0, *span))
+    searched = [
+        (
+            plan.object,
+            " × ".join(plan.column),
+            "UNDERWAY"
+            if plan.under_way
+            else f"{plan.aggregation}({plan.value_name})"
+            if plan.value
+            else plan.aggregation,
+            len(study.dictionary.cells(plan).table) if plan.axes else None,
+        )
+        for plan in study.plans
+    ]
+    scope, size, warnings = None, None, ["No target is named yet, so none was counted. Name one with --target."]
+    if study.design.target:
+        cohort = assemble(study.design, store)
+        study.covariates.at(cohort.rows.take(np.arange(1)))  # raises if a column cannot be adjusted for
+        spaces, warnings = build_spaces(study.dictionary, study.plans, cohort.rows)
+        scope, size, warnings = scope_of(study, cohort), sum(space.size for space in spaces), cohort.warnings + warnings
+    return Check(
+        pl.DataFrame(objects, ["object", "rows", "duplicateShare", "first", "last"], orient="row"),
+        pl.DataFrame(
+            list(dict.fromkeys(searched)),
+            ["object", "columns", "aggregation", "states"],
+            orient="row",
+            infer_schema_length=None,
+        ),
+        scope,
+        size,
+        study.warnings + warnings,
+    )

@@ -1,0 +1,185 @@
+"""The features of a model: the columns and counts that its terms and its adjustment read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from causaldisc.cohort.rows import IndexRows
+from causaldisc.config.selections import Reference
+from causaldisc.config.terms import Term
+from causaldisc.data.values import as_number, as_text
+from causaldisc.model.scoring import Scorer
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.errors import InputError, suggest
+from causaldisc.variables.cells import MISSING
+from causaldisc.variables.plans import Plan, plan_of, reference
+from causaldisc.variables.static import numbers_of
+
+PREDICTION = "prediction"
+_MOST_LISTED = 200  # columns of a flat table that are shown though the model does not use them
+
+
+@dataclass(eq=False)
+class Feature:
+    name: str
+    aliases: set[str]
+    is_number: bool
+    read: Callable[[], pl.Series]
+    terms: list[Term] = field(default_factory=list)
+    covariate: str | None = None  # its name in the adjustment
+    importance: float = 0.0
+
+    @cached_property
+    def values(self) -> pl.Series:
+        """One for each index row."""
+        return self.read()
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.terms or self.covariate)
+
+    @property
+    def is_count(self) -> bool:
+        return any(term.aggregation.startswith("COUNT") for term in self.terms)
+
+
+def parts_of(term: Term) -> list[Term]:
+    """A cell of several columns of the instance is an AND of one state in each."""
+    if term.aggregation != "VALUE" or len(term.states) < 2:
+        return [term]
+    return [term.but(states={k: v}, dimension=k, level=term.level_of(k)) for k, v in term.states.items()]
+
+
+class Features:
+    def __init__(self, scorer: Scorer, rows: IndexRows) -> None:
+        self.study, self.evaluator, self.rows = scorer.study, scorer.evaluator, rows
+        self.database, self._all = scorer.study.database, dict[str, Feature]()
+        self.covariates = self.study.covariates.at(rows)
+        self.of_term: dict[Term, Feature] = {}
+        for variable in scorer.model.having("default", "adjustment", "cause", "protective"):
+            own = {part: self._of(part) for term in variable.terms for part in parts_of(term)}
+            self.of_term |= own
+            for feature in set(own.values()):
+                feature.importance += variable.likelihood_gain or 0
+        for term, feature in self.of_term.items():
+            feature.terms.append(term)
+        self._add_covariates({curve.name for curve in scorer.model.adjustment.curves})
+        used = sorted(self._all.values(), key=lambda feature: (-feature.importance, not feature.terms, feature.name))
+        unused = [feature for feature in self._columns() if not feature.is_used]
+        # Beside events, the columns of the instances were not searched, and so have no rank.
+        self.ranked = used + (unused if len(self.database.objects) == 1 else [])
+        self.listed = self.ranked if len(self.ranked) <= _MOST_LISTED else used
+
+    def _add(self, key: str, name: str, is_number: bool, read: Callable[[], pl.Series]) -> Feature:
+        if key not in self._all:
+            is_taken = name == PREDICTION or any(name == other.name for other in self._all.values())
+            self._all[key] = Feature(key if is_taken else name, {key}, is_number, read)
+        return self._all[key]
+
+    def _column(self, ref: Reference) -> Feature:
+        is_number = self.database.kind(ref) == "number"
+
+        def read() -> pl.Series:
+            if is_number:
+                values = pl.Series(
+                    numbers_of(self.study.dictionary, Plan(ref.object, (), "VALUE", ref)), nan_to_null=True
+                )
+            else:
+                values = self.study.records.states(ref)
+            return values.gather(self.rows.instance)
+
+        if ref.attribute:
+            return self._add(f"{ref}@{ref.attribute}", f"{ref.dimension}@{ref.attribute}", False, read)
+        return self._add(str(ref), ref.dimension, is_number, read)
+
+    def _columns(self) -> list[Feature]:
+        """Every number and category of the instances, but for the target and hidden columns."""
+        config = self.study.config
+        hidden = [*config.target_selections, *(selection for selection in config.ignore_events if selection.is_whole)]
+        barred = {str(selection.attribute) for selection in hidden}
+        refs = (
+            Reference(object=name, dimension=column)
+            for name in self.database.lineage(self.database.model)
+            for column, kind in self.database.kinds(name, self.database.columns(name)).items()
+            if kind in ("number", "category")
+        )
+        return [self._column(ref) for ref in refs if str(ref) not in barred]
+
+    def _age(self) -> Feature:
+        return self._add(
+            "AGE", "age", True, lambda: pl.Series(self.covariates["age"].values, nan_to_null=True).round(2)
+        )
+
+    def _of(self, term: Term) -> Feature:
+        if term.aggregation == "AGE" and "age" in self.covariates:
+            return self._age()
+        if term.aggregation == "VALUE":
+            column = term.selection.attribute.dimension if term.selection else next(iter(term.states), term.dimension)
+            return self._column(reference(self.database, term.object, column or "", "the model's terms"))
+
+        def read() -> pl.Series:
+            return pl.Series(self.evaluator.values(term, self.rows.instance, self.rows.time), nan_to_null=True)
+
+        words = self.study.label([term.but(at_least=1, below=None, negated=False)])
+        is_plain_count = term.aggregation == "COUNT" and not term.dimension
+        name = f"count of {words}" if is_plain_count else "".join(words.rsplit(" at least 1", 1))
+        feature = self._add(term.feature, name, True, read)
+        feature.aliases |= {words, term.id, term.subject, *term.states.values()}
+        return feature
+
+    def _add_covariates(self, names: set[str]) -> None:
+        config = self.study.config
+        for ref in (*config.adjust_for, config.cluster_dimension):
+            if isinstance(ref, Reference) and str(ref) in names:
+                self._column(ref).covariate = str(ref)
+        if "age" in names:
+            self._age().covariate = "age"
+
+    def find(self, name: str, place: str) -> Feature | None:
+        found = [feature for feature in self._all.values() if feature.name == name]
+        found = found or [feature for feature in self._all.values() if name in feature.aliases]
+        if len(found) > 1:
+            options = " or ".join(f'"{feature.name}"' for feature in found)
+            raise InputError(f'{place}: "{name}" fits several features. Write {options}.')
+        return found[0] if found else None
+
+    def named(self, name: str, place: str) -> Feature:
+        if found := self.find(name, place):
+            return found
+        raise InputError(
+            f'{place}: "{name}" is not a feature: a number or category of the instances other than the target, or a '
+            "count that the model uses." + suggest(name, (feature.name for feature in self._all.values()))
+        )
+
+    def holds(self, term: Term, grid: pl.DataFrame) -> Array:
+        """Whether a term is true for each row of feature values."""
+        found = [self._meets(part, grid[self.of_term[part].name]) for part in parts_of(term)]
+        is_true: Array = np.logical_and.reduce(found) != term.negated
+        return is_true
+
+    def _meets(self, term: Term, values: pl.Series) -> Array:
+        if term.aggregation == "VALUE" and (term.states or term.selection):
+            dictionary, plan = self.study.dictionary, plan_of(self.database, term)
+            states = dictionary.vocabulary(plan).to_series().gather(dictionary.codes_of(plan, term)).drop_nulls()
+            return as_text(values).is_in(states.implode()).fill_null(MISSING in term.states.values()).to_numpy()
+        numbers = as_number(values, values.name)[0]
+        return (numbers >= term.at_least if term.below is None else numbers < term.below).fill_null(False).to_numpy()
+
+    def lies_within(self, inner: Feature, outer: Feature) -> bool:
+        """Whether every event that one count takes in, the other does too."""
+        if inner is outer or not (inner.terms and outer.terms):
+            return False
+        pair = a, b = inner.terms[0], outer.terms[0]
+        if any(t.aggregation != "COUNT" or t.dimension or t.under_way or t.at_index for t in pair):
+            return False
+        (far, near), (other_far, other_near) = (term.window or (None, 0) for term in pair)
+        if near > other_near or (other_far is not None and (far is None or far < other_far)):
+            return False
+        plans = [plan_of(self.database, term) for term in pair]
+        if a.object != b.object or plans[0].column != plans[1].column:
+            return False
+        own, others = map(self.study.dictionary.codes_of, plans, pair)
+        return bool(np.isin(own, others).all())

@@ -1,0 +1,33 @@
+"""Data opened under a saved model's definitions."""
+
+from causaldisc.cohort.assemble import assemble
+from causaldisc.cohort.rows import IndexRows
+from causaldisc.config.settings import Config
+from causaldisc.data.database import Database
+from causaldisc.data.tree import ObjectTree
+from causaldisc.model.saved import Model
+from causaldisc.runtime.engine import Engine
+from causaldisc.study.resolve import under_model
+from causaldisc.study.study import Study, open_study
+
+
+def open_for_model(config: Config, tree: ObjectTree, engine: Engine, model: Model, for_forecast: bool = False) -> Study:
+    """Reads what scoring the model takes. A forecast needs no target, and sees all that lies before asOf."""
+    config = under_model(config, model.settings)
+    terms = [term for variable in model.final_variable_set for term in variable.terms]
+    database = Database(tree, config, for_forecast)
+    return open_study(config, database, engine, terms=terms, activity=model.activity, needs_target=not for_forecast)
+
+
+def as_built(config: Config, tree: ObjectTree, engine: Engine, model: Model) -> tuple[Study, IndexRows]:
+    """The rows that a model was built on, as far as the data is still the same."""
+    saved = model.settings
+    config = config.but(
+        seed=saved.seed,
+        as_of=saved.as_of if config.as_of is None else config.as_of,
+        min_cell_count=max(config.min_cell_count, saved.min_cell_count),
+        max_data_age=None,
+    )
+    study = open_for_model(config, tree, engine, model)
+    engine.progress.stage("Drawing index times")
+    return study, assemble(study.design, study.store, sampling=model.sampling).rows

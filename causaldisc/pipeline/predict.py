@@ -1,0 +1,117 @@
+"""Who is at risk now: the probability of the target within a horizon, from earlier events alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from causaldisc.cohort import timeline
+from causaldisc.cohort.assemble import in_scope
+from causaldisc.cohort.design import TARGET
+from causaldisc.cohort.indexed import indexed_rows
+from causaldisc.cohort.observation import Spans, observe
+from causaldisc.cohort.rows import IndexRows
+from causaldisc.config.units import ALWAYS, NEVER
+from causaldisc.model.saved import Adjustment, Model, Rates, Variable
+from causaldisc.model.scoring import Scorer, Scores, default_amounts, multiplier, scale_at, summed
+from causaldisc.pipeline.risk import usual_period
+from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.errors import InputError
+from causaldisc.study.study import Study
+
+_POINTS = 500  # in the horizon, at which the calendar and season are looked up; a few would skip whole months
+
+
+def unforeseen(variable: Variable, horizon: float) -> float:
+    """The share of a horizon's exposure that comes from events which have yet to happen.
+
+    A term that needs k events in its window holds s ahead on past events alone if all k are older than s.
+    """
+    ahead, foreseen = (np.arange(200) + 0.5) / 200 * horizon, np.ones(200)
+    for term in variable.terms:
+        far, near = term.window or (None, 0)
+        if far is not None and not term.negated:
+            needed = term.at_least or 1 if term.aggregation == "COUNT" else 1
+            foreseen *= np.clip((-far - ahead) / max(near - far, 1e-9), 0, 1) ** needed
+    return float(1 - foreseen.mean())
+
+
+def _present(study: Study, last_seen: int) -> IndexRows:
+    """The instances that are in scope and under observation, and that can still have the target."""
+    design, store = study.design, study.store
+    scope = in_scope(design, store)
+    spans = observe(design, store, scope, open_ended=True).clip(first=last_seen)
+    spans = spans.take(np.flatnonzero(scope.kept[spans.instance] & (spans.start <= last_seen)))
+    if study.config.target_occurrences == "first":
+        start = spans.start if design.episode or study.config.start_of_life_dimension else np.full(len(spans), ALWAYS)
+        spans = spans.take(np.flatnonzero(timeline.nearest(store, [TARGET], spans.instance, start) == NEVER))
+    return IndexRows(spans.instance, np.full(len(spans), last_seen + 1), np.zeros(len(spans), bool), spans.start)
+
+
+def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Array:
+    """Activity and the length of history stay as they are, since each is read in the light of the other."""
+    shared = [curve for curve in rates.adjustment.curves if curve.name in ("calendar", "season")]
+    own = [curve for curve in rates.adjustment.curves if curve not in shared]
+    covariates = study.covariates.at(rows)
+    if "age" in covariates:
+        covariates["age"] = study.covariates.of_time(replace(rows, time=rows.time + ticks // 2))["age"]
+    # Time passes alike for everyone, so one row is followed through the horizon.
+    points = rows.take(np.zeros(_POINTS, np.int32))
+    points = replace(points, time=points.time + ticks // (2 * _POINTS) * np.arange(1, 2 * _POINTS, 2))
+    passing = scale_at(study, Adjustment(intercept=0, curves=tuple(shared)), study.covariates.of_time(points), _POINTS)
+    scale = scale_at(study, rates.adjustment.model_copy(update={"curves": own}), covariates, len(rows))
+    return scale * float(passing.mean())
+
+
+def _forecast(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> Scores:
+    model, grid = scorer.model, scorer.evaluator.grid
+    variables, ticks = model.final_variable_set, grid.ticks(horizon)
+    columns, scale = scorer.evaluator.rows(rows.instance, rows.time), _mean_scale(scorer.study, rates, rows, ticks)
+    causes = model.having("cause", "adjustment")
+    grain = rates.grain if ticks >= rates.grain else 1
+    spans = Spans(rows.instance, rows.time, rows.time + ticks - 1, rows.start)
+    exposed = scorer.evaluator.exposure(spans, grain, [cause.terms for cause in causes], each=True)
+    parts = []
+    for cause, steps in zip(causes, exposed.T, strict=True):
+        own = np.flatnonzero(steps)
+        parts.append((cause, own, steps[own] * grain / grid.size * (cause.rate or 0)))
+    default = default_amounts(model, columns, len(rows), [(v.rate or 0) * horizon for v in variables])
+    scores = summed(default * scale, parts)
+    # Causes also strike those who have no sign of them yet, and the busy more often.
+    unknown = sum((c.rate or 0) * (c.exposed_share or 0) * horizon * unforeseen(c, horizon) for c in causes)
+    return Scores((scores.eta + unknown * scale) * multiplier(model, columns, len(rows)), scores.top_cause)
+
+
+def predict(study: Study, model: Model, horizon: float | None) -> tuple[pl.DataFrame, str]:
+    """The scores, and what their probability is of."""
+    design, scorer, grid = study.design, Scorer(study, model), study.grid
+    unit = f"{study.config.unit.lower()}s"
+    if design.mode == "sampled":
+        if not model.rates:
+            raise InputError("The model has no rates to predict with. Build it with estimateRisk set to true.")
+        horizon = horizon or usual_period(grid)
+        last_seen = study.database.horizon
+        if last_seen == NEVER:
+            ends = (facts.last + study.store.floor(name) - 1 for name, facts in study.store.stats.items())
+            last_seen = max(ends)
+        rows = _present(study, last_seen)
+        meaning = f"the target within {horizon:g} {unit} of {study.database.when(last_seen + 1)}"
+    else:
+        rows = indexed_rows(design, study.store, in_scope(design, study.store), with_targets=False)
+        meaning = "the target within the time at risk" if model.follow_up else "the target"
+        if horizon and not model.follow_up:
+            raise InputError("--horizon: this model's target has no time of its own. Leave the option out.")
+    if not len(rows):
+        raise InputError("No instance is in scope and under observation at that time. Check --as-of and the data.")
+    if model.rates and horizon and design.mode == "sampled":
+        scores = _forecast(scorer, model.rates, rows, horizon)
+    else:
+        scores = scorer.scores(rows)
+        if horizon and model.follow_up:
+            times, shares = zip((0.0, 0.0), *model.follow_up, strict=True)
+            scores = replace(scores, eta=scores.eta * np.interp(horizon, times, shares))
+            meaning = f"the target within {horizon:g} {unit} of the index time"
+    ids = study.records.ids.gather(rows.instance)
+    return pl.DataFrame(
+        {"instance": ids, "probability": scores.probability.round(8), "topCause": scores.top_cause}
+    ), meaning

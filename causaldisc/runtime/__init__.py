@@ -1,0 +1,1 @@
+"""What every stage needs: errors, progress, array types, random streams, compiled loops and engines."""

@@ -1,0 +1,68 @@
+"""Where pure functions of shards run."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from causaldisc.runtime.errors import InputError
+from causaldisc.runtime.progress import Progress
+from causaldisc.runtime.spill import SpillStore
+
+T = TypeVar("T")
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]  # as `Engine.map_local`
+
+_IN_MEMORY = 10_000_000  # events
+
+
+class Engine:
+    """Runs functions on threads. A handle stands for a value that stays where it was made."""
+
+    def __init__(self, threads: int | None = None, memory: int | None = None, progress: Progress | None = None) -> None:
+        if threads is not None and not 1 <= threads <= 1024:
+            raise InputError(f"--threads: {threads} should be from 1 to 1024.")
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.threads = threads or cores
+        if memory:
+            # A thread at work on a shard needs up to half a gigabyte; half of the limit is for the search.
+            self.threads = max(1, min(self.threads, memory >> 30))
+        self.memory = memory
+        self.progress = progress or Progress()
+        self._pool = ThreadPoolExecutor(self.threads)
+        self._spills: list[SpillStore] = []
+
+    def spill(self, events: int) -> SpillStore:
+        self._spills.append(SpillStore(on_disk=events > _IN_MEMORY))
+        return self._spills[-1]
+
+    def share(self, value: Any) -> Any:
+        """A handle on a value that many calls need."""
+        return value
+
+    def hold(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Handles on the results of `function`, which takes handles as their values."""
+        return list(self.map(function, calls))
+
+    def derive(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """As `hold`, for a function that only picks a part of a held value."""
+        return [function(*call) for call in calls]
+
+    def map(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[T]:
+        """The results in order. Few are in flight at once, so that they can be added up as they come."""
+        waiting: deque[Future[T]] = deque()
+        for done in range(-2 * self.threads, len(calls)):
+            if done + 2 * self.threads < len(calls):
+                waiting.append(self._pool.submit(function, *calls[done + 2 * self.threads]))
+            if done >= 0:
+                yield waiting.popleft().result()
+                self.progress.step(done + 1, len(calls))
+
+    def map_local(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """Work on the caller's own data, on this machine's threads."""
+        return list(self._pool.map(function, items))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        for spill in self._spills:
+            spill.close()

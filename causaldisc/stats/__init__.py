@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the noisy-OR and rate fits, curves, robust variances and metrics."""

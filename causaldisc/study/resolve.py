@@ -1,0 +1,72 @@
+"""From the config that a user gave to the one that a run follows. No later stage changes it."""
+
+from causaldisc.config.selections import Selection
+from causaldisc.config.settings import Config
+from causaldisc.config.units import DAY, MICROSECONDS, Unit
+from causaldisc.data.database import Database
+from causaldisc.data.selections import positive_state
+from causaldisc.data.store import Store
+from causaldisc.runtime.errors import InputError
+
+# The keys that say what a variable and a row mean. A saved model brings its own.
+DEFINING = (
+    *("predictive_model_object", "target_occurrences", "primary_target_selection_attributes", "birth_dimension"),
+    *("target_and_surrogate_target_event_space", "non_target_relative_time_reference_type", "time_dimensions"),
+    *("process_time_scale", "predict_on_relative_time_with_margin_of", "margin_included", "index_time_dimension"),
+    *("predict_on_relative_time_with_margin_of_days", "relative_independent_events_period", "adjust_for"),
+    *("relative_time_attribute_configuration", "independent_aggregation_constraints", "ignore_events"),
+    *("index_selections", "index_offset", "time_at_risk", "cluster_dimension", "min_history", "sub_sample_peer_group"),
+    "non_target_reference_event_time_dimensions",
+)
+# The default time scale is the first of these units of which the data spans so many.
+_LEAST_SPANS: dict[Unit, int] = {"DAY": 60, "HOUR": 48, "MINUTE": 120, "SECOND": 120, "MILLISECOND": 0}
+
+
+def under_model(config: Config, saved: Config) -> Config:
+    """This config's data, scope and target, with the definitions of the config that a model was built with."""
+    definitions = {key: getattr(saved, key) for key in DEFINING}
+    targets = config.target_selections or saved.target_selections
+    return config.but(**definitions, target_selections=targets, final_variable_set=None, always_report=())
+
+
+def _with_state(database: Database, selection: Selection, place: str) -> Selection:
+    """A selection that names a column alone stands for the state of it that means yes."""
+    if not selection.is_whole:
+        return selection
+    values = database.tree.distinct(database.require(selection.attribute, f"{place}.attribute"))
+    return selection.model_copy(update={"selected_states": (positive_state(values, place),)})
+
+
+def with_target(config: Config, database: Database, needs_target: bool = True) -> Config:
+    """The config with the states of its target spelt out.
+
+    Without `needs_target`, a target that is a column of the instances is dropped: data to be scored may lack it.
+    """
+    selections = config.target_selections
+    if not needs_target and all(database.is_static(selection.attribute.object) for selection in selections):
+        return config.but(target_selections=(), primary_target_selection_attributes=())
+    if not selections:
+        raise InputError("targetSelections: is missing. Name the target there, or with --target DIMENSION=STATE.")
+    spelt = (_with_state(database, selection, f"targetSelections[{k}]") for k, selection in enumerate(selections))
+    return config.but(target_selections=tuple(spelt))
+
+
+def _time_scale(config: Config, database: Database, store: Store) -> Unit:
+    """A length that the config gives without a unit is in days, whatever the data."""
+    timed = [stats for name, stats in store.stats.items() if database.time_of(name)]
+    lengths = config.margin, config.relative_independent_events_period, config.min_history, config.index_offset
+    others = config.time_at_risk, config.data_lag, config.max_data_age, config.final_variable_set
+    windows = config.relative_time_attribute_configuration
+    if config.process_time_scale or any(lengths) or any(others) or not timed:
+        return config.unit
+    if windows.base_unit or windows.bin_boundaries_in_base_units:
+        return windows.base_unit or config.unit
+    span = max(stats.last for stats in timed) - min(stats.first for stats in timed)
+    if span <= 0 or all(store.grains[name] == DAY for name in store.stats):
+        return config.unit
+    return next(unit for unit, least in _LEAST_SPANS.items() if span >= least * MICROSECONDS[unit])
+
+
+def with_data_defaults(config: Config, database: Database, store: Store) -> Config:
+    """The config with the defaults that only its events can settle."""
+    return config.but(process_time_scale=_time_scale(config, database, store), predictive_model_object=database.model)

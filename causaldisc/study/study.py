@@ -1,0 +1,136 @@
+"""A config with its events read: what every analysis of events starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from causaldisc.cohort.conflicts import refuse_conflicts
+from causaldisc.cohort.design import Design, study_design
+from causaldisc.cohort.requests import design_requests, request_for
+from causaldisc.config.derived import Activity
+from causaldisc.config.settings import Config
+from causaldisc.config.terms import Term
+from causaldisc.config.windows import WindowGrid
+from causaldisc.data.database import Database
+from causaldisc.data.reading import Request
+from causaldisc.data.records import Records
+from causaldisc.data.store import Store
+from causaldisc.runtime.arrays import Keys
+from causaldisc.runtime.engine import Engine
+from causaldisc.study.feeds import feed_warnings, require_fresh
+from causaldisc.study.resolve import with_data_defaults, with_target
+from causaldisc.study.suspects import reported_term
+from causaldisc.variables import labels
+from causaldisc.variables.cells import CodeDictionary, check_crossing
+from causaldisc.variables.covariates import Covariates, activities
+from causaldisc.variables.plans import Axis, Plan, idle_constraints, idle_exclusions, plan_of, reference, search_plans
+
+_SAMPLED_ROWS = 100_000  # whose states show, before all is read, that a crossing of columns is too large
+
+
+@dataclass(frozen=True)
+class Study:
+    """Made by `open_study`. `config` is resolved: every default that depends on the data is filled in."""
+
+    config: Config
+    database: Database
+    design: Design
+    grid: WindowGrid
+    engine: Engine
+    records: Records
+    store: Store
+    dictionary: CodeDictionary
+    keys: Keys  # (n_instances,) the instances' ids, as the keys of their random numbers
+    plans: Sequence[Plan]  # what is searched or, under a saved model, counted as activity
+    activity: Sequence[Activity]
+    idle: Sequence[str]  # warnings of keys that have no effect on the search
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        return Covariates(self.design, self.store, self.activity, self.config.adjust_for)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Ask last: a column of the instances is read, and may warn, only when a stage needs it."""
+        feeds = feed_warnings(self.design, self.store, self.plans)
+        return list(dict.fromkeys([*self.records.warnings, *self.idle, *feeds]))
+
+    def label(self, terms: Sequence[Term]) -> str:
+        """A variable in plain words."""
+        return labels.label(self.database, self.config.unit, terms)
+
+
+def _activity_plans(database: Database, activity: Sequence[Activity]) -> list[Plan]:
+    plans = []
+    for counted in activity:
+        refs = [reference(database, counted.object, column, "the model's activity") for column in counted.columns]
+        plans += [Plan(counted.object, (Axis(ref),)) for ref in refs] or [Plan(counted.object)]
+    return plans
+
+
+def _refuse_large_crossings(database: Database, plans: Sequence[Plan]) -> None:
+    for plan in (plan for plan in plans if len(plan.axes) > 1):
+        refs = [axis.ref for axis in plan.axes if not axis.states and not axis.levels]
+        samples = [database.source(ref.object).read([ref.dimension], _SAMPLED_ROWS) for ref in refs]
+        check_crossing(plan, [sample.n_unique() for sample in samples])
+
+
+def _requests(design: Design, plans: Sequence[Plan]) -> dict[str, Request]:
+    """What must be read of each object, for the design and for these plans."""
+    requests = design_requests(design)
+    for plan in (plan for plan in plans if not plan.is_static):
+        if plan.object not in requests:
+            requests[plan.object] = request_for(design, plan.object)
+        plan.add_to(requests[plan.object])
+    return requests
+
+
+def _records(database: Database, plans: Sequence[Plan]) -> Records:
+    """The instances, with the columns that the plans need read in one pass."""
+    records = Records(database)
+    refs = [ref for plan in plans if plan.is_static for ref in (plan.value, *(axis.ref for axis in plan.axes)) if ref]
+    for name in database.lineage(database.model):
+        if columns := [ref.dimension for ref in refs if ref.object == name]:
+            records.prefetch(name, columns)
+    return records
+
+
+def open_study(
+    config: Config,
+    database: Database,
+    engine: Engine,
+    *,
+    terms: Sequence[Term] = (),
+    activity: Sequence[Activity] | None = None,
+    needs_target: bool = True,
+) -> Study:
+    """Resolves a config, and reads the events that its search needs.
+
+    To score a saved model, give its `terms` and its `activity`: only what those need is then read.
+    """
+    design = study_design(with_target(config, database, needs_target), database)
+    refuse_conflicts(design)
+    given = [term for variable in config.final_variable_set or () for term in variable.terms]
+    given += [*terms, *(reported_term(design, k) for k in range(len(design.reported)))]
+    plans = search_plans(design) if activity is None else _activity_plans(database, activity)
+    requests = _requests(design, [*plans, *(plan_of(database, term) for term in given)])
+    _refuse_large_crossings(database, plans)
+    engine.progress.stage(f"Reading {database.model}")
+    records = _records(database, plans)
+    store = Store(records, engine, requests)
+    design = replace(design, config=with_data_defaults(design.config, database, store))
+    require_fresh(design, store)
+    return Study(
+        config=design.config,
+        database=database,
+        design=design,
+        grid=design.grid,
+        engine=engine,
+        records=records,
+        store=store,
+        dictionary=CodeDictionary(design, store),
+        keys=records.keys,
+        plans=plans,
+        activity=activities(store, plans) if activity is None else activity,
+        idle=idle_exclusions(config, database) + idle_constraints(design, plans) if activity is None else [],
+    )
