@@ -53,7 +53,7 @@ def build(input: Input, **options: Unpack[Options]) -> BuildResult:
         tables = {
             "variables": variables_table(model),
             "predictions": predictions(study, rows, scores),
-            "roc": roc(scores.probability, rows.target),
+            "roc": roc(scores.probability, rows.is_target),
             "search": built.steps,
         }
         saved = tables if job.config.save_results_to_csv and job.folder else {}

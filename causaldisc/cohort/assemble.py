@@ -79,8 +79,10 @@ def assemble(design: Design, store: Store, among: Array | None = None, sampling:
                     'can pass for causes. Check the result with nonTargetRelativeTimeReferenceType "at_risk".'
                 )
     if config.sub_sample_peer_group < 1:
-        is_kept = rows.target | (rows.draw(records.keys, config.seed, Stream.PEER_GROUP) < config.sub_sample_peer_group)
+        is_kept = rows.is_target | (
+            rows.draw(records.keys, config.seed, Stream.PEER_GROUP) < config.sub_sample_peer_group
+        )
         scope.note("non-targets left out by subSamplePeerGroup", int((~is_kept).sum()), "rows", always=True)
         rows = rows.take(np.flatnonzero(is_kept))
-    _require_both(int(rows.target.sum()), int((~rows.target).sum()), design, scope)
+    _require_both(int(rows.is_target.sum()), int((~rows.is_target).sum()), design, scope)
     return Cohort(rows, scope, risk, sampling, warnings)

@@ -68,7 +68,7 @@ def _followed(design: Design, store: Store, scope: Scope, times: Array, spans: S
     own, zero = first[spans.instance], zero[spans.instance]
     target, duration = own <= spans.last, np.minimum(own, spans.last) - zero
     shares = _hazard_shares(spans.first - zero, duration, target)
-    return IndexRows(spans.instance, times[spans.instance], target, spans.start, shares, duration)
+    return IndexRows(spans.instance, times[spans.instance], target, spans.start, shares, "rate", duration)
 
 
 def _outcomes(design: Design, store: Store, scope: Scope) -> Array:
@@ -89,7 +89,7 @@ def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool 
     target = _outcomes(design, store, scope) if design.mode == "fixed" and with_targets else np.zeros(count, bool)
     if not design.is_timed:
         kept = np.flatnonzero(scope.kept).astype(np.int32)
-        return IndexRows(kept, np.zeros(len(kept), np.int64), target[kept], np.zeros(len(kept), np.int64))
+        return IndexRows.binary(kept, np.zeros(len(kept), np.int64), target[kept], np.zeros(len(kept), np.int64))
     times = index_times(design, store, scope)
     if design.space:
         if design.period != ALL_TIME:
@@ -102,4 +102,4 @@ def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool 
     if is_followed:
         return _followed(design, store, scope, times, spans)
     spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
-    return IndexRows(spans.instance, times[spans.instance], target[spans.instance], spans.start)
+    return IndexRows.binary(spans.instance, times[spans.instance], target[spans.instance], spans.start)

@@ -118,11 +118,13 @@ class AtRisk:
         kept = np.flatnonzero(time <= spans.last[owner])
         rows = merged(self.targets, (instance[kept], time[kept], spans.start[owner[kept]]), len(self.keys))
         # A moment that falls on a target is that target.
-        is_new = np.concatenate([[True], (rows.instance[1:] != rows.instance[:-1]) | (rows.time[1:] != rows.time[:-1])])
+        is_new = np.concatenate(
+            [[True], (rows.instance[1:] != rows.instance[:-1]) | (rows.index_time[1:] != rows.index_time[:-1])]
+        )
         same = np.cumsum(is_new)
         is_taken = np.zeros(len(rows) + 1, bool)
-        is_taken[same[rows.target]] = True
-        return rows.take(np.flatnonzero(rows.target | ~is_taken[same]))
+        is_taken[same[rows.is_target]] = True
+        return rows.take(np.flatnonzero(rows.is_target | ~is_taken[same]))
 
 
 def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRisk:

@@ -1,54 +1,55 @@
 """Index rows, and the account of who was left out."""
 
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
 from causaldisc.data.events import arrange
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Array, Floats, Indices, Keys, Mask, Microseconds
 from causaldisc.runtime.randomness import Stream, mix, uniform
 
 
 @dataclass(frozen=True)
 class IndexRows:
-    """Index times, sorted by instance and time."""
+    """Targets and non-targets, sorted by instance and time. Each array is (n_rows,)."""
 
-    instance: Array
-    time: Array
-    target: Array
-    start: Array  # of the observation that the row lies in
-    followed: Array | None = None  # with a time at risk: the share of the whole hazard that the row was under
-    duration: Array | None = None  # and the ticks from its index time to the end of its follow-up
+    instance: Indices
+    index_time: Microseconds
+    is_target: Mask
+    start: Microseconds  # of the period of observation that the row lies in
+    person_time: Floats  # the row's weight in the likelihood's term that is linear in the hazard
+    link: Literal["noisy_or", "rate"]
+    duration: Microseconds | None = None  # with a time at risk: from the index time to the end of follow-up
+
+    @classmethod
+    def binary(cls, instance: Indices, index_time: Microseconds, is_target: Mask, start: Microseconds) -> "IndexRows":
+        """Rows with a yes-or-no outcome. Under the noisy-OR link, a non-target has person-time 1 and a target 0."""
+        return cls(instance, index_time, is_target, start, (~is_target).astype(np.float64), "noisy_or")
 
     def __len__(self) -> int:
         return len(self.instance)
 
-    @property
-    def is_rate(self) -> bool:
-        return self.followed is not None
+    def take(self, chosen: Indices | Mask) -> "IndexRows":
+        columns = self.instance[chosen], self.index_time[chosen], self.is_target[chosen], self.start[chosen]
+        if self.link == "noisy_or":
+            return IndexRows.binary(*columns)
+        duration = None if self.duration is None else self.duration[chosen]
+        return IndexRows(*columns, self.person_time[chosen], self.link, duration)
 
-    @cached_property
-    def exposure(self) -> Array:
-        """What each row adds to a variable's total: in a noisy-OR, the non-targets count one each."""
-        return (~self.target).astype(np.float64) if self.followed is None else self.followed
-
-    def take(self, chosen: Array) -> "IndexRows":
-        columns = ((item.name, getattr(self, item.name)) for item in fields(self))
-        return replace(self, **{name: values[chosen] for name, values in columns if values is not None})
-
-    def draw(self, keys: Array, seed: int, stream: Stream) -> Array:
-        """A number in [0, 1) for each row, from its instance's id and its time alone."""
-        return uniform(mix(keys[self.instance]) + self.time, seed, stream)
+    def draw(self, keys: Keys, seed: int, stream: Stream) -> Floats:
+        """A number in [0, 1) for each row, from its instance's id and its time alone. keys: (n_instances,)."""
+        return uniform(mix(keys[self.instance]) + self.index_time, seed, stream)
 
 
 def merged(targets: tuple[Array, Array, Array], others: tuple[Array, Array, Array], instances: int) -> IndexRows:
     """Rows from the (instance, time, start) of targets and of non-targets."""
     instance, time, start = (np.concatenate(pair) for pair in zip(targets, others, strict=True))
-    rows = IndexRows(instance.astype(np.int32), time, np.arange(len(time)) < len(targets[0]), start)
-    order = arrange(rows.instance, None, time, instances)[2]
-    return rows if order is None else rows.take(order)
+    instance, is_target = instance.astype(np.int32, copy=False), np.arange(len(time)) < len(targets[0])
+    order = arrange(instance, None, time, instances)[2]
+    if order is not None:
+        instance, time, is_target, start = instance[order], time[order], is_target[order], start[order]
+    return IndexRows.binary(instance, time, is_target, start)
 
 
 @dataclass

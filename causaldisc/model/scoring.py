@@ -92,12 +92,12 @@ class Scorer:
         return scale_at(self.study, self.model.adjustment, self.study.covariates.at(rows), len(rows))
 
     def scores(self, rows: IndexRows) -> Scores:
-        return noisy_or(self.model, self.evaluator.rows(rows.instance, rows.time), self.scale(rows))
+        return noisy_or(self.model, self.evaluator.rows(rows.instance, rows.index_time), self.scale(rows))
 
 
 def predictions(study: Study, rows: IndexRows, scores: Scores) -> pl.DataFrame:
     times = (
-        shown(rows.time, study.database.unit)
+        shown(rows.index_time, study.database.unit)
         if study.design.is_timed
         else pl.repeat(None, len(rows), dtype=pl.String, eager=True)
     )
@@ -105,7 +105,7 @@ def predictions(study: Study, rows: IndexRows, scores: Scores) -> pl.DataFrame:
         {
             "instance": study.records.ids.gather(rows.instance),
             "indexTime": times,
-            "target": rows.target.astype(np.int8),
+            "target": rows.is_target.astype(np.int8),
             "probability": scores.probability.round(8),
             "topCause": scores.top_cause,
         }

@@ -47,7 +47,7 @@ def _masked(item: S, least: int, counts: tuple[str, ...], derived: tuple[str, ..
 
 def scope_of(study: Study, cohort: Cohort) -> Scope:
     left_out = [{"rule": rule, "removed": n, "of": "rows"} for rule, n in sorted(study.records.left_out.items()) if n]
-    least, targets = study.config.min_cell_count, int(cohort.rows.target.sum())
+    least, targets = study.config.min_cell_count, int(cohort.rows.is_target.sum())
     attrition = tuple(
         _masked(Attrition.model_validate(rule), least, ("removed",)) for rule in left_out + cohort.scope.attrition
     )
@@ -59,10 +59,10 @@ def scope_of(study: Study, cohort: Cohort) -> Scope:
 
 
 def _follow_up(rows: IndexRows, grid: WindowGrid) -> tuple[Interval, ...] | None:
-    if rows.followed is None or rows.duration is None:
+    if rows.duration is None:
         return None
-    order = np.lexsort((rows.followed[rows.target], rows.duration[rows.target]))
-    times, shares = rows.duration[rows.target][order], np.maximum.accumulate(rows.followed[rows.target][order])
+    order = np.lexsort((rows.person_time[rows.is_target], rows.duration[rows.is_target]))
+    times, shares = rows.duration[rows.is_target][order], np.maximum.accumulate(rows.person_time[rows.is_target][order])
     picks = np.searchsorted(times, np.unique(times[np.linspace(0, len(times) - 1, 11).astype(int)]), "right") - 1
     return tuple((digits(times[k] / grid.size), digits(shares[k])) for k in picks)
 
@@ -152,7 +152,7 @@ def _build(study: Study, among: Array | None) -> Built:
         *cohort.warnings,
         *warnings,
         *selection.warnings,
-        *_leaks(variables, int(cohort.rows.target.sum())),
+        *_leaks(variables, int(cohort.rows.is_target.sum())),
     ]
     masks = config.min_cell_count, ("support", "targets"), ("impact", "attributable_targets")
     model = Model(

@@ -36,7 +36,7 @@ def described(study: Study, state: WorkingModel, member: ModelVariable, **figure
         role=member.role,
         terms=member.terms,
         support=len(member.rows),
-        targets=int(state.sample.rows.target[member.rows].sum()),
+        targets=int(state.sample.rows.is_target[member.rows].sum()),
         **figures,
     )
 
@@ -94,7 +94,7 @@ def ratio_figures(state: WorkingModel, member: ModelVariable, without: list[Mode
         return {"rate_ratio": 1.0, "rate_ratio_interval": (0.0, 1e6)}
     ratio, error = state.log_ratio(member.rows, without)
     low, centre, high = (digits(math.exp(min(ratio + z * error, math.log(1e6)))) for z in (-_Z, 0, _Z))
-    if member.role == "reported" and not rows.target[member.rows].any():
+    if member.role == "reported" and not rows.is_target[member.rows].any():
         low, centre, high = 0.0, 0.0, digits(min(_NONE_SEEN / max(state.expected[member.rows].sum(), 1e-9), 1e6))
     gain = round((ratio / error) ** 2 / 2, 1)
     return {"rate_ratio": centre, "rate_ratio_interval": (low, high), "likelihood_gain": gain}

@@ -45,7 +45,7 @@ def _present(study: Study, last_seen: int) -> IndexRows:
     if study.config.target_occurrences == "first":
         start = spans.start if design.episode or study.config.start_of_life_dimension else np.full(len(spans), ALWAYS)
         spans = spans.take(np.flatnonzero(timeline.nearest(store, [TARGET], spans.instance, start) == NEVER))
-    return IndexRows(spans.instance, np.full(len(spans), last_seen + 1), np.zeros(len(spans), bool), spans.start)
+    return IndexRows.binary(spans.instance, np.full(len(spans), last_seen + 1), np.zeros(len(spans), bool), spans.start)
 
 
 def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Array:
@@ -54,10 +54,10 @@ def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Arra
     own = [curve for curve in rates.adjustment.curves if curve not in shared]
     covariates = study.covariates.at(rows)
     if "age" in covariates:
-        covariates["age"] = study.covariates.of_time(replace(rows, time=rows.time + ticks // 2))["age"]
+        covariates["age"] = study.covariates.of_time(replace(rows, index_time=rows.index_time + ticks // 2))["age"]
     # Time passes alike for everyone, so one row is followed through the horizon.
     points = rows.take(np.zeros(_POINTS, np.int32))
-    points = replace(points, time=points.time + ticks // (2 * _POINTS) * np.arange(1, 2 * _POINTS, 2))
+    points = replace(points, index_time=points.index_time + ticks // (2 * _POINTS) * np.arange(1, 2 * _POINTS, 2))
     passing = scale_at(study, Adjustment(intercept=0, curves=tuple(shared)), study.covariates.of_time(points), _POINTS)
     scale = scale_at(study, rates.adjustment.model_copy(update={"curves": own}), covariates, len(rows))
     return scale * float(passing.mean())
@@ -66,10 +66,13 @@ def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Arra
 def _forecast(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> Scores:
     model, grid = scorer.model, scorer.evaluator.grid
     variables, ticks = model.final_variable_set, grid.ticks(horizon)
-    columns, scale = scorer.evaluator.rows(rows.instance, rows.time), _mean_scale(scorer.study, rates, rows, ticks)
+    columns, scale = (
+        scorer.evaluator.rows(rows.instance, rows.index_time),
+        _mean_scale(scorer.study, rates, rows, ticks),
+    )
     causes = model.having("cause", "adjustment")
     grain = rates.grain if ticks >= rates.grain else 1
-    spans = Spans(rows.instance, rows.time, rows.time + ticks - 1, rows.start)
+    spans = Spans(rows.instance, rows.index_time, rows.index_time + ticks - 1, rows.start)
     exposed = scorer.evaluator.exposure(spans, grain, [cause.terms for cause in causes], each=True)
     parts = []
     for cause, steps in zip(causes, exposed.T, strict=True):

@@ -46,7 +46,7 @@ def _share(count: int, total: int, least: int) -> float | None:
 
 
 def _thinned(study: Study, rows: IndexRows) -> IndexRows:
-    sizes = np.where(rows.target, rows.target.sum(), (~rows.target).sum())
+    sizes = np.where(rows.is_target, rows.is_target.sum(), (~rows.is_target).sum())
     draws = rows.draw(study.keys, study.config.seed, Stream.CHARTS)
     return rows.take(np.flatnonzero(draws * sizes < _MOST_ROWS))
 
@@ -54,7 +54,7 @@ def _thinned(study: Study, rows: IndexRows) -> IndexRows:
 def _stretches(evaluator: TermEvaluator, term: Term, rows: IndexRows) -> list[tuple[float, float]]:
     """Equal stretches that reach twice as far back as the window, or else as far as most histories do."""
     far = term.window[0] if term.window and not term.under_way else None
-    history = np.quantile(rows.time - rows.start, 0.9) / evaluator.grid.size
+    history = np.quantile(rows.index_time - rows.start, 0.9) / evaluator.grid.size
     step = (-2 * far if far else history or 1) / _STRETCHES
     step = max(step, evaluator.store.floor(term.object) / evaluator.grid.size)
     step = round(step) if step >= 1 else round(step, 1 - math.floor(math.log10(step)))
@@ -66,11 +66,11 @@ def _timing(study: Study, evaluator: TermEvaluator, term: Term, rows: IndexRows)
     if term.aggregation.startswith("COUNT"):
         event = event.but(aggregation="COUNT", dimension=None, at_least=1, below=None)
     stretches, least, found = _stretches(evaluator, term, rows), study.config.min_cell_count, []
-    columns = evaluator.rows(rows.instance, rows.time, [(event.but(window=window),) for window in stretches])
+    columns = evaluator.rows(rows.instance, rows.index_time, [(event.but(window=window),) for window in stretches])
     for (far, near), having in zip(stretches, columns, strict=True):
         # Those who were not yet under observation would make old events look rare.
-        is_observed = rows.time - rows.start >= evaluator.grid.ticks(-near)
-        groups = is_observed & rows.target, is_observed & ~rows.target
+        is_observed = rows.index_time - rows.start >= evaluator.grid.ticks(-near)
+        groups = is_observed & rows.is_target, is_observed & ~rows.is_target
         found.append((far, near, *(_share(int(own[having].sum()), int(own.sum()), least) for own in groups)))
     shares = pl.DataFrame(found, dict.fromkeys(("from", "to", "targets", "nonTargets"), pl.Float64), orient="row")
     return Timing(study.label([event]), None if term.under_way else term.window, shares)
@@ -88,11 +88,11 @@ def _target_words(study: Study) -> str:
 def evidence(study: Study, model: Model, rows: IndexRows) -> ReportFigures:
     scorer, least = Scorer(study, model), study.config.min_cell_count
     study.engine.progress.stage("Scoring")
-    columns = scorer.evaluator.rows(rows.instance, rows.time)
+    columns = scorer.evaluator.rows(rows.instance, rows.index_time)
     fit = summary(study, [(rows, noisy_or(model, columns, scorer.scale(rows)).eta, None)], pl.DataFrame(), None)
     shares = {}
     for variable, having in zip(model.final_variable_set, columns, strict=True):
-        hits = int(rows.target[having].sum())
+        hits = int(rows.is_target[having].sum())
         shares[variable.id] = _share(hits, fit.targets, least), _share(len(having) - hits, fit.non_targets, least)
     study.engine.progress.stage("Timing the causes")
     charted = sorted(model.having("cause", "protective"), key=lambda v: -(v.likelihood_gain or 0))[:MOST_CHARTED]

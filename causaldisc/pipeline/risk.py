@@ -40,9 +40,11 @@ def refit_rates(state: WorkingModel, risk: AtRisk, evaluator: TermEvaluator) -> 
     shares = np.array([0.0] * defaults + list(steps / risk.steps))
     totals = shares.copy()
     for k, member in enumerate(members):
-        moments = member.rows[~rows.target[member.rows]]
+        moments = member.rows[~rows.is_target[member.rows]]
         if k < defaults:
-            shares[k], totals[k] = np.array([len(moments), scale[moments] @ multiplier[moments]]) / (~rows.target).sum()
+            shares[k], totals[k] = (
+                np.array([len(moments), scale[moments] @ multiplier[moments]]) / (~rows.is_target).sum()
+            )
         elif len(moments):
             totals[k] *= multiplier[moments].mean()
     targets = Targets(scale[fitter.target_rows], is_rate=True)

@@ -94,9 +94,9 @@ def _tested(study: Study, model: Model, among: Array | None) -> tuple[IndexRows,
 def summary(
     study: Study, parts: list[tuple[IndexRows, Array, Any]], causes: pl.DataFrame, folds: int | None
 ) -> Validation:
-    target, eta = np.concatenate([rows.target for rows, *_ in parts]), np.concatenate([eta for _, eta, _ in parts])
+    target, eta = np.concatenate([rows.is_target for rows, *_ in parts]), np.concatenate([eta for _, eta, _ in parts])
     # A non-target whose follow-up ended early was at risk for only a part of the hazard.
-    share = np.concatenate([np.where(rows.target, 1, rows.exposure) for rows, *_ in parts])
+    share = np.concatenate([np.where(rows.is_target, 1, rows.person_time) for rows, *_ in parts])
     probability, weight = -np.expm1(-eta * share), np.where(target, 1, 1 / study.config.sub_sample_peer_group)
     slope = metrics.calibration_slope(probability, target, weight)
     groups = metrics.calibration(probability, target, weight)
@@ -134,7 +134,7 @@ def for_folds(config: Config) -> Config:
 def cross_validate(study: Study, folds: int) -> Validation:
     """The whole search runs inside each fold, and an instance's rows all lie in one."""
     rows = assemble(study.design, study.store).rows
-    has_target = np.bincount(rows.instance[rows.target], minlength=len(study.records)) > 0
+    has_target = np.bincount(rows.instance[rows.is_target], minlength=len(study.records)) > 0
     if has_target.sum() < folds:
         raise InputError(f"--folds: {folds} is more than the {has_target.sum()} instances with a target. Use fewer.")
     # Dealt out in turn, so that every fold has its share of the targets.

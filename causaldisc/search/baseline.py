@@ -73,7 +73,7 @@ class BaselineDesign:
     ) -> None:
         self.rows, self.curves, self.mapper = rows, list(curves), mapper
         self._positions, self._draws = places, draws
-        self._targets, self._has_clusters = int(rows.target.sum()), cluster is not None
+        self._targets, self._has_clusters = int(rows.is_target.sum()), cluster is not None
         ridges = [_CLUSTER_RIDGE if c.name == cluster else _RIDGE for c in curves]
         self._ridge = np.repeat(np.array(ridges, np.float64), [curve.size for curve in curves])
 
@@ -105,7 +105,7 @@ class BaselineDesign:
             noise = min(1.5 * len(steps) / max(float(steps @ weighted), 1e-9), 1)
             coefficients = coefficients - noise * (towards @ weighted)[: len(coefficients)]
         steady = replace(adjusted, coefficients=coefficients, intercept=0.0)
-        return replace(steady, intercept=-np.log(np.average(self.scale(steady), weights=self.rows.exposure)))
+        return replace(steady, intercept=-np.log(np.average(self.scale(steady), weights=self.rows.person_time)))
 
     def without_activity(self, adjusted: BaselineFit) -> BaselineFit:
         is_kept = [not curve.name.startswith(ACTIVITY) for curve in self.curves for _ in range(curve.size)]
@@ -113,7 +113,7 @@ class BaselineDesign:
 
     def _thinned(self, task: Task, whole: Array | None) -> tuple[Array, Array]:
         """The rows to fit on, and their weights. All the `whole` rows are among them."""
-        target, draws = self.rows.target, self._draws
+        target, draws = self.rows.is_target, self._draws
         apart = np.empty(0, int) if task.apart is None else task.apart
         inside = int(target[apart].sum())
         targets, others = self._targets - inside, len(target) - self._targets
@@ -128,7 +128,7 @@ class BaselineDesign:
         if whole is not None:
             chances[whole] = weights[whole] = 1
         kept = np.flatnonzero(draws <= chances)
-        return kept, self.rows.exposure[kept] * weights[kept]
+        return kept, self.rows.person_time[kept] * weights[kept]
 
     def _is_rough(self, task: Task) -> bool:
         return task.is_rough and self._targets > _ROUGH_TARGETS and not self._has_clusters and not task.multipliers
@@ -159,9 +159,9 @@ class BaselineDesign:
         variables = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
         variables = variables if order is None else variables[order]
         problem = ScaleProblem(
-            on_curves, starts, variables, rows.target[kept], weights, np.concatenate(ridge), rows.is_rate
+            on_curves, starts, variables, rows.is_target[kept], weights, np.concatenate(ridge), rows.link == "rate"
         )
-        first.append(np.log(np.maximum(start.theta, 1e-4 * rows.target.mean())) + start.intercept)
+        first.append(np.log(np.maximum(start.theta, 1e-4 * rows.is_target.mean())) + start.intercept)
         return problem.solve(
             np.concatenate(first), self.mapper, 1.0 if whole is None else 0.01, precise=whole is not None
         )
@@ -170,7 +170,7 @@ class BaselineDesign:
         """Fits the curves together with the variables' θ, so that neither takes what is the other's."""
         if not self.curves and not task.multipliers:
             return self.unadjusted(start.theta)
-        fit, size, exposure = self._solve(task, start), len(self._ridge), self.rows.exposure
+        fit, size, exposure = self._solve(task, start), len(self._ridge), self.rows.person_time
         rest, theta = np.split(fit.parameters, [-len(task.columns)])
         ratios = rest[len(rest) - 2 * len(task.multipliers) :][1::2]
         scale, apart = np.exp(log_scale(self._positions, fit.parameters)), None
@@ -213,7 +213,7 @@ def baseline_design(
     covariates = study.covariates.at(rows) if covariates is None else covariates
     draws = rows.draw(study.keys, config.seed, Stream.BASELINE).astype(np.float32)
     if curves is None:
-        some, n_targets = np.flatnonzero(draws < _LEAST_KEPT / len(rows)), int(rows.target.sum())
+        some, n_targets = np.flatnonzero(draws < _LEAST_KEPT / len(rows)), int(rows.is_target.sum())
         curves = [_curve(name, covariate, some, n_targets) for name, covariate in covariates.items()]
     cluster = str(config.cluster_dimension) if config.cluster_dimension else None
     return BaselineDesign(rows, curves, positions(curves, covariates, len(rows), mapper), draws, cluster, mapper)

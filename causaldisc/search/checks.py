@@ -16,9 +16,9 @@ from causaldisc.stats.targets import coarse
 def _gain_within_instances(state: WorkingModel, member: ModelVariable) -> float:
     """A variable's gain, allowing that instances differ in their rates and that targets come in bursts."""
     rows, rest = state.sample.rows, state.holding([other for other in state.members if other is not member])
-    instances, residuals = rows.instance[member.rows], (rows.target - state.expected)[member.rows]
+    instances, residuals = rows.instance[member.rows], np.subtract(rows.is_target, state.expected)[member.rows]
     inflation = design_effect(residuals, instances)
-    observed, expected = np.bincount(rows.instance, rows.target), np.bincount(rows.instance, rest.expected)
+    observed, expected = np.bincount(rows.instance, rows.is_target), np.bincount(rows.instance, rest.expected)
     frailty = max(((observed - expected) ** 2 - observed).sum() / (expected**2).sum(), 0)
     if any(term.window for term in member.terms):
         own_rate = (1 + frailty * observed) / (1 + frailty * expected)
@@ -51,7 +51,7 @@ def _apart_from_repeats(state: WorkingModel, member: ModelVariable, config: Conf
 def _is_one_incident(state: WorkingModel, member: ModelVariable) -> bool:
     """Whether most of what a variable explains happened at one moment, as when a table begins or a batch is entered."""
     fit, place = state.fit, state.additive.index(member)
-    own, times = fit.variables[place].targets, state.sample.rows.time[state.fitter.target_rows]
+    own, times = fit.variables[place].targets, state.sample.rows.index_time[state.fitter.target_rows]
     shares = fit.theta[place] / np.maximum(fit.columns.times(fit.theta, len(times))[own], 1e-300)
     moments, which = np.unique(times[own], return_inverse=True)
     explained = np.bincount(which, shares, 1)

@@ -61,7 +61,7 @@ class Block:
 def counted(store: Store, spaces: Sequence[Space], fitter: Fitter) -> list[Block]:
     """One pass over the events that counts every candidate."""
     rows, aggregations = fitter.rows, [space.aggregation for space in spaces]
-    counts = count(store, aggregations, rows.instance, rows.time, fitter.weights, rows.target)
+    counts = count(store, aggregations, rows.instance, rows.index_time, fitter.weights, rows.is_target)
     return [Block(space, on_targets, sums) for space, (sums, on_targets) in zip(spaces, counts, strict=True)]
 
 
@@ -73,7 +73,7 @@ def _block(space: Space, on_rows: TermBitmap, fitter: Fitter, on_targets: TermBi
 def detailed(store: Store, spaces: Sequence[Space], fitter: Fitter, among: Indices | None = None) -> list[Block]:
     """One pass that keeps the terms of a few cells for all rows. Only the rows `among` are looked at."""
     rows, part = fitter.rows, slice(None) if among is None else among
-    bitmaps = bitmaps_at(store, [space.aggregation for space in spaces], rows.instance[part], rows.time[part])
+    bitmaps = bitmaps_at(store, [space.aggregation for space in spaces], rows.instance[part], rows.index_time[part])
     bitmaps = bitmaps if among is None else [bitmap.placed(among, len(rows)) for bitmap in bitmaps]
     return store.engine.map_local(lambda pair: _block(pair[0], pair[1], fitter), zip(spaces, bitmaps, strict=True))
 

@@ -77,7 +77,7 @@ def stability(study: Study, selector: Selector, fixed: list[Indices], causes: li
     for number in range(1, config.stability_resamples + 1):
         copies = np.searchsorted(poisson, uniform(study.keys, config.seed, Stream.RESAMPLES, number))
         rows = np.repeat(fitter.every_row, copies[fitter.rows.instance])
-        if not 0 < fitter.rows.target[rows].sum() < len(rows):
+        if not 0 < fitter.rows.is_target[rows].sum() < len(rows):
             continue
         resampled = Fitter(fitter.rows.take(rows), fitter.scale[rows])
         counts = selector.counts.reweighted(resampled, engine.map_local, rows)

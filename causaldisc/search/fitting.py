@@ -88,11 +88,11 @@ class Fitter:
     def __init__(self, rows: IndexRows, scale: Floats, non_target_weight: float = 1.0) -> None:
         """scale: (n_rows,) each row's baseline multiplier."""
         self.rows, self.scale = rows, scale
-        self.weights = exact(scale * rows.exposure * np.where(rows.target, 1, non_target_weight))
-        self.target_rows = np.flatnonzero(rows.target).astype(np.int32)
-        self.targets = Targets(scale[self.target_rows], rows.is_rate)
+        self.weights = exact(scale * rows.person_time * np.where(rows.is_target, 1, non_target_weight))
+        self.target_rows = np.flatnonzero(rows.is_target).astype(np.int32)
+        self.targets = Targets(scale[self.target_rows], rows.link == "rate")
         self.total = float(self.weights.sum())
-        self._target_numbers = np.cumsum(rows.target, dtype=np.int32) - 1
+        self._target_numbers = np.cumsum(rows.is_target, dtype=np.int32) - 1
 
     @cached_property
     def every_row(self) -> Indices:
@@ -107,7 +107,7 @@ class Fitter:
         """The variable that is true for these rows."""
         if len(rows) == len(self.rows):
             return Candidate((), np.arange(len(self.targets), dtype=np.int32), self.total)
-        return Candidate((), self._target_numbers[rows[self.rows.target[rows]]], float(self.weights[rows].sum()))
+        return Candidate((), self._target_numbers[rows[self.rows.is_target[rows]]], float(self.weights[rows].sum()))
 
     def fit(self, variables: Sequence[Candidate], start: Floats | None = None) -> Fit:
         columns = Columns.of([variable.targets for variable in variables])
@@ -121,4 +121,4 @@ class Fitter:
     def expected(self, columns: Sequence[Indices], theta: Floats) -> Floats:
         """(n_rows,) each row's expected number of targets."""
         eta = self.scale * Columns.of(columns).times(theta, len(self.rows))
-        return eta * self.rows.exposure if self.rows.is_rate else -np.expm1(-eta)
+        return eta * self.rows.person_time if self.rows.link == "rate" else -np.expm1(-eta)

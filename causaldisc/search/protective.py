@@ -18,10 +18,10 @@ def _most_depleted(counts: CandidateCounts, state: WorkingModel) -> tuple[float,
     """The term whose rows fall furthest short of the targets that the model expects there."""
     rows, best = state.sample.rows, None
     named = {term.subject for member in state.members for term in member.terms}
-    weights = np.column_stack([rows.target, state.expected])
+    weights = np.column_stack([rows.is_target, state.expected])
     for block in counts.blocks.values():
         observed, expected = np.moveaxis(block.tally(block.all_rows, np.arange(len(rows)), weights), 2, 0)
-        gains = (-signed_gain(observed, expected) * boost(expected, rows.target.sum())).round(6)
+        gains = (-signed_gain(observed, expected) * boost(expected, rows.is_target.sum())).round(6)
         # The absence of a cause, or a cause's other windows, is no protection.
         gains[[counts.subjects[block.space.number, cell].subject in named for cell in block.space.cells.tolist()]] = 0
         gains[block.sums[:, :, 1] >= len(rows)] = 0
@@ -33,7 +33,7 @@ def _most_depleted(counts: CandidateCounts, state: WorkingModel) -> tuple[float,
 
 def protective_gain(state: WorkingModel, member: ModelVariable) -> float:
     """The gain of a multiplier that a state does not hold; 0 if it raises the rate."""
-    observed, expected = state.sample.rows.target[member.rows].sum(), state.expected[member.rows].sum()
+    observed, expected = state.sample.rows.is_target[member.rows].sum(), state.expected[member.rows].sum()
     ratio, error = state.log_ratio(member.rows)
     # Wald's test fails where hardly a target is exposed. Poisson's holds there, and errs on the safe side.
     return max((ratio / error) ** 2 / 2, -float(signed_gain(observed, expected))) if ratio < 0 else 0.0

@@ -80,7 +80,7 @@ def on_other_times(
         instance, time, start = (values[is_in[risk.targets[0]]] for values in risk.targets)
         spans = risk.spans.take(np.flatnonzero(is_in[risk.spans.instance]))
         risk = replace(risk, spans=spans, targets=(instance, time, start))
-    if not len(risk.targets[0]) or (rows := risk.rows(risk.spacing(_PROBED_ROWS * share), moved)).target.all():
+    if not len(risk.targets[0]) or (rows := risk.rows(risk.spacing(_PROBED_ROWS * share), moved)).is_target.all():
         return None
     return model.moved_to(baseline_design(study, rows, curves=model.sample.curves), evaluator)
 

@@ -27,7 +27,7 @@ class ModelVariable:
 def variables_at(
     evaluator: TermEvaluator, sample: BaselineDesign, variables: Sequence[tuple[Variable, Role]]
 ) -> list[ModelVariable]:
-    found = evaluator.rows(sample.rows.instance, sample.rows.time, [terms for terms, _ in variables])
+    found = evaluator.rows(sample.rows.instance, sample.rows.index_time, [terms for terms, _ in variables])
     return [ModelVariable(terms, role, rows) for (terms, role), rows in zip(variables, found, strict=True)]
 
 
@@ -74,7 +74,7 @@ class WorkingModel:
         A cause need not grow with activity as the default does. One set of curves would then be too flat for the
         default, and the common codes would pass for causes by making up the difference.
         """
-        theta, target = dict(zip(self.additive, self.fit.theta, strict=True)), self.sample.rows.target
+        theta, target = dict(zip(self.additive, self.fit.theta, strict=True)), self.sample.rows.is_target
         usual = sum(theta[m] * len(m.rows) for m in members if m in theta and len(m.rows) > len(target) / 5)
         is_apart = np.zeros(len(target), bool)
         for member in members:

@@ -63,7 +63,7 @@ def wide_table(config: Config, database: Database, engine: Engine, warnings: lis
     else:
         rows = indexed_rows(design, store, in_scope(design, store), with_targets=False)
         warnings += idle_keys(design)
-    columns = {"target": pl.Series("target", rows.target.astype(np.int8))} if design.target else {}
+    columns = {"target": pl.Series("target", rows.is_target.astype(np.int8))} if design.target else {}
     for name in database.lineage(database.model):
         for column, kind in database.kinds(name, database.columns(name)).items():
             ref = Reference(object=name, dimension=column)
@@ -87,7 +87,7 @@ def wide_table(config: Config, database: Database, engine: Engine, warnings: lis
             columns.setdefault(name, _flags(name, block.on_rows.rows_of(cell, bit), len(rows)))
     suspects = reported_variables(study.design, study.store)
     for (term, *_), own in zip(
-        suspects, TermEvaluator(study.dictionary, suspects).rows(rows.instance, rows.time), strict=True
+        suspects, TermEvaluator(study.dictionary, suspects).rows(rows.instance, rows.index_time), strict=True
     ):
         columns.setdefault(_name(term), _flags(_name(term), own, len(rows)))
     warnings += study.warnings

@@ -113,20 +113,20 @@ class Covariates:
             return {}
         values, asked, size = {}, self._adjust_for, self.grid.size
         if "lifetime" in asked:
-            values["lifetime"] = np.log1p(((rows.time - rows.start) / size).astype(np.float32))
+            values["lifetime"] = np.log1p(((rows.index_time - rows.start) / size).astype(np.float32))
         if "calendar" in asked:
-            values["calendar"] = rows.time / size
+            values["calendar"] = rows.index_time / size
         if "season" in asked and not self.design.database.unit:
-            values["season"] = (rows.time % YEAR).astype(np.float32) * np.float32(12 / YEAR)
+            values["season"] = (rows.index_time % YEAR).astype(np.float32) * np.float32(12 / YEAR)
         if ref := self.config.birth_dimension:
-            values["age"] = (rows.time - births(self.store.records, ref)[rows.instance]) / YEAR
+            values["age"] = (rows.index_time - births(self.store.records, ref)[rows.instance]) / YEAR
         return {name: Covariate(column) for name, column in values.items()}
 
     def at(self, rows: IndexRows) -> dict[str, Covariate]:
         found = {}
         if self._streams:
             fars = [far for far, _ in self.grid.windows] if self.design.is_timed else [None]
-            shards = self.store.over(_activity, rows.instance, [rows.time], self._streams, len(fars))
+            shards = self.store.over(_activity, rows.instance, [rows.index_time], self._streams, len(fars))
             names = [f"{ACTIVITY}since {'start' if far is None else far}" for far in fars]
             names += [f"{ACTIVITY}in {activity.object}" for activity in self.counted] if len(self.counted) > 1 else []
             found = {name: Covariate(counts) for name, counts in zip(names, np.hstack(list(shards)), strict=False)}

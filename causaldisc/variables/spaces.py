@@ -118,8 +118,8 @@ class _Builder:
         self.warnings: list[str] = []
         self.size = 0
         draws = rows.draw(dictionary.store.records.keys, self.design.config.seed, Stream.THRESHOLDS)
-        shares = _SAMPLED_ROWS / np.bincount(rows.target, minlength=2).clip(1)
-        self.rows, self.sample = rows, rows.take(np.flatnonzero(draws < shares[rows.target.astype(int)]))
+        shares = _SAMPLED_ROWS / np.bincount(rows.is_target, minlength=2).clip(1)
+        self.rows, self.sample = rows, rows.take(np.flatnonzero(draws < shares[rows.is_target.astype(int)]))
 
     def add(
         self,
@@ -169,7 +169,7 @@ class _Builder:
         if plan.thresholds or not aggregation.cells:
             return np.array([plan.thresholds or [0]], np.float64)
         [bitmap] = bitmaps_at(
-            self.dictionary.store, [aggregation], self.sample.instance, self.sample.time, with_results=True
+            self.dictionary.store, [aggregation], self.sample.instance, self.sample.index_time, with_results=True
         )
         values = np.empty((0, 1)) if bitmap.results is None else bitmap.results
         is_new = ~np.isnan(values)
@@ -192,7 +192,9 @@ class _Builder:
     def numbers(self, plans: list[Plan]) -> None:
         columns, is_age = [numbers_of(self.dictionary, plan) for plan in plans], plans[0].aggregation == "AGE"
         rows = self.rows if len(self.rows) <= 10 * _SAMPLED_ROWS else self.sample
-        seen = ((rows.time - column[rows.instance]) / YEAR if is_age else column[rows.instance] for column in columns)
+        seen = (
+            (rows.index_time - column[rows.instance]) / YEAR if is_age else column[rows.instance] for column in columns
+        )
         cuts = [
             np.array(plan.thresholds, np.float64)
             if plan.thresholds

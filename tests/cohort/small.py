@@ -42,10 +42,10 @@ class Opened:
         self.study, self.cohort = study, assemble(study.design, study.store)
         self.rows = rows = self.cohort.rows
         self.ids = study.records.ids.gather(rows.instance).to_list()
-        self.days = (rows.time // DAY - (0 if study.database.unit else _ZERO)).tolist()
+        self.days = (rows.index_time // DAY - (0 if study.database.unit else _ZERO)).tolist()
         pairs = list(zip(self.ids, self.days, strict=True))
-        self.targets = [pair for pair, is_target in zip(pairs, rows.target, strict=True) if is_target]
-        self.others = [pair for pair, is_target in zip(pairs, rows.target, strict=True) if not is_target]
+        self.targets = [pair for pair, is_target in zip(pairs, rows.is_target, strict=True) if is_target]
+        self.others = [pair for pair, is_target in zip(pairs, rows.is_target, strict=True) if not is_target]
         self.removed = {rule["rule"]: rule["removed"] for rule in self.cohort.scope.attrition if rule["removed"]}
         self.warnings = " ".join(study.warnings + self.cohort.warnings)
 
@@ -56,13 +56,15 @@ class Opened:
 
     def true_rows(self, term):
         term = term if isinstance(term, Term) else Term.model_validate(term)
-        return TermEvaluator(self.study.dictionary, [(term,)]).rows(self.rows.instance, self.rows.time)[0].tolist()
+        return (
+            TermEvaluator(self.study.dictionary, [(term,)]).rows(self.rows.instance, self.rows.index_time)[0].tolist()
+        )
 
     def candidates(self):
         """Each term of the search space, with the number of rows that the search counts for it."""
         spaces, _ = build_spaces(self.study.dictionary, self.study.plans, self.rows)
         found = {}
-        for block in counted(self.study.store, spaces, Fitter(self.rows, self.rows.target * 0 + 1.0)):
+        for block in counted(self.study.store, spaces, Fitter(self.rows, self.rows.is_target * 0 + 1.0)):
             space, table = block.space, block.space.aggregation.thresholds
             for cell in range(len(space.cells)):
                 for bit in range(space.aggregation.shape.bits):

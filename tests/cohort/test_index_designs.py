@@ -28,7 +28,9 @@ def test_both_ends_of_the_time_at_risk_count(at_risk, targets, others):
 def test_follow_up_that_ends_early_counts_for_its_part():
     found = cohort(histories(["D0 T2", "D0 T8", "D0 B5", "D0 B20"], timeAtRisk=[1, 10], **NEW_USERS))
     hazards = 1 / 4, 1 / 2
-    assert found.rows.followed.tolist() == pytest.approx([hazards[0] / sum(hazards), 1, hazards[0] / sum(hazards), 1])
+    assert found.rows.person_time.tolist() == pytest.approx(
+        [hazards[0] / sum(hazards), 1, hazards[0] / sum(hazards), 1]
+    )
 
 
 def test_follow_up_ends_with_the_targets_table():
@@ -53,7 +55,7 @@ def test_a_column_target_uses_all_events_unless_it_is_given_an_index_time():
     columns = {"Died": ["yes", "no", "no", None], "Seen": [day(5), day(5), None, day(5)]}
     config = histories(["A0 B5 C9", "A0", "A0", "A0"], columns)
     found = cohort(config, target="Died")
-    assert (found.ids, found.rows.target.tolist()) == ([0, 1, 2], [True, False, False])
+    assert (found.ids, found.rows.is_target.tolist()) == ([0, 1, 2], [True, False, False])
     assert "order in time was not used" in found.warnings
     assert "COUNT(Events[Code=C])" in subjects(config, target="Died")
     config["indexTimeDimension"] = ref("Seen", "People")

@@ -112,7 +112,7 @@ def test_a_model_object_below_the_root(stays):
         assert {found.ids[k] for k in found.true_rows(female)} == {10, 11}
     assert set(cohort(config | {"modelScopeSelections": [select("Sex", "f", object="People")]}).ids) == {10, 11}
     assert subjects(config | auto("People")) == {"People[Sex=f]", "People[Sex=m]"}
-    assert cohort(config, target="Died").rows.target.tolist() == [False, True, False]
+    assert cohort(config, target="Died").rows.is_target.tolist() == [False, True, False]
     with pytest.raises(InputError, match="neither above nor below"):
         cohort(config | auto("Notes"))
 

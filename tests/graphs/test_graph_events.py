@@ -177,7 +177,7 @@ def test_weighted_moments_measure_a_tiny_window(monkeypatch, most):
     spans = Spans(zeros[:1], np.array([0]), np.array([10**9]), np.array([0]))
     events = Listed(zeros, times, np.full(len(times), NEVER), zeros)
     rows, share = moments.draw_moments(spans, [events], None, [1, 11], 1, np.array([7]), 0)
-    age = rows.time - times[np.searchsorted(times, rows.time) - 1]
-    exposed = rows.exposure[(age > 0) & (age <= 10)].sum() / rows.exposure.sum()
+    age = rows.index_time - times[np.searchsorted(times, rows.index_time) - 1]
+    exposed = rows.person_time[(age > 0) & (age <= 10)].sum() / rows.person_time.sum()
     assert exposed == pytest.approx(3000 * 10 / 10**9, rel=0.001 if share == 1 else 0.1)
-    assert np.isin(times, rows.time).mean() == pytest.approx(share, abs=0.05)
+    assert np.isin(times, rows.index_time).mean() == pytest.approx(share, abs=0.05)

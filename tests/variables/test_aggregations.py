@@ -98,7 +98,7 @@ def test_a_final_variable_set_is_refitted_as_given(config):
     with opened(config | explicit(aggregation={"type": "SUM", "object": "Events", "dimension": "Dose"})) as found:
         first, second = (set(naive_rows(config, found, term)) for term in cause.terms)
         assert cause.support == len(first & second) > 0
-        assert cause.targets == found.rows.target[list(first & second)].sum()
+        assert cause.targets == found.rows.is_target[list(first & second)].sum()
 
 
 def test_a_dose_threshold_is_found_and_its_model_pastes_back():

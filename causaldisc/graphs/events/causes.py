@@ -54,7 +54,7 @@ class _Search:
     def _unseen(self, counts: CandidateCounts) -> list[ModelVariable]:
         """What a cause does too soon to be seen would otherwise be put down to the causes of that cause."""
         origins = sorted({self._origin(counts, key) for key in self.keys if self.source(key) != self.node})
-        found, target = (self.panel.unseen(*origin) for origin in origins), self.state.sample.rows.target
+        found, target = (self.panel.unseen(*origin) for origin in origins), self.state.sample.rows.is_target
         return [ModelVariable((), "adjustment", rows) for rows in found if target[rows].sum() >= LEAST_TARGETS]
 
     def _select(self, counts: CandidateCounts) -> None:
@@ -105,4 +105,4 @@ class _Search:
 def direct_causes(panel: Panel, observed: Spans, node: int, barred: Collection[int], required: float) -> list[Arc]:
     """The nodes, but for those `barred`, whose earlier events no other node's explain away."""
     search = _Search(panel, observed, node, barred, required)
-    return search.run() if search.state.sample.rows.target.sum() >= LEAST_TARGETS else []
+    return search.run() if search.state.sample.rows.is_target.sum() >= LEAST_TARGETS else []

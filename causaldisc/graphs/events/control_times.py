@@ -119,4 +119,4 @@ def draw_moments(
     weights = steps / chances[kept]
     # A mean weight of 1 keeps the rates where the fitter expects them.
     weights *= len(weights) / max(weights.sum(), 1)
-    return IndexRows(instance, time, np.zeros(len(time), bool), spans.start[span[kept]], weights), share
+    return IndexRows(instance, time, np.zeros(len(time), bool), spans.start[span[kept]], weights, "rate"), share

@@ -23,7 +23,7 @@ from causaldisc.variables.aggregations import WindowAggregation
 from causaldisc.variables.plans import Plan
 from causaldisc.variables.spaces import Space, build_spaces
 
-NO_ROWS = IndexRows(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, bool), np.empty(0, np.int64))
+NO_ROWS = IndexRows.binary(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, bool), np.empty(0, np.int64))
 
 
 @dataclass(frozen=True)

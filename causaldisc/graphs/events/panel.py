@@ -60,7 +60,7 @@ class Panel:
         return distinct([(events.owners(), events.ticks())], len(self.nodes.study.records))
 
     def _counts(self, events: Events, near: int, far: int) -> Array:
-        return aged(events, (self.rows.instance, self.rows.time), near, far)
+        return aged(events, (self.rows.instance, self.rows.index_time), near, far)
 
     def unseen(self, node: int, linked: bool) -> Array:
         """The rows with an event of the node that is too recent for any window: inside the margin, or simultaneous."""
@@ -70,7 +70,7 @@ class Panel:
         """The rows with a node's events as the targets. How often it came before joins the adjustment."""
         events = self.events(node)
         own = Covariate(np.log1p(self._counts(events, self.ages[0], self.ages[-1]), dtype=np.float32))
-        rows = replace(self.rows, target=self._counts(events, 0, 1) > 0)
+        rows = replace(self.rows, is_target=self._counts(events, 0, 1) > 0)
         return baseline_design(self.nodes.study, rows, self._covariates | {"own history": own})
 
     def counts(self, fitter: Fitter) -> CandidateCounts:

@@ -121,7 +121,7 @@ class Features:
             return self._column(reference(self.database, term.object, column or "", "the model's terms"))
 
         def read() -> pl.Series:
-            return pl.Series(self.evaluator.values(term, self.rows.instance, self.rows.time), nan_to_null=True)
+            return pl.Series(self.evaluator.values(term, self.rows.instance, self.rows.index_time), nan_to_null=True)
 
         words = self.study.label([term.but(at_least=1, below=None, negated=False)])
         is_plain_count = term.aggregation == "COUNT" and not term.dimension
