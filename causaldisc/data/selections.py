@@ -17,7 +17,6 @@ from causaldisc.runtime.errors import InputError, suggest
 
 Periods = list[tuple[int, int]]  # sorted, apart, and with both ends included
 _SAMPLE = 2000
-_YES = ("1", "true", "yes", "y", "t")
 
 
 def intersect(first: Periods, second: Periods) -> Periods:
@@ -134,12 +133,3 @@ def matcher(database: Database, selection: Selection, place: str) -> Matcher:
 
 def matchers(database: Database, selections: Sequence[Selection], key: str) -> tuple[Matcher, ...]:
     return tuple(matcher(database, selection, f"{key}[{k}]") for k, selection in enumerate(selections))
-
-
-def positive_state(values: pl.Series, place: str) -> str:
-    """The state that plainly means yes in a column of two."""
-    states = as_text(nameless(values).unique()).drop_nulls().unique().sort().to_list()
-    plain = [state for state in states if state.lower().removesuffix(".0") in _YES]
-    if len(states) > 2 or len(plain) != 1:
-        raise InputError(f'{place}: say which state of "{values.name}" is the target.' + suggest("", states[:1000]))
-    return str(plain[0])

@@ -10,8 +10,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from causaldisc.graphs.columns import Column, Floats, Indices
 from causaldisc.graphs.linear import extend_factor
+from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.tabular.mixed import Column
 
 _MOST_CONFIGURATIONS = 2**16
 _PRIOR_PRECISION = 0.25

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from causaldisc.graphs.columns import Column
 from causaldisc.graphs.independence import Dependence, dependence
 from causaldisc.graphs.orient import Arc
 from causaldisc.graphs.score import Family
+from causaldisc.tabular.mixed import Column
 
 _MOST_RIVALS = 2
 

@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from causaldisc.graphs.columns import Column, Floats, Indices
+from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.tabular.mixed import Column
 
 Bits = NDArray[np.uint64]
 

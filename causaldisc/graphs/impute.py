@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from causaldisc.graphs.columns import Column, Floats
 from causaldisc.graphs.orient import Arc
+from causaldisc.runtime.arrays import Floats
+from causaldisc.tabular.mixed import Column
 
 _SWEEPS = 3
 _DONORS = 20

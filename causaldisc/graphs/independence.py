@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from causaldisc.graphs.columns import Column, Floats, Indices, normal_scores
+from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.tabular.mixed import Column, normal_scores
 
 # A chi-squared statistic and its degrees of freedom.
 Test = tuple[float, int]

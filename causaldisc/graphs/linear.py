@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numba import njit
 
-from causaldisc.graphs.columns import Column, Floats, Indices
+from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.runtime.errors import InputError
+from causaldisc.tabular.mixed import Column
 
 _MOST_PREDICTORS = 20_000
 _CHUNK = 2048

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from causaldisc.graphs.additive import AdditiveScore
-from causaldisc.graphs.columns import Column, Floats, Indices
 from causaldisc.graphs.contingency import TableScore
 from causaldisc.graphs.linear import LinearScore
+from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.tabular.mixed import Column
 
 Family = tuple[int, ...]
 

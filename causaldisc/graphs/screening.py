@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from causaldisc.graphs.columns import Floats, Indices
 from causaldisc.graphs.parents import TIE
 from causaldisc.graphs.score import Family, FamilyScore
+from causaldisc.runtime.arrays import Floats, Indices
 
 _MOST_ASSOCIATES = 30
 _RUNNERS_UP = 4

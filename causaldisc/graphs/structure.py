@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causaldisc.graphs.columns import Column, Indices
 from causaldisc.graphs.confirm import Confirmer
 from causaldisc.graphs.independence import Dependence
 from causaldisc.graphs.ordering import OrderSearch
@@ -15,6 +14,8 @@ from causaldisc.graphs.parents import ParentChooser
 from causaldisc.graphs.relatives import within
 from causaldisc.graphs.score import Family, FamilyScore
 from causaldisc.graphs.screening import associates, masked_children, missed_parents, shortlist
+from causaldisc.runtime.arrays import Indices
+from causaldisc.tabular.mixed import Column
 
 _SHORTLIST = 500
 _ROUNDS = 6

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from causaldisc.config.graph import DEPTH, GraphSettings
-from causaldisc.graphs.columns import Column, encode
 from causaldisc.graphs.impute import fill, sort_rows
 from causaldisc.graphs.knowledge import Knowledge, resolve_knowledge
 from causaldisc.graphs.orient import settled_arcs
 from causaldisc.graphs.result import Graph
 from causaldisc.graphs.structure import Problem, Structure
 from causaldisc.runtime.errors import InputError
+from causaldisc.tabular.mixed import Column, mixed_column
 
 _FEWEST_ROWS = 10
 # Up to this many columns the whole graph is quick, and the local one is cut from it so that the two agree.
@@ -41,7 +41,7 @@ def table_graph(
     _check_request(table, target, whole)
     knowledge = resolve_knowledge(settings, table.columns)
     # Everything downstream sees the columns by name, so their order in the file cannot matter.
-    varying = {name: column for name in sorted(table.columns) if (column := encode(table[name]))}
+    varying = {name: column for name in sorted(table.columns) if (column := mixed_column(table[name]))}
     _check_varying(varying, target, knowledge)
     names = list(varying)
     numbers = {name: number for number, name in enumerate(names)}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causaldisc.subgrouping.arrays import Floats, Ints
+from causaldisc.runtime.arrays import Floats, Indices
 
 
 class Leaders:
@@ -10,10 +10,10 @@ class Leaders:
 
     def __init__(self, size: int, sign: int) -> None:
         self.size, self.sign = size, sign
-        self.pairs: Ints = np.empty((0, 2), dtype=np.int64)
+        self.pairs: Indices = np.empty((0, 2), dtype=np.int64)
         self.scores: Floats = np.empty(0)
 
-    def contenders(self, moments: Floats) -> tuple[Ints, Floats]:
+    def contenders(self, moments: Floats) -> tuple[Indices, Floats]:
         """The flat positions and scores of those moments that could enter. NaN stands for no pair."""
         scores = (moments if self.sign > 0 else -moments if self.sign else np.abs(moments)).ravel()
         floor = float(self.scores[-1]) if len(self.scores) == self.size else -np.inf
@@ -22,7 +22,7 @@ class Leaders:
             at = at[scores[at] >= np.partition(scores[at], -self.size)[-self.size]]
         return at, scores[at]
 
-    def admit(self, first: Ints, second: Ints, scores: Floats) -> None:
+    def admit(self, first: Indices, second: Indices, scores: Floats) -> None:
         if not len(scores):
             return
         pairs = np.vstack([self.pairs, np.sort(np.column_stack([first, second]), axis=1)])

@@ -13,7 +13,7 @@ from causaldisc.pairs.problem import Problem
 from causaldisc.pairs.settings import InteractionSettings
 from causaldisc.pairs.significance import pvalues
 from causaldisc.pairs.xyz import POWER, Plan, plan_search, search_by_projection
-from causaldisc.subgrouping.arrays import Ints
+from causaldisc.runtime.arrays import Indices
 
 _QUICK = 4e9  # in the nanoseconds of exact_cost
 _NOTEWORTHY = 0.05
@@ -30,9 +30,9 @@ class InteractionsResult:
 
 @dataclass(frozen=True)
 class Found:
-    pairs: Ints  # (pairs, 2), best first
+    pairs: Indices  # (pairs, 2), best first
     plan: Plan | None  # None where the search was exact
-    most_opposed: Ints  # the pair that agrees least, if it was seen and not asked for
+    most_opposed: Indices  # the pair that agrees least, if it was seen and not asked for
 
 
 def _either_sign(problem: Problem, settings: InteractionSettings) -> bool:
@@ -86,7 +86,7 @@ def find_interactions(table: pl.DataFrame, settings: InteractionSettings, seed: 
     return InteractionsResult(strong, pl.DataFrame([info]), _coverage(problem, settings, plan), warnings)
 
 
-def _table(inputs: Inputs, pairs: Ints, either_sign: bool) -> pl.DataFrame:
+def _table(inputs: Inputs, pairs: Indices, either_sign: bool) -> pl.DataFrame:
     problem, rows = inputs.problem, len(inputs.problem.y)
     moments = problem.moments(pairs[:, 0], pairs[:, 1])
     size = np.abs(moments) if either_sign else moments

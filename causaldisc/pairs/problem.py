@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import numpy.typing as npt
 
-from causaldisc.subgrouping.arrays import Floats, Ints, Mask
+from causaldisc.runtime.arrays import Floats, Indices, Mask
 
 Words = npt.NDArray[np.uint64]
 Singles = npt.NDArray[np.float32]
@@ -25,26 +25,26 @@ class Problem:
     classification: bool
     signs: Words
     values: Singles | None  # (columns, rows), where a regression has inputs that are not binary
-    source: Ints  # the table column that each input stems from; levels of one column are no pair
+    source: Indices  # the table column that each input stems from; levels of one column are no pair
 
     @property
     def pairs(self) -> int:
         return (len(self.source) ** 2 - int((np.bincount(self.source) ** 2).sum())) // 2
 
-    def dense(self, columns: slice | Ints) -> Singles:
+    def dense(self, columns: slice | Indices) -> Singles:
         """Shape (columns, rows)."""
         if self.values is not None:
             return self.values[columns]
         return (2 * self._bits(self.signs[columns]).view(np.int8) - 1).astype(np.float32)
 
-    def moments(self, first: Ints, second: Ints) -> Floats:
+    def moments(self, first: Indices, second: Indices) -> Floats:
         """For each pair, the mean of y times the product."""
         if self.values is None:
             return self.sign_moments(first, second)
         totals = [(self.dense(i) * self.dense(j)) @ self.y for i, j in _batches(first, second, 8 * len(self.y))]
         return np.asarray(np.concatenate(totals) / len(self.y))
 
-    def sign_moments(self, first: Ints, second: Ints) -> Floats:
+    def sign_moments(self, first: Indices, second: Indices) -> Floats:
         """For each pair, the mean of y times the product of the signs."""
         totals = []
         for i, j in _batches(first, second, len(self.y) // 8 if self.classification else 4 * len(self.y)):
@@ -67,6 +67,6 @@ class Problem:
         return np.unpackbits(words.view(np.uint8), axis=1, count=len(self.y), bitorder="little")
 
 
-def _batches(first: Ints, second: Ints, bytes_each: int) -> list[tuple[Ints, Ints]]:
+def _batches(first: Indices, second: Indices, bytes_each: int) -> list[tuple[Indices, Indices]]:
     size = max(1, _CACHE_BYTES // max(8, bytes_each))
     return [(first[at : at + size], second[at : at + size]) for at in range(0, max(1, len(first)), size)]

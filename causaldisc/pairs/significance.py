@@ -4,16 +4,16 @@ import numpy as np
 from scipy.special import gammaln, ndtr
 
 from causaldisc.pairs.problem import Problem
-from causaldisc.subgrouping.arrays import Floats, Ints, Mask
+from causaldisc.runtime.arrays import Counts, Floats, Indices, Mask
 
 
-def pvalues(problem: Problem, pairs: Ints, either_sign: bool) -> Floats:
+def pvalues(problem: Problem, pairs: Indices, either_sign: bool) -> Floats:
     """Bonferroni's bound over all pairs, searched or not."""
     total = problem.pairs
     return np.array([min(1.0, total * _pvalue(problem, pair, either_sign)) for pair in pairs])
 
 
-def _pvalue(problem: Problem, pair: Ints, either_sign: bool) -> float:
+def _pvalue(problem: Problem, pair: Indices, either_sign: bool) -> float:
     first, second = problem.dense(pair).astype(np.float64)
     product, y = first * second, problem.y / np.abs(problem.y).max()
     sign = np.sign(y @ product) if either_sign else 1
@@ -38,7 +38,7 @@ def _z_beyond_main_effects(y: Floats, product: Floats, mains: Floats) -> float:
 def _fisher(event: Mask, positive: Mask) -> float:
     """The chance of this many events among the positive rows, or more, with both totals fixed."""
 
-    def log_ways(total: int, chosen: Ints | int) -> Floats:
+    def log_ways(total: int, chosen: Counts | int) -> Floats:
         ways: Floats = gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
         return ways
 

@@ -16,7 +16,7 @@ import numpy.typing as npt
 from causaldisc.pairs.leaders import Leaders
 from causaldisc.pairs.problem import Problem
 from causaldisc.pairs.settings import MOST_PROJECTIONS, InteractionSettings
-from causaldisc.subgrouping.arrays import Floats, Ints
+from causaldisc.runtime.arrays import Floats, Indices, Keys
 
 POWER = 0.99
 _DEPTHS = range(4, 25)
@@ -104,7 +104,7 @@ def _keys(by_row: npt.NDArray[np.uint8], rows: list[int]) -> npt.NDArray[np.uint
     return keys.view("<u4")[:, 0]
 
 
-def _matches(keys: Ints, starts: Ints, difference: int) -> Iterator[tuple[Ints, Ints]]:
+def _matches(keys: Keys, starts: Indices, difference: int) -> Iterator[tuple[Indices, Indices]]:
     """Each pair of positions in the sorted `keys` that differ by `difference`, once, in batches of bounded size."""
     partner = keys ^ difference
     here = np.flatnonzero(partner >= keys)

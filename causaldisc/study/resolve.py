@@ -4,8 +4,8 @@ from causaldisc.config.selections import Selection
 from causaldisc.config.settings import Config
 from causaldisc.config.units import DAY, MICROSECONDS, Unit
 from causaldisc.data.database import Database
-from causaldisc.data.selections import positive_state
 from causaldisc.data.store import Store
+from causaldisc.data.yes_no import positive_state
 from causaldisc.runtime.errors import InputError
 
 # The keys that say what a variable and a row mean. A saved model brings its own.

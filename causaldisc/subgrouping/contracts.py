@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from causaldisc.runtime.arrays import Codes, Floats
 from causaldisc.runtime.errors import InputError
-from causaldisc.subgrouping.arrays import Floats, Ints
 from causaldisc.subgrouping.estimators import UNKNOWN
-from causaldisc.subgrouping.features import Feature
 from causaldisc.subgrouping.rules import Split, branches
 from causaldisc.subgrouping.steps import Step
 from causaldisc.subgrouping.trial import Sample
+from causaldisc.tabular.features import Feature
 
 Outcomes = Callable[[pl.DataFrame], Floats]  # shape (2, rows): mu0 and mu1
 Labeller = Callable[[pl.DataFrame], pl.Series]
@@ -106,7 +106,7 @@ def run_submod(step: Step, sample: Sample, **more: Any) -> Split | Labeller | No
     return label
 
 
-def run_param(step: Step, sample: Sample, groups: Ints, alphas: Mapping[int, float]) -> dict[int, dict[str, Any]]:
+def run_param(step: Step, sample: Sample, groups: Codes, alphas: Mapping[int, float]) -> dict[int, dict[str, Any]]:
     """The estimate for each group in `alphas`, where 0 is all of `sample`."""
     if step.asks_for("subgroup"):
         table = step(sample, subgroup=groups, alpha=next(iter(alphas.values())))

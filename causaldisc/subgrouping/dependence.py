@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from causaldisc.subgrouping.arrays import Floats
+from causaldisc.runtime.arrays import Floats
 from causaldisc.subgrouping.contracts import Outcomes
-from causaldisc.subgrouping.features import standardised
+from causaldisc.tabular.features import standardised
 
 _PATIENTS, _POINTS = 50, 10
 

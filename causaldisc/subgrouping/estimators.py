@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr, stdtrit
 
-from causaldisc.subgrouping.arrays import Floats, Ints, Mask
+from causaldisc.runtime.arrays import Codes, Floats, Mask
 from causaldisc.subgrouping.propensity import arm_weights
 from causaldisc.subgrouping.survival import fit_cox, restricted_mean
 
@@ -20,7 +20,7 @@ def _with_interval(est: float, variance: float, alpha: float, freedom: float = n
     return {"est": est, "SE": se, "LCL": est - reach, "UCL": est + reach, "pval": 2 * stdtr(freedom, -abs(est) / se)}
 
 
-def _augmented(y: Floats, a: Ints, mu: tuple[Floats, Floats], weight: Floats, alpha: float, fitted: int) -> Estimate:
+def _augmented(y: Floats, a: Codes, mu: tuple[Floats, Floats], weight: Floats, alpha: float, fitted: int) -> Estimate:
     """The mean predicted effect, corrected by each arm's weighted mean residual. An arm spent `fitted` parameters."""
     effect = mu[1] - mu[0]
     est, influence = effect.mean(), (effect - effect.mean()) / len(y)
@@ -42,20 +42,20 @@ def _augmented(y: Floats, a: Ints, mu: tuple[Floats, Floats], weight: Floats, al
 
 
 def doubly_robust(
-    y: Floats, a: Ints, x: pl.DataFrame, *, mu0: Floats, mu1: Floats, propensity: Floats, alpha: float
+    y: Floats, a: Codes, x: pl.DataFrame, *, mu0: Floats, mu1: Floats, propensity: Floats, alpha: float
 ) -> Estimate:
     """Augmented inverse-probability weighting: right if the propensity or the outcome model is."""
     return _augmented(y, a, (mu0, mu1), arm_weights(a, propensity), alpha, fitted=1)
 
 
-def linear(y: Floats, a: Ints, x: pl.DataFrame, *, propensity: Floats, alpha: float) -> Estimate:
+def linear(y: Floats, a: Codes, x: pl.DataFrame, *, propensity: Floats, alpha: float) -> Estimate:
     """Regression of the outcome on the arm alone, with errors that allow unequal variances (HC2)."""
     nothing = np.zeros(len(y))
     return doubly_robust(y, a, x, mu0=nothing, mu1=nothing, propensity=propensity, alpha=alpha)
 
 
 def g_computation(
-    y: Floats, a: Ints, x: pl.DataFrame, *, mu0: Floats, mu1: Floats, propensity: Floats, alpha: float
+    y: Floats, a: Codes, x: pl.DataFrame, *, mu0: Floats, mu1: Floats, propensity: Floats, alpha: float
 ) -> Estimate:
     """The mean difference of the predicted outcomes.
 
@@ -72,7 +72,7 @@ def g_computation(
 
 
 def cox(
-    y: Floats, a: Ints, x: pl.DataFrame, *, time: Floats, event: Mask, propensity: Floats, alpha: float
+    y: Floats, a: Codes, x: pl.DataFrame, *, time: Floats, event: Mask, propensity: Floats, alpha: float
 ) -> Estimate:
     """The log hazard ratio; with propensity scores, weighted and with sandwich errors."""
     if not (event[a == 0].any() and event[a == 1].any()):
@@ -86,7 +86,7 @@ def cox(
 
 
 def rmst(
-    y: Floats, a: Ints, x: pl.DataFrame, *, time: Floats, event: Mask, propensity: Floats, horizon: float, alpha: float
+    y: Floats, a: Codes, x: pl.DataFrame, *, time: Floats, event: Mask, propensity: Floats, horizon: float, alpha: float
 ) -> Estimate:
     """The difference in mean event-free time up to the horizon, from each arm's Kaplan-Meier curve."""
     weight = arm_weights(a, propensity)

@@ -8,19 +8,19 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNetCV
 from sklearn.model_selection import KFold
 
-from causaldisc.subgrouping.arrays import Floats, Ints
-from causaldisc.subgrouping.features import standardised
+from causaldisc.runtime.arrays import Codes, Floats
 from causaldisc.subgrouping.learners import new_forest
+from causaldisc.tabular.features import standardised
 
 
-def within_arms(y: Floats, a: Ints) -> Floats:
+def within_arms(y: Floats, a: Codes) -> Floats:
     """The outcome less its arm's mean."""
     residual: Floats = y - np.where(a == 1, y[a == 1].mean(), y[a == 0].mean())
     return residual
 
 
 def elastic_net(
-    y: Floats, a: Ints, x: pl.DataFrame, *, seed: int, l1_ratio: float = 0.5, rule: str = "min"
+    y: Floats, a: Codes, x: pl.DataFrame, *, seed: int, l1_ratio: float = 0.5, rule: str = "min"
 ) -> list[str]:
     """Covariates with a main effect or an interaction with treatment, at the cross-validated penalty.
 
@@ -49,7 +49,7 @@ def elastic_net(
     return [name for name, keep in zip(x.columns, kept, strict=True) if keep]
 
 
-def forest_importance(y: Floats, a: Ints, x: pl.DataFrame, *, seed: int, trees: int = 100) -> list[str]:
+def forest_importance(y: Floats, a: Codes, x: pl.DataFrame, *, seed: int, trees: int = 100) -> list[str]:
     """Covariates that a forest of the outcome, or of the effect, uses more than their shuffled copies."""
     values, residual = standardised(x), within_arms(y, a)
     # A shuffled copy offers as many cuts as its original, which plain importance would reward.

@@ -8,8 +8,8 @@ import polars as pl
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import RidgeCV
 
-from causaldisc.subgrouping.arrays import Floats, Ints
-from causaldisc.subgrouping.features import scaler
+from causaldisc.runtime.arrays import Codes, Floats
+from causaldisc.tabular.features import scaler
 
 Predict = Callable[[pl.DataFrame], dict[str, Floats]]
 _ROWS_PER_TREE = 4000
@@ -28,7 +28,7 @@ def new_forest(rows: int, seed: int, trees: int, min_leaf: int = 10, max_feature
 
 def forest(
     y: Floats,
-    a: Ints,
+    a: Codes,
     x: pl.DataFrame,
     *,
     seed: int,
@@ -41,7 +41,7 @@ def forest(
     return _meta_learner(lambda rows: new_forest(rows, seed, trees, min_leaf, max_features), learner, y, a, x)
 
 
-def linear(y: Floats, a: Ints, x: pl.DataFrame, *, learner: str = "t") -> Predict:
+def linear(y: Floats, a: Codes, x: pl.DataFrame, *, learner: str = "t") -> Predict:
     """Ridge regression, with the penalty chosen by leaving one row out."""
     penalties = np.logspace(-2, 5, 15)
     return _meta_learner(lambda _: RidgeCV(penalties), learner, y, a, x)
@@ -49,7 +49,7 @@ def linear(y: Floats, a: Ints, x: pl.DataFrame, *, learner: str = "t") -> Predic
 
 def boosting(
     y: Floats,
-    a: Ints,
+    a: Codes,
     x: pl.DataFrame,
     *,
     seed: int,
@@ -63,7 +63,7 @@ def boosting(
     return _meta_learner(lambda _: HistGradientBoostingRegressor(early_stopping=False, **settings), learner, y, a, x)
 
 
-def _meta_learner(new_model: Callable[[int], Any], learner: str, y: Floats, a: Ints, x: pl.DataFrame) -> Predict:
+def _meta_learner(new_model: Callable[[int], Any], learner: str, y: Floats, a: Codes, x: pl.DataFrame) -> Predict:
     if learner not in ("x", "t", "s"):
         raise ValueError(f'learner is "{learner}", where "x", "t" or "s" is due')
     # Ridge needs one scale, and the trees work in single precision with a fixed tolerance.
@@ -73,7 +73,7 @@ def _meta_learner(new_model: Callable[[int], Any], learner: str, y: Floats, a: I
     def fit(inputs: Floats, target: Floats) -> Any:
         return new_model(len(target)).fit(inputs, target).predict
 
-    def with_arm(inputs: Floats, arm: Ints) -> Floats:
+    def with_arm(inputs: Floats, arm: Codes) -> Floats:
         # The products let a linear model give different patients different effects.
         centred = (arm - share)[:, None]
         return np.hstack([inputs, centred, centred * inputs])

@@ -8,18 +8,19 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtrc
 
+from causaldisc.runtime.arrays import Codes, Floats, Mask
 from causaldisc.runtime.errors import InputError
-from causaldisc.subgrouping import columns, estimators
-from causaldisc.subgrouping.arrays import Floats, Ints, Mask
+from causaldisc.subgrouping import estimators
 from causaldisc.subgrouping.contracts import Labeller, run_filter, run_param, run_ple, run_submod
 from causaldisc.subgrouping.dependence import Dependence, most_related, partial_dependence
-from causaldisc.subgrouping.features import Feature, encode
 from causaldisc.subgrouping.rules import EVERYONE, Rules, Split
 from causaldisc.subgrouping.settings import SubgroupSettings
 from causaldisc.subgrouping.splits import alpha_shares
 from causaldisc.subgrouping.steps import BUILT_IN, Step, choose_steps
 from causaldisc.subgrouping.trees import Evidence
 from causaldisc.subgrouping.trial import Family, Sample, Trial, prepare
+from causaldisc.tabular import columns
+from causaldisc.tabular.features import Feature, feature_frame
 
 _FOLDS = 3
 _FEW_EVENTS = 10
@@ -30,7 +31,7 @@ class SubgroupsResult:
     subgroups: pl.DataFrame
     patients: pl.DataFrame
     rules: Rules
-    assign: Callable[[pl.DataFrame], Ints]  # the subgroup of each row of a table with the original columns
+    assign: Callable[[pl.DataFrame], Codes]  # the subgroup of each row of a table with the original columns
     filtered: list[str]  # the features that passed the filter
     dependence: list[Dependence]
     heterogeneity_pval: float | None  # of equal effects in all subgroups, from the held-out rows
@@ -43,10 +44,10 @@ class SubgroupsResult:
 
 @dataclass(frozen=True)
 class _Partition:
-    groups: Ints
+    groups: Codes
     texts: dict[int, str]
     rules: Rules
-    assign: Callable[[pl.DataFrame], Ints]
+    assign: Callable[[pl.DataFrame], Codes]
 
 
 def find_subgroups(table: pl.DataFrame, settings: SubgroupSettings, seed: int) -> SubgroupsResult:
@@ -93,7 +94,7 @@ def find_subgroups(table: pl.DataFrame, settings: SubgroupSettings, seed: int) -
     )
 
 
-def _folds(a: Ints, holdout: float, rng: np.random.Generator) -> Ints:
+def _folds(a: Codes, holdout: float, rng: np.random.Generator) -> Codes:
     """For each row -1 if it is held out, or else its fold; evenly within each arm."""
     fold = np.full(len(a), -1)
     for arm in (0, 1):
@@ -103,7 +104,7 @@ def _folds(a: Ints, holdout: float, rng: np.random.Generator) -> Ints:
     return fold
 
 
-def _cross_fit(step: Step | None, sample: Sample, fold: Ints) -> Floats:
+def _cross_fit(step: Step | None, sample: Sample, fold: Codes) -> Floats:
     """Shape (2, rows): predictions from models that saw neither the row itself nor any held-out row."""
     mu = np.zeros((2, len(fold)))
     for number in range(_FOLDS):
@@ -124,12 +125,14 @@ def _partition(found: Split | Labeller | None, sample: Sample, features: dict[st
     if callable(found) and (labels := found(sample.x)).n_unique() > 1:
         numbers = {label: number for number, label in enumerate(labels.unique().sort(), 1)}
 
-        def number(given: pl.Series) -> Ints:
+        def number(given: pl.Series) -> Codes:
             return np.array([numbers.get(label, 0) for label in given])
 
         texts = {number: str(label) for label, number in numbers.items()}
         unsaved = replace(Rules.of(None, {}), complete=False)
-        return _Partition(number(labels), texts, unsaved, lambda new: number(found(encode(new, features.values()))))
+        return _Partition(
+            number(labels), texts, unsaved, lambda new: number(found(feature_frame(new, features.values())))
+        )
     rules = Rules.of(None if callable(found) else found, features)
     texts = {number: rules.describe(branch) for number, branch in rules.numbered().items() if number}
     return _Partition(rules.assign_encoded(sample.x, len(sample.y)), texts, rules, rules.assign)

@@ -5,28 +5,28 @@ import polars as pl
 from scipy.special import ndtr
 from sklearn.linear_model import LogisticRegression
 
-from causaldisc.subgrouping.arrays import Floats, Ints
-from causaldisc.subgrouping.features import standardised
+from causaldisc.runtime.arrays import Codes, Floats
+from causaldisc.tabular.features import standardised
 
 LIMIT = 0.01
 _ROWS_PER_COLUMN = 5
 _IMBALANCE_ALPHA = 0.001
 
 
-def _imbalance(a: Ints, scaled: Floats) -> Floats:
+def _imbalance(a: Codes, scaled: Floats) -> Floats:
     """For each column, the size of the z statistic of its difference between the arms."""
     z: Floats = np.abs((a - a.mean()) @ scaled) / (a.std() * np.sqrt(len(a)))
     return z
 
 
-def unbalanced(a: Ints, x: pl.DataFrame) -> list[str]:
+def unbalanced(a: Codes, x: pl.DataFrame) -> list[str]:
     """Columns that differ between the arms by more than randomisation allows, worst first."""
     z = _imbalance(a, standardised(x))
     names = x.columns
     return [names[i] for i in np.argsort(-z) if 2 * ndtr(-z[i]) * x.width < _IMBALANCE_ALPHA]
 
 
-def estimate_propensity(a: Ints, x: pl.DataFrame) -> Floats:
+def estimate_propensity(a: Codes, x: pl.DataFrame) -> Floats:
     """Logistic regression on the covariates; on the least balanced ones where the rows cannot carry all."""
     scaled = standardised(x)
     most = max(1, int(np.bincount(a).min()) // _ROWS_PER_COLUMN)
@@ -35,6 +35,6 @@ def estimate_propensity(a: Ints, x: pl.DataFrame) -> Floats:
     return chance
 
 
-def arm_weights(a: Ints, propensity: Floats) -> Floats:
+def arm_weights(a: Codes, propensity: Floats) -> Floats:
     """Weights that make each arm resemble all rows."""
     return 1 / np.where(a == 1, propensity, 1 - propensity)

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
+from causaldisc.runtime.arrays import Codes
 from causaldisc.runtime.errors import InputError
-from causaldisc.subgrouping.arrays import Ints
-from causaldisc.subgrouping.features import Feature
+from causaldisc.tabular.features import Feature
 
 FORMAT_VERSION = 1
 EVERYONE = "everyone"
@@ -61,11 +61,11 @@ class Rules:
         words = [self.features[name].describe(threshold, high) for (name, high), threshold in bounds.items()]
         return " and ".join(words) or EVERYONE
 
-    def assign(self, table: pl.DataFrame) -> Ints:
+    def assign(self, table: pl.DataFrame) -> Codes:
         """The subgroup of each row of a table with the original columns."""
         return self.assign_encoded({name: each.values(table) for name, each in self.features.items()}, table.height)
 
-    def assign_encoded(self, x: Mapping[str, object] | pl.DataFrame, rows: int) -> Ints:
+    def assign_encoded(self, x: Mapping[str, object] | pl.DataFrame, rows: int) -> Codes:
         subgroup = np.zeros(rows, dtype=np.int64)
         for number, branch in self.numbered().items():
             inside = np.ones(rows, dtype=bool)

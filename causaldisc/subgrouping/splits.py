@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from scipy.special import log_ndtr, owens_t
 
-from causaldisc.subgrouping.arrays import Floats, Ints
-from causaldisc.subgrouping.features import standardised
+from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices
 from causaldisc.subgrouping.filters import within_arms
+from causaldisc.tabular.features import standardised
 
 # The test tries only these shares: more cuts raise its bar by more than they add to its signal.
 _TESTED = np.array([0.05, *np.arange(1, 10) / 10, 0.95])
@@ -21,9 +21,9 @@ _PLAUSIBLE = 4  # log likelihood below the best
 class Cuts:
     """The places at which one covariate may divide a node."""
 
-    order: Ints  # the node's rows, by rising value
+    order: Indices  # the node's rows, by rising value
     values: Floats  # in that order
-    sizes: Ints  # for each cut, the rows below it
+    sizes: Counts  # for each cut, the rows below it
 
     def below(self, per_row: Floats) -> Floats:
         """For each cut, the sum over the rows below it."""
@@ -39,7 +39,7 @@ class Cuts:
         return low
 
 
-def find_cuts(values: Floats, a: Ints, smallest: int) -> Cuts:
+def find_cuts(values: Floats, a: Codes, smallest: int) -> Cuts:
     """Cuts that leave `smallest` rows, and enough of each arm, on both sides."""
     order = np.argsort(values, kind="stable")
     sizes = np.flatnonzero(np.diff(values[order]) > 0) + 1
@@ -80,7 +80,7 @@ def likeliest_cut(cuts: Cuts, z: Floats) -> int:
     return int(np.where(log_likelihood > -_PLAUSIBLE, np.abs(cuts.sizes - mean), np.inf).argmin())
 
 
-def alpha_shares(y: Floats, a: Ints, x: pl.DataFrame) -> dict[str, float]:
+def alpha_shares(y: Floats, a: Codes, x: pl.DataFrame) -> dict[str, float]:
     """How the error rate is divided among all covariates, filtered out or not, since a filter has seen the outcome.
 
     Half is spread evenly and half goes by main effect, as prognostic covariates more often change the effect.

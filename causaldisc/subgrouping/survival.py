@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causaldisc.subgrouping.arrays import Floats, Mask
+from causaldisc.runtime.arrays import Floats, Mask
 
 _MAX_STEPS = 30
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from causaldisc.subgrouping.arrays import Floats, Ints, Mask
-from causaldisc.subgrouping.features import standardised
+from causaldisc.runtime.arrays import Codes, Floats, Indices, Mask
 from causaldisc.subgrouping.propensity import arm_weights
 from causaldisc.subgrouping.rules import Split
 from causaldisc.subgrouping.splits import Cuts, find_cuts, likeliest_cut, log_pvalue, z_statistics
 from causaldisc.subgrouping.survival import fit_cox
+from causaldisc.tabular.features import standardised
 
-Gain = Callable[[Cuts, Ints], Floats]  # for each cut of these rows, what it is worth
+Gain = Callable[[Cuts, Indices], Floats]  # for each cut of these rows, what it is worth
 _SMALLEST_SUBGROUP = 50
 _EVENTS_PER_COLUMN = 10
 
@@ -28,7 +28,7 @@ class Evidence:
     alpha_shares: Mapping[str, float]
     survival: tuple[Floats, Mask] | None  # time and event, where the effect is a hazard ratio
 
-    def scores(self, y: Floats, a: Ints, x: pl.DataFrame, rows: Ints) -> Floats:
+    def scores(self, y: Floats, a: Codes, x: pl.DataFrame, rows: Indices) -> Floats:
         """Each row's pull on the treatment effect of a model fitted to `rows`."""
         a, mu0, mu1 = a[rows], self.mu0[rows], self.mu1[rows]
         weight = arm_weights(a, self.propensity[rows])
@@ -45,7 +45,7 @@ class Evidence:
 
 def model_tree(
     y: Floats,
-    a: Ints,
+    a: Codes,
     x: pl.DataFrame,
     *,
     evidence: Evidence,
@@ -59,7 +59,7 @@ def model_tree(
 
 def ple_tree(
     y: Floats,
-    a: Ints,
+    a: Codes,
     x: pl.DataFrame,
     *,
     evidence: Evidence,
@@ -70,7 +70,7 @@ def ple_tree(
     """A regression tree on the patient-level estimates."""
     ple = evidence.mu1 - evidence.mu0
 
-    def squares_explained(cuts: Cuts, rows: Ints) -> Floats:
+    def squares_explained(cuts: Cuts, rows: Indices) -> Floats:
         if np.ptp(ple[rows]) == 0:
             return np.zeros(len(cuts.sizes))
         return cuts.below(ple[rows] - ple[rows].mean()) ** 2 / (cuts.sizes * (len(rows) - cuts.sizes))
@@ -80,7 +80,7 @@ def ple_tree(
 
 def optimal_treatment(
     y: Floats,
-    a: Ints,
+    a: Codes,
     x: pl.DataFrame,
     *,
     evidence: Evidence,
@@ -92,7 +92,7 @@ def optimal_treatment(
     """Part patients whose estimated effect is above `threshold` from those whose effect is below it."""
     margin = evidence.mu1 - evidence.mu0 - threshold
 
-    def value_gained(cuts: Cuts, rows: Ints) -> Floats:
+    def value_gained(cuts: Cuts, rows: Indices) -> Floats:
         below = cuts.below(margin[rows])
         above = margin[rows].sum() - below
         return np.where(below * above < 0, np.minimum(np.abs(below), np.abs(above)), 0.0)
@@ -102,7 +102,7 @@ def optimal_treatment(
 
 def _grow(
     y: Floats,
-    a: Ints,
+    a: Codes,
     x: pl.DataFrame,
     evidence: Evidence,
     gain: Gain | None,
@@ -115,7 +115,7 @@ def _grow(
     smallest = max(_SMALLEST_SUBGROUP, round(min_share * len(y)))
     values = {each.name: each.to_numpy() for each in x}
 
-    def split(rows: Ints, depth: int) -> Split | None:
+    def split(rows: Indices, depth: int) -> Split | None:
         if depth >= max_depth:
             return None
         every = {name: find_cuts(each[rows], a[rows], smallest) for name, each in values.items()}

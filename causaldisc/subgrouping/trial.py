@@ -6,13 +6,14 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from causaldisc.runtime.arrays import Codes, Floats, Indices, Mask
 from causaldisc.runtime.errors import InputError
-from causaldisc.subgrouping import columns
-from causaldisc.subgrouping.arrays import Floats, Ints, Mask
-from causaldisc.subgrouping.features import Feature, encode, features_of
+from causaldisc.subgrouping.conditions import meeting
 from causaldisc.subgrouping.propensity import LIMIT, estimate_propensity, unbalanced
 from causaldisc.subgrouping.settings import SubgroupSettings
 from causaldisc.subgrouping.survival import pseudo_values
+from causaldisc.tabular import columns
+from causaldisc.tabular.features import Feature, feature_frame, features_of
 
 Family = Literal["continuous", "binary", "survival"]
 _SMALLEST_ARM = 10
@@ -24,7 +25,7 @@ class Sample:
     """Some rows of a trial, as the steps get them."""
 
     y: Floats  # for survival, pseudo-values of the restricted mean
-    a: Ints
+    a: Codes
     x: pl.DataFrame
     per_row: dict[str, Any]  # further arrays that a step may ask for by name
 
@@ -39,7 +40,7 @@ class Sample:
 @dataclass(frozen=True)
 class Trial:
     sample: Sample
-    rows: Ints  # where each row stands in the table
+    rows: Indices  # where each row stands in the table
     features: dict[str, Feature]
     family: Family
     arms: tuple[str, str]  # control, treated
@@ -56,7 +57,7 @@ def prepare(table: pl.DataFrame, settings: SubgroupSettings) -> Trial:
         roles["--propensity-column"] = settings.propensity
     cleaned = [columns.column(table, name, flag) for flag, name in roles.items()]
     names = _covariates(table, settings, roles)
-    chosen = columns.meeting(table, settings.where)
+    chosen = meeting(table, settings.where)
     complete = chosen & np.all([each.is_not_null().to_numpy() for each in cleaned], axis=0)
     if not complete.any():
         raise InputError(f"No row{' meets --where and' if settings.where else ''} has {' and '.join(roles.values())}.")
@@ -78,7 +79,7 @@ def prepare(table: pl.DataFrame, settings: SubgroupSettings) -> Trial:
 
     warnings: list[str] = []
     features = _features(data, names, a, warnings)
-    x = encode(data, features.values())
+    x = feature_frame(data, features.values())
     y, family = _outcome(data[settings.outcome], settings)
     per_row: dict[str, Any] = {"propensity": _propensity(data, a, x, settings, warnings)}
     horizon = None
@@ -108,7 +109,7 @@ def _arms(treatment: pl.Series, settings: SubgroupSettings) -> tuple[str, str]:
                 f'--treatment: "{treatment.name}" holds {len(found)} arm(s) ({shown}), and two are compared. '
                 "Name them with --arms CONTROL,TREATED."
             )
-        swap = found[1].casefold() in _CONTROL_WORDS or found[0] == columns.plain_positive(treatment)
+        swap = found[1].casefold() in _CONTROL_WORDS or found[0] == columns.yes_label(treatment)
         return (found[1], found[0]) if swap else (found[0], found[1])
     arms = [str(arm).strip() for arm in (settings.arms.split(",") if isinstance(settings.arms, str) else settings.arms)]
     members = [columns.having(treatment, arm, "--arms") for arm in arms]
@@ -117,12 +118,11 @@ def _arms(treatment: pl.Series, settings: SubgroupSettings) -> tuple[str, str]:
     return arms[0], arms[1]
 
 
-def _features(data: pl.DataFrame, names: list[str], a: Ints, warnings: list[str]) -> dict[str, Feature]:
+def _features(data: pl.DataFrame, names: list[str], a: Codes, warnings: list[str]) -> dict[str, Feature]:
     features: dict[str, Feature] = {}
     useless, mirrors = [], []
     for name in names:
-        values = data[name]
-        found = features_of(values) if columns.is_number(values) or not values.dtype.is_temporal() else []
+        found = features_of(data[name])
         if not found:
             useless.append(name)
         elif any(_separates(feature.values(data), a) for feature in found):
@@ -136,7 +136,7 @@ def _features(data: pl.DataFrame, names: list[str], a: Ints, warnings: list[str]
     return features
 
 
-def _separates(values: Floats, a: Ints) -> bool:
+def _separates(values: Floats, a: Codes) -> bool:
     control, treated = values[a == 0], values[a == 1]
     return bool(control.max() < treated.min() or treated.max() < control.min())
 
@@ -146,9 +146,10 @@ def _some(names: list[str]) -> str:
 
 
 def _outcome(outcome: pl.Series, settings: SubgroupSettings) -> tuple[Floats, Family]:
-    if outcome.n_unique() == 1 and not (settings.time and (settings.event or columns.plain_positive(outcome))):
+    yes = columns.yes_label(outcome, is_response=True)
+    if outcome.n_unique() == 1 and not (settings.time and (settings.event or yes)):
         raise InputError(f'--outcome: "{outcome.name}" is the same in every row used. Choose a column that varies.')
-    event = columns.plain_positive(outcome) if settings.event is None else str(settings.event)
+    event = yes if settings.event is None else str(settings.event)
     if event is not None:
         return columns.having(outcome, event, "--event").astype(np.float64), "survival" if settings.time else "binary"
     if settings.time or not columns.is_number(outcome):
@@ -171,7 +172,7 @@ def _numbers(values: pl.Series, flag: str, highest: float, due: str) -> Floats:
     return numbers
 
 
-def _follow_up(values: pl.Series, a: Ints, horizon: float | None) -> tuple[Floats, float]:
+def _follow_up(values: pl.Series, a: Codes, horizon: float | None) -> tuple[Floats, float]:
     time = _numbers(values, "--time", np.inf, "durations of 0 or more")
     longest = min(time[a == arm].max() for arm in (0, 1))
     if horizon is None:
@@ -183,7 +184,7 @@ def _follow_up(values: pl.Series, a: Ints, horizon: float | None) -> tuple[Float
 
 
 def _propensity(
-    data: pl.DataFrame, a: Ints, x: pl.DataFrame, settings: SubgroupSettings, warnings: list[str]
+    data: pl.DataFrame, a: Codes, x: pl.DataFrame, settings: SubgroupSettings, warnings: list[str]
 ) -> Floats:
     if isinstance(settings.propensity, str):
         chance = _numbers(data[settings.propensity], "--propensity-column", 1, "probabilities from 0 to 1")

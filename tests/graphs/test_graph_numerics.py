@@ -11,15 +11,15 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 from causaldisc.graphs.additive import AdditiveScore
-from causaldisc.graphs.columns import encode
 from causaldisc.graphs.contingency import TableScore
 from causaldisc.graphs.independence import dependence
 from causaldisc.graphs.linear import LinearScore
 from causaldisc.graphs.score import FamilyScore
+from causaldisc.tabular.mixed import mixed_column
 
 
 def encoded(*arrays):
-    return [encode(pl.Series(array)) for array in arrays]
+    return [mixed_column(pl.Series(array)) for array in arrays]
 
 
 def urn_evidence(child, parents):

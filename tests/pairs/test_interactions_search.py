@@ -8,10 +8,11 @@ import pytest
 from scipy import stats
 
 from benchmarks.interactions import as_table, simulate
-from causaldisc.pairs import exact, inputs, xyz
+from causaldisc.pairs import exact, xyz
 from causaldisc.pairs.pipeline import find_interactions
 from causaldisc.pairs.settings import InteractionSettings
 from causaldisc.runtime.errors import InputError
+from causaldisc.tabular import encoding
 
 
 def run(table, seed=0, **options):
@@ -30,7 +31,7 @@ def brute_force(x, strength):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(exact, "_WIDEST_BLOCK", 16)
-    monkeypatch.setattr(inputs, "_BLOCK_CELLS", 1000)
+    monkeypatch.setattr(encoding, "_BLOCK_CELLS", 1000)
     monkeypatch.setattr(xyz, "_BATCH", 7)
 
 

@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from causaldisc.runtime.errors import InputError
-from causaldisc.subgrouping.columns import meeting
-from causaldisc.subgrouping.features import features_of
+from causaldisc.subgrouping.conditions import meeting
 from causaldisc.subgrouping.rules import Rules, Split, load_rules
 from causaldisc.subgrouping.splits import alpha_shares, find_cuts, likeliest_cut, log_pvalue, z_statistics
+from causaldisc.tabular.features import features_of
 
 ARMS = np.arange(400) % 2
 

@@ -1,19 +1,12 @@
 """Columns and values that a user named, matched against a table."""
 
-import re
 from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
+from causaldisc.data.yes_no import yes_among
+from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError, suggest
-from causaldisc.subgrouping.arrays import Mask
-
-_YES = {"1", "true", "yes", "y"}
-_NO = {"0", "false", "no", "n"}
-_OPERATOR = re.compile(r"<=|>=|!=|==|=|<|>")
-# "and" joins conditions only where another comparison follows, so a value may hold the word.
-_AND = re.compile(r"\s+and\s+(?=[^<>=]+[<>=])", re.IGNORECASE)
 
 
 def column(table: pl.DataFrame, name: str, place: str) -> pl.Series:
@@ -47,7 +40,7 @@ def labels(values: pl.Series) -> list[str]:
 
 
 def equals(values: pl.Series, label: str) -> Mask:
-    """Rows that hold `label`. In a column of numbers, 1, 1.0 and true are one value."""
+    """(n_rows,) the rows that hold `label`. In a column of numbers, 1, 1.0 and true are one value."""
     if not is_number(values):
         spellings = {label, label.lower() if label in ("True", "False") else label}
         return values.cast(pl.String).is_in(spellings).fill_null(False).to_numpy()
@@ -66,42 +59,8 @@ def having(values: pl.Series, label: str, place: str) -> Mask:
     return rows
 
 
-def plain_positive(values: pl.Series) -> str | None:
+def yes_label(values: pl.Series, *, is_response: bool = False) -> str | None:
     """The label that means yes, in a column that holds nothing but yes and no."""
     if values.drop_nulls().n_unique() > 2:
         return None
-    found = labels(values)
-    yes = [label for label in found if label.casefold() in _YES]
-    return yes[0] if len(yes) == 1 and all(label.casefold() in _YES | _NO for label in found) else None
-
-
-def meeting(table: pl.DataFrame, conditions: Iterable[str]) -> Mask:
-    """Rows that meet every condition, such as `age >= 50` or `site = a,b`. A missing value meets none."""
-    rows = np.ones(table.height, dtype=bool)
-    for condition in conditions:
-        for part in _AND.split(condition):
-            rows = rows & _compare(table, part)
-    return rows
-
-
-def _compare(table: pl.DataFrame, condition: str) -> Mask:
-    readings = [
-        (condition[: each.start()].strip().strip("\"'"), each[0], condition[each.end() :].strip())
-        for each in _OPERATOR.finditer(condition)
-    ]
-    if not readings:
-        raise InputError(f'--where: "{condition}" is no comparison. Write it like "etype=2" or "age>=50".')
-    # The name of an event variable holds an equals sign of its own.
-    name, operator, text = next((each for each in reversed(readings) if each[0] in table.columns), readings[0])
-    values = column(table, name, "--where")
-    if operator in ("=", "==", "!="):
-        choices = [text] if equals(values, text.strip("\"'")).any() else text.split(",")
-        hit: Mask = np.any([having(values, choice.strip().strip("\"'"), "--where") for choice in choices], axis=0)
-        return np.where(values.is_not_null(), ~hit, False) if operator == "!=" else hit
-    bound = pl.Series([text]).cast(pl.Float64, strict=False).item()
-    if bound is None or not is_number(values):
-        raise InputError(f'--where: "{condition}" needs numbers on both sides of {operator}. Use = or != for text.')
-    numbers = values.cast(pl.Float64)
-    compare = {"<": numbers.lt, "<=": numbers.le, ">": numbers.gt, ">=": numbers.ge}[operator]
-    met: Mask = compare(bound).fill_null(False).to_numpy()
-    return met
+    return yes_among(labels(values), is_response=is_response and not is_number(values))
