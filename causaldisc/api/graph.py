@@ -55,14 +55,14 @@ def graph(
     with open_job(input, **options) as job:
         job.hold()
         settings = _with_links(job.config.graph, links)
-        found = (_of_table if job.is_flat else _of_events)(job, settings, depth, all)
+        network = (_of_table if job.is_flat else _of_events)(job, settings, depth, all)
         scores = None
         if truth is not None:
-            scores = accuracy(found, read_truth(truth if isinstance(truth, pl.DataFrame) else Path(truth), found))
+            scores = accuracy(network, read_truth(truth if isinstance(truth, pl.DataFrame) else Path(truth), network))
         if job.folder:
             job.progress.stage("Drawing")
-            job.publish("graph", graph_files(found), target=found.target, depth=depth, whole=found.whole)
-        return GraphResult(found, scores, (*job.warnings, *found.warnings), job.folder)
+            job.publish("graph", graph_files(network), target=network.target, depth=depth, whole=network.whole)
+        return GraphResult(network, scores, (*job.warnings, *network.warnings), job.folder)
 
 
 def _with_links(settings: GraphSettings, links: str | os.PathLike[str] | pl.DataFrame | None) -> GraphSettings:
@@ -95,8 +95,8 @@ def _of_table(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Gra
         raise InputError(f'--target: "{targets[0]}" and "{targets[1]}" are two columns. A graph has one at its centre.')
     target = (targets[0] if job.is_flat else "target") if targets else None
     job.progress.stage("Searching")
-    found = table_graph(
+    network = table_graph(
         table, target, settings, significance=config.significance, depth=depth, whole=whole, seed=config.seed
     )
     # Ids and ignored columns keep their places in the file, so that `.localgraph` numbers never shift.
-    return replace(found, nodes=tuple(job.database.columns(job.database.model))) if job.is_flat else found
+    return replace(network, nodes=tuple(job.database.columns(job.database.model))) if job.is_flat else network

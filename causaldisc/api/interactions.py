@@ -32,10 +32,10 @@ class InteractionOptions(Options, total=False):
 
 def interactions(input: Input, event: object = None, **options: Unpack[InteractionOptions]) -> InteractionsResult:
     """Find the pairs of columns whose product best follows the target: its class `event`, or else its value."""
-    own: dict[str, Any] = dict(options)
-    shared = {name: own.pop(name) for name in Options.__annotations__ if name in own}
+    specific: dict[str, Any] = dict(options)
+    shared = {name: specific.pop(name) for name in Options.__annotations__ if name in specific}
     with open_job(input, **shared) as job:
-        settings = InteractionSettings(*_response(job, None if event is None else str(event)), **own)
+        settings = InteractionSettings(*_response(job, None if event is None else str(event)), **specific)
         job.hold()
         table = _table(job)
         job.progress.stage("Searching")
@@ -47,9 +47,9 @@ def interactions(input: Input, event: object = None, **options: Unpack[Interacti
 
 def _table(job: Job) -> pl.DataFrame:
     """A table of only numbers and Booleans stays as stored: retyping 100,000 columns costs more than searching them."""
-    database = job.database
-    is_bare = job.config.model_fields_set <= {"objects", "name", "target_selections", "seed", "significance"}
-    if job.is_flat and is_bare and not job.config.objects[0].key:
+    config, database = job.config, job.database
+    is_bare = config.model_fields_set <= {"objects", "name", "target_selections", "seed", "significance"}
+    if job.is_flat and is_bare and not config.objects[0].key:
         source = database.source(database.model)
         kinds = database.kinds(database.model, database.columns(database.model))
         used = [name for name in database.columns(database.model) if kinds[name] in ("number", "category")]

@@ -42,9 +42,9 @@ class SubgroupOptions(Options, total=False):
 
 def subgroups(input: Input, outcome: str, treatment: str, **options: Unpack[SubgroupOptions]) -> SubgroupsResult:
     """Find groups of rows in which `treatment` has different effects on `outcome`, and estimate those effects."""
-    own: dict[str, Any] = dict(options)
-    shared = {name: own.pop(name) for name in Options.__annotations__ if name in own}
-    settings = SubgroupSettings(outcome, treatment, **own)
+    specific: dict[str, Any] = dict(options)
+    shared = {name: specific.pop(name) for name in Options.__annotations__ if name in specific}
+    settings = SubgroupSettings(outcome, treatment, **specific)
     with open_job(input, **shared) as job:
         job.hold()
         table = job.table()

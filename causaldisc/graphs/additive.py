@@ -1,23 +1,24 @@
 """The evidence for a two-valued column under a logistic model of its categorical parents.
 
 A table doubles in size with each parent. Alone, it would show most causes of an outcome with many as its effects.
+The fit is compiled here because a search makes thousands and needs the curvature of each.
 """
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
 from causaldisc.graphs.linear import extend_factor
-from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices
+from causaldisc.runtime.compiled import kernel
 from causaldisc.tabular.mixed import Column
 
-_MOST_CONFIGURATIONS = 2**16
-_PRIOR_PRECISION = 0.25
+_MOST_CONFIGURATIONS = 2**16  # of the parents, so that a row's configuration fits in 16 bits
+_PRIOR_PRECISION = 0.25  # a standard deviation of 2 on each log odds ratio
 _NEWTON_STEPS = 30
-_LONGEST_STEP = 3.0
+_LONGEST_STEP = 3.0  # in log odds; a full Newton step from far away can overshoot
+_CONVERGED = 1e-4  # the log posterior that a further step would gain
 
 
 class AdditiveScore:
@@ -42,14 +43,12 @@ class AdditiveScore:
         evidence, risks = _fit(self._levels[parents], counts)
         if len(extras) == 1 and extras[0] == child:
             return float(evidence)
-        return np.asarray(evidence + _gains(self._codes, self._levels, child, extras, risks.take(cells)))
+        return np.asarray(evidence + _gains(self._codes, self._levels, child, extras, np.asarray(risks.take(cells))))
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
-def _tally(
-    codes: NDArray[np.uint8], levels: Indices, child: int, parents: Indices, size: int
-) -> tuple[NDArray[np.uint16], Indices]:
-    """Each row's configuration, and the counts of shape (configurations, 2)."""
+@kernel
+def _tally(codes: Codes, levels: Counts, child: int, parents: Indices, size: int) -> tuple[Codes, Counts]:
+    """(n_rows,) each row's configuration of the parents, and (size, 2) the counts of the child's values in each."""
     cells, counts = np.zeros(codes.shape[1], np.uint16), np.zeros((size, 2), np.int64)
     for parent in parents:
         radix = levels[parent]
@@ -60,9 +59,9 @@ def _tally(
     return cells, counts
 
 
-@njit(cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _fit(radices: Indices, counts: Indices) -> tuple[float, Floats]:
-    """The evidence, and the fitted risk of each configuration that occurs."""
+@kernel
+def _fit(radices: Counts, counts: Counts) -> tuple[float, Floats]:
+    """The log evidence and (n_configurations,) fitted risks, from the parents' numbers of levels and their tally."""
     # For each occupied configuration, the coefficients that apply to it, in falling order down to the intercept's 0.
     terms = np.empty((len(counts), len(radices) + 1), np.int64)
     used, size = np.zeros(len(counts), np.int64), np.int64(1)
@@ -104,7 +103,7 @@ def _fit(radices: Indices, counts: Indices) -> tuple[float, Floats]:
             step[term] /= factor[term, term]
             decrement += step[term] * step[term] / 2
             evidence -= math.log(factor[term, term])
-        if decrement < 1e-4:
+        if decrement < _CONVERGED:
             break
         for term in range(size - 1, -1, -1):
             for other in range(term + 1, size):
@@ -116,30 +115,39 @@ def _fit(radices: Indices, counts: Indices) -> tuple[float, Floats]:
     return evidence, risks
 
 
-@njit(cache=True, fastmath={"reassoc", "nsz"}, error_model="numpy")  # type: ignore[untyped-decorator]
-def _gains(codes: NDArray[np.uint8], levels: Indices, child: int, extras: Indices, risks: Floats) -> Floats:
-    """Score tests that overlook each extra's overlap with the parents, and so err on the low side."""
-    gains, spread = np.zeros(len(extras)), 0.0
+@kernel
+def _gains(codes: Codes, levels: Counts, child: int, extras: Indices, risks: Floats) -> Floats:
+    """(n_extras,) what each would add to the evidence of a model with these fitted `risks`, (n_rows,).
+
+    These are score tests that overlook each extra's overlap with the parents, and so err on the low side.
+    """
+    # In fixed point, as fine as cannot overflow: the compiler vectorises sums of integers, but not of floats.
+    scale = 2.0**62 / len(risks)
+    residuals, variances = np.empty(len(risks), np.int64), np.empty(len(risks), np.int64)
+    gains, total_variance = np.zeros(len(extras)), 0
     for row in range(len(risks)):
-        spread += risks[row] * (1 - risks[row])
+        residuals[row] = (codes[child, row] - risks[row]) * scale
+        variances[row] = risks[row] * (1 - risks[row]) * scale
+        total_variance += variances[row]
     for index in range(len(extras)):
-        extra, rest_excess, rest_variance = extras[index], 0.0, spread
+        extra, rest_excess, rest_variance = extras[index], 0, total_variance
         if extra == child or not levels[extra]:
             continue
         for level in range(levels[extra] - 1, -1, -1):
             excess, variance = rest_excess, rest_variance
             if level:
-                excess = variance = 0.0
+                excess = variance = 0
                 for row in range(len(risks)):
-                    member = np.float64(codes[extra, row] == level)
-                    excess += member * (codes[child, row] - risks[row])
-                    variance += member * risks[row] * (1 - risks[row])
+                    is_member = codes[extra, row] == level
+                    excess += is_member * residuals[row]
+                    variance += is_member * variances[row]
                 rest_excess, rest_variance = rest_excess - excess, rest_variance - variance
-            gains[index] += (excess * excess / (variance + _PRIOR_PRECISION) - _price(variance)) / 2
-        gains[index] += _price(spread) / 2
+            statistic = (excess / scale) ** 2 / (variance / scale + _PRIOR_PRECISION)
+            gains[index] += (statistic - _occam_penalty(variance / scale)) / 2
+        gains[index] += _occam_penalty(total_variance / scale) / 2
     return gains
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
-def _price(variance: float) -> float:
+@kernel
+def _occam_penalty(variance: float) -> float:
     return math.log1p(variance / _PRIOR_PRECISION)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 from causaldisc.graphs.independence import Dependence, dependence
 from causaldisc.graphs.orient import Arc
-from causaldisc.graphs.score import Family
+from causaldisc.graphs.score import Parents
 from causaldisc.tabular.mixed import Column
 
-_MOST_RIVALS = 2
+_MOST_RIVALS = 2  # shared neighbours to condition on; each further test can also refute a true edge
 
 
 class Confirmer:
@@ -16,10 +16,10 @@ class Confirmer:
 
     def __init__(self, columns: Sequence[Column], level: float, required: Collection[Arc]) -> None:
         self._columns, self._level, self._required = columns, level, required
-        self._tests: dict[tuple[Arc, Family], Dependence] = {}
+        self._tests: dict[tuple[Arc, Parents], Dependence] = {}
         self._adjacent: dict[int, set[int]] = {}
 
-    def confirmed(self, families: Mapping[int, Family]) -> dict[Arc, Dependence]:
+    def confirmed(self, families: Mapping[int, Parents]) -> dict[Arc, Dependence]:
         """The edges that pass, each with its test given the other parents that pass."""
         self._adjacent = defaultdict(set)
         for child, parents in families.items():
@@ -36,7 +36,7 @@ class Confirmer:
             kept |= {(parent, child): self._test(parent, child, parents) for parent in parents}
         return kept
 
-    def _fails(self, parent: int, child: int, parents: Family) -> bool:
+    def _fails(self, parent: int, child: int, parents: Parents) -> bool:
         """Whether the other parents explain the edge away, alone or with a neighbour that both ends share."""
         if (parent, child) in self._required:
             return False
@@ -46,7 +46,7 @@ class Confirmer:
         conditions = [parents, *((*parents, rival) for rival in rivals[:_MOST_RIVALS])]
         return any(self._test(parent, child, given).pval > self._level for given in conditions)
 
-    def _test(self, parent: int, child: int, given: Family) -> Dependence:
+    def _test(self, parent: int, child: int, given: Parents) -> Dependence:
         key = ((parent, child), given)
         if key not in self._tests:
             others = [self._columns[node] for node in given if node != parent]

@@ -6,26 +6,23 @@ priors: loose ones suit all-or-nothing rules, and tighter ones around the child'
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
-from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.runtime.arrays import Counts, Floats, Indices
+from causaldisc.runtime.compiled import kernel
+from causaldisc.tabular.encoding import PackedRows
 from causaldisc.tabular.mixed import Column
 
-Bits = NDArray[np.uint64]
-
+# The total pseudo-counts of the priors, around equal shares and around the child's overall shares.
 _AROUND_UNIFORM = np.array([0.25, 1.0, 4.0])
 _AROUND_SHARES = np.array([1.0, 4.0, 16.0])
 _PRIORS = len(_AROUND_UNIFORM) + len(_AROUND_SHARES)
-_TABULATED = 256
+_TABULATED = 256  # counts below this have their log gamma looked up; from here Stirling's series is exact enough
 _EVERY_ROW = np.uint64(2**64 - 1)
 _LOG_ROOT_TAU = math.log(math.tau) / 2
-_MOST_CONFIGURATIONS = 256
+_MOST_CONFIGURATIONS = 256  # of the parents; each costs a pass over the rows
 
 
 class TableScore:
@@ -43,7 +40,7 @@ class TableScore:
         self._priors: dict[int, tuple[Floats, Floats]] = {}
 
     def extended(self, child: int, parents: Indices, extras: Indices) -> Floats:
-        """The score of categorical `parents` plus each of `extras`. Numeric extras and the child count as absent."""
+        """(n_extras,) the score of categorical `parents` plus each extra. A numeric extra or the child adds nothing."""
         if math.prod(self._columns[parent].levels for parent in parents.tolist()) > _MOST_CONFIGURATIONS:
             return np.full(len(extras), -np.inf)
         if child not in self._priors:
@@ -52,7 +49,7 @@ class TableScore:
 
     @staticmethod
     def _prior(column: Column) -> tuple[Floats, Floats]:
-        """Pseudo-counts (level or total, prior), and their log gamma after adding each small count."""
+        """Pseudo-counts (n_levels + 1, n_priors), totals last, and their log gamma after adding each small count."""
         shares = np.bincount(column.values.astype(np.intp), minlength=column.levels) / len(column.values)
         uniform = np.full(column.levels, 1 / column.levels)
         pseudo = np.hstack([np.outer(uniform, _AROUND_UNIFORM), np.outer(shares, _AROUND_SHARES)])
@@ -60,27 +57,32 @@ class TableScore:
         return pseudo, gammaln(pseudo[:, None] + np.arange(_TABULATED)[:, None])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _popcount(_context: Any, _word: Any) -> Any:
-    return types.int64(types.uint64), lambda _context, builder, _signature, words: builder.ctpop(words[0])
+@kernel
+def _popcount(word: np.uint64) -> int:
+    """The number of bits set. The compiler knows this idiom, and uses the processor's own instruction."""
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return int(np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56)))
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
-def _overlap(ones: Bits, one: int, others: Bits, other: int) -> int:
+@kernel
+def _overlap(ones: PackedRows, one: int, others: PackedRows, other: int) -> int:
+    """The number of rows in both `ones[one]` and `others[other]`."""
     count = 0
     for word in range(ones.shape[1]):
         count += _popcount(ones[one, word] & others[other, word])
     return count
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
-def _intersect(masks: Bits, result: int, mask: int, bits: Bits, row: int) -> None:
+@kernel
+def _intersect(masks: PackedRows, result: int, mask: int, bits: PackedRows, row: int) -> None:
     for word in range(bits.shape[1]):
         masks[result, word] = masks[mask, word] & bits[row, word]
 
 
-@njit(cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _add_counts(sums: Floats, counts: Indices, owners: Indices, size: int, pseudo: Floats, log_gamma: Floats) -> None:
+@kernel
+def _add_counts(sums: Floats, counts: Counts, owners: Indices, size: int, pseudo: Floats, log_gamma: Floats) -> None:
     """Add each row of `counts` (a count for each level of the child, then their total) to the sums of its owner."""
     total = counts.shape[1] - 1
     for row in range(size):
@@ -101,9 +103,9 @@ def _add_counts(sums: Floats, counts: Indices, owners: Indices, size: int, pseud
                     sums[owner, prior] += sign * (log_gamma[level, count, prior] - log_gamma[level, 0, prior])
 
 
-@njit(cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel
 def _evidence(
-    bits: Bits, starts: Indices, child: int, parents: Indices, extras: Indices, pseudo: Floats, log_gamma: Floats
+    bits: PackedRows, starts: Indices, child: int, parents: Indices, extras: Indices, pseudo: Floats, log_gamma: Floats
 ) -> Floats:
     """The log marginal likelihood with each extra. Row `starts[column] + code` of `bits` marks that code."""
     levels, depth, states = starts[child + 1] - starts[child], len(parents), 0
@@ -154,7 +156,7 @@ def _evidence(
     return scores
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@kernel
 def _log_mean_exp(sums: Floats) -> Floats:
     result = np.empty(len(sums))
     for row in range(len(sums)):

@@ -10,8 +10,8 @@ from causaldisc.graphs.orient import Arc
 from causaldisc.runtime.arrays import Floats
 from causaldisc.tabular.mixed import Column
 
-_SWEEPS = 3
-_DONORS = 20
+_SWEEPS = 3  # Gibbs passes over the columns, so that gaps in one row come to fit each other
+_DONORS = 20  # the fewest rows in a leaf whose shares a missing category is drawn from
 
 
 def sort_rows(columns: Sequence[Column]) -> list[Column]:
@@ -26,7 +26,7 @@ def sort_rows(columns: Sequence[Column]) -> list[Column]:
     ]
 
 
-def fill(columns: Sequence[Column], arcs: Collection[Arc], chance: np.random.Generator) -> list[Column]:
+def fill(columns: Sequence[Column], arcs: Collection[Arc], rng: np.random.Generator) -> list[Column]:
     """Redraw each missing value given its column's parents, children and their other parents."""
     parents: dict[int, set[int]] = defaultdict(set)
     for cause, effect in arcs:
@@ -39,15 +39,16 @@ def fill(columns: Sequence[Column], arcs: Collection[Arc], chance: np.random.Gen
     for sweep in range(_SWEEPS):
         for node, column in enumerate(filled):
             if len(column.missing) and (blankets[node] or not sweep):
-                filled[node] = _redraw(column, [filled[other] for other in sorted(blankets[node])], chance)
+                filled[node] = _redraw(column, [filled[other] for other in sorted(blankets[node])], rng)
     return filled
 
 
-def _redraw(column: Column, blanket: Sequence[Column], chance: np.random.Generator) -> Column:
+def _redraw(column: Column, blanket: Sequence[Column], rng: np.random.Generator) -> Column:
+    """The column with new draws for its missing rows: from a tree or a regression on its Markov `blanket`."""
     values, missing = column.values.copy(), column.missing
     seen = np.delete(np.arange(len(values)), missing)
     if not blanket:
-        values[missing] = values[chance.choice(seen, len(missing))]
+        values[missing] = values[rng.choice(seen, len(missing))]
         return replace(column, values=values)
     design: Floats = np.concatenate([np.ones((1, len(values))), *(other.design(slice(None)) for other in blanket)]).T
     if column.levels:
@@ -56,8 +57,8 @@ def _redraw(column: Column, blanket: Sequence[Column], chance: np.random.Generat
 
         tree = DecisionTreeClassifier(min_samples_leaf=_DONORS, random_state=0).fit(design[seen], values[seen])
         below = tree.predict_proba(design[missing]).cumsum(axis=1)[:, :-1]
-        values[missing] = tree.classes_[(chance.random((len(missing), 1)) > below).sum(axis=1)]
+        values[missing] = tree.classes_[(rng.random((len(missing), 1)) > below).sum(axis=1)]
     else:
         fitted = design @ np.linalg.lstsq(design[seen], values[seen])[0]
-        values[missing] = fitted[missing] + chance.choice((values - fitted)[seen], len(missing))
+        values[missing] = fitted[missing] + rng.choice((values - fitted)[seen], len(missing))
     return replace(column, values=values)

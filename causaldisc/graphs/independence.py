@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
-from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.runtime.arrays import Counts, Floats, Indices
 from causaldisc.tabular.mixed import Column, normal_scores
 
 # A chi-squared statistic and its degrees of freedom.
 Test = tuple[float, int]
 
-_STRATA_TO_POOL = 8
-_MOST_POOLED_CELLS = 64
-_ROWS_PER_TERM = 10
-_KNOTS = np.array([[-0.7], [0.0], [0.7]])
+_STRATA_TO_POOL = 8  # from this many, the Cochran–Mantel–Haenszel test is tried too
+_MOST_POOLED_CELLS = 64  # that test's covariance grows with the square of a stratum's cells
+_ROWS_PER_TERM = 10  # the usual rule for how many terms a regression can carry
+_MOST_STRATA = 64  # that get a term each in a regression, which bounds its time
+_KNOTS = np.array([[-0.7], [0.0], [0.7]])  # near the quartiles of a standard normal
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def dependence(one: Column, other: Column, given: Sequence[Column]) -> Dependenc
 
 
 def _strata(columns: Sequence[Column], rows: Indices) -> Indices:
+    """For each of `rows`, its combination of the columns' codes, numbered from 0 without gaps."""
     strata = np.zeros(len(rows), np.int64)
     for column in columns:
         strata = strata * column.levels + column.values[rows].astype(np.int64)
@@ -57,6 +59,7 @@ def _strata(columns: Sequence[Column], rows: Indices) -> Indices:
 
 
 def _table_tests(one: Column, other: Column, given: Sequence[Column], rows: Indices) -> list[Test]:
+    """The G-test within the strata of `given`, and where they are many a pooled test too."""
     strata = _strata(given, rows)
     shape = (int(strata.max()) + 1, one.levels, other.levels)
     cells = (strata * one.levels + one.values[rows]) * other.levels + other.values[rows]
@@ -71,7 +74,7 @@ def _table_tests(one: Column, other: Column, given: Sequence[Column], rows: Indi
     return tests
 
 
-def _pooled_test(counts: Indices) -> Test:
+def _pooled_test(counts: Counts) -> Test:
     """The Cochran–Mantel–Haenszel test of general association, for counts of shape (strata, levels, levels)."""
     totals, margins = counts.sum(axis=(1, 2))[:, None, None], (counts.sum(axis=2), counts.sum(axis=1))
     excess = (counts - margins[0][:, :, None] * margins[1][:, None] / totals).sum(axis=0).ravel()
@@ -90,7 +93,7 @@ def _regression_test(one: Column, other: Column, given: Sequence[Column], rows: 
     strata = _strata([column for column in given if column.levels], rows)
     if sum(map(len, terms + curves)) * _ROWS_PER_TERM <= len(rows):
         terms += curves
-    if 0 < strata.max() < min(64, len(rows) / _ROWS_PER_TERM):
+    if 0 < strata.max() < min(_MOST_STRATA, len(rows) / _ROWS_PER_TERM):
         terms.append(np.asarray(strata == np.arange(strata.max())[:, None], np.float64))
     base = np.concatenate(terms)
     whitening = _whitening(base)

@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.runtime.compiled import kernel
 from causaldisc.runtime.errors import InputError
 from causaldisc.tabular.mixed import Column
 
-_MOST_PREDICTORS = 20_000
-_CHUNK = 2048
-_COLLINEAR = 1e-8
+Whole = int | np.int64  # callers write np.int64(0), since Numba compiles a further version for a literal
+_MOST_PREDICTORS = 20_000  # their covariance matrix takes 3.2 GB
+_CHUNK = 2048  # rows at a time
+_COLLINEAR = 1e-8  # the least residual variance, so that a perfect fit has a finite score
 
 
 class LinearScore:
@@ -36,12 +37,12 @@ class LinearScore:
         self._covariance /= self._rows
 
     def extended(self, child: int, parents: Indices, extras: Indices) -> Floats:
-        """The log-likelihood, up to a constant, of `parents` plus each of `extras`. The child stands for no extra."""
+        """(n_extras,) the log-likelihood, up to a constant, of `parents` plus each extra. The child adds nothing."""
         return np.asarray(_log_residuals(self._covariance, self._starts, child, parents, extras) * (-self._rows / 2))
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
-def extend_factor(covariance: Floats, factor: Floats, members: Indices, size: int, first: int, end: int) -> int:
+@kernel
+def extend_factor(covariance: Floats, factor: Floats, members: Indices, size: Whole, first: Whole, end: Whole) -> Whole:
     """Add predictors `first` to `end` to a Cholesky factor of `size` rows, and give its new size."""
     for predictor in range(first, end):
         members[size] = predictor
@@ -54,8 +55,12 @@ def extend_factor(covariance: Floats, factor: Floats, members: Indices, size: in
     return size
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@kernel
 def _log_residuals(covariance: Floats, starts: Indices, child: int, parents: Indices, extras: Indices) -> Floats:
+    """(n_extras,) the log determinant of the child's residual covariance, given the parents and each extra.
+
+    A column's predictors are the rows of `covariance` from `starts[column]` to `starts[column + 1]`.
+    """
     room = 0
     for extra in extras:
         room = max(room, starts[extra + 1] - starts[extra])
@@ -63,7 +68,7 @@ def _log_residuals(covariance: Floats, starts: Indices, child: int, parents: Ind
         room += starts[parent + 1] - starts[parent]
     room += starts[child + 1] - starts[child]
     factor, members = np.empty((room, room)), np.empty(room, np.int64)
-    shared = np.int64(0)
+    shared: Whole = np.int64(0)
     for parent in parents:
         shared = extend_factor(covariance, factor, members, shared, starts[parent], starts[parent + 1])
     result = np.zeros(len(extras))

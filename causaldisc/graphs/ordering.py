@@ -9,11 +9,11 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from causaldisc.graphs.parents import TIE, ParentChooser
-from causaldisc.graphs.score import Family
+from causaldisc.graphs.score import Parents
 
-Snapshot = dict[int, tuple[float, Family]]
+Snapshot = dict[int, tuple[float, Parents]]
 
-_REVERSALS = (1, 2, 4)
+_REVERSALS = (1, 2, 4)  # how many edges one shake may turn round; some optima give way only to several
 
 
 class OrderSearch:
@@ -35,7 +35,7 @@ class OrderSearch:
             for parent in parents:
                 self.link(parent, child)
 
-    def parents(self, node: int) -> Family:
+    def parents(self, node: int) -> Parents:
         """The node's parents in the present order."""
         return self._family(node)[1]
 
@@ -67,16 +67,16 @@ class OrderSearch:
         self._relinked.clear()
         self._journal.clear()
 
-    def shake(self, child: int, chance: random.Random) -> bool:
+    def shake(self, child: int, rng: random.Random) -> bool:
         """Try to escape a local optimum: reverse edges at `child`, climb again, and undo it all if that is worse."""
         before: Snapshot = {}
-        for _ in range(chance.choice(_REVERSALS)):
+        for _ in range(rng.choice(_REVERSALS)):
             if parents := self.parents(child):
-                before = self._reverse(chance.choice(parents), child, chance.random() < 0.5) | before
-            child = chance.choice([child, *self.neighbours(child)])
+                before = self._reverse(rng.choice(parents), child, rng.random() < 0.5) | before
+            child = rng.choice([child, *self.neighbours(child)])
         # The moved columns go last, or the climb would only put them back.
         moved = {node for node, _ in self._journal}
-        change = self._change(before) + self._climb(sorted(self._stirred(before), key=moved.__contains__))
+        change = self._change(before) + self._climb(sorted(self._affected(before), key=moved.__contains__))
         if change < -TIE:
             self._undo()
         self._journal.clear()
@@ -98,7 +98,7 @@ class OrderSearch:
         for node in moved:
             for other in self.neighbours(node):
                 beyond = (self._place[other] < self._place[node]) == upwards
-                if beyond and other == fixed and self._bound(node, other):
+                if beyond and other == fixed and self._has_required_edge(node, other):
                     return {}
                 if beyond and low < self._place[other] < high and other not in moved:
                     moved.append(other)
@@ -113,13 +113,13 @@ class OrderSearch:
         nodes = set(moving).union(*(self.links[node] for node in moving))
         return {node: self._family(node) for node in sorted(nodes)}
 
-    def _family(self, node: int) -> tuple[float, Family]:
+    def _family(self, node: int) -> tuple[float, Parents]:
         return self._choosers[node].best(self._earlier[node])
 
     def _change(self, before: Snapshot) -> float:
         return sum(self._family(node)[0] - score for node, (score, _) in before.items())
 
-    def _stirred(self, before: Snapshot) -> list[int]:
+    def _affected(self, before: Snapshot) -> list[int]:
         """The members, past and present, of the families that have changed."""
         changed = [(node, *past, *now) for node, (_, past) in before.items() if (now := self.parents(node)) != past]
         return sorted({member for family in changed for member in family})
@@ -129,10 +129,11 @@ class OrderSearch:
             self._move(node, place)
         self._journal.clear()
 
-    def _bound(self, one: int, other: int) -> bool:
+    def _has_required_edge(self, one: int, other: int) -> bool:
         return one in self._choosers[other].required or other in self._choosers[one].required
 
     def _climb(self, nodes: Iterable[int]) -> float:
+        """Move each node to its best place, then those whose families that changed. Gives the score gained."""
         queue, total = deque(dict.fromkeys(nodes)), 0.0
         while queue:
             node = queue.popleft()
@@ -141,7 +142,7 @@ class OrderSearch:
                 total += gain
                 before = self._snapshot([node])
                 self._move(node, place)
-                queue.extend(other for other in self._stirred(before) if other not in queue)
+                queue.extend(other for other in self._affected(before) if other not in queue)
         return total
 
     def _best_place(self, node: int) -> tuple[float, int]:
@@ -149,17 +150,17 @@ class OrderSearch:
         place, earlier, choosers = self._place, self._earlier, self._choosers
         linked = sorted(self.links[node], key=place.__getitem__)
         self.steps += len(linked)
-        split, bit, own = earlier[node].bit_count(), 1 << node, choosers[node].best
-        best_gain, best_place, start = 0.0, place[node], own(earlier[node])[0]
+        split, bit, best_of_node = earlier[node].bit_count(), 1 << node, choosers[node].best
+        best_gain, best_place, start = 0.0, place[node], best_of_node(earlier[node])[0]
         for side in (linked[:split][::-1], linked[split:]):
             mask, others = earlier[node], 0.0
             for other in side:
-                if self._bound(node, other):
+                if self._has_required_edge(node, other):
                     break
                 mask ^= 1 << other
-                theirs = choosers[other].best
-                others += theirs(earlier[other] ^ bit)[0] - theirs(earlier[other])[0]
-                gain = own(mask)[0] - start + others
+                best_of_other = choosers[other].best
+                others += best_of_other(earlier[other] ^ bit)[0] - best_of_other(earlier[other])[0]
+                gain = best_of_node(mask)[0] - start + others
                 if gain > best_gain + TIE:
                     best_gain, best_place = gain, place[other]
         return best_gain, best_place

@@ -4,24 +4,24 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from causaldisc.graphs.score import Family, FamilyScore
+from causaldisc.graphs.score import FamilyScore, Parents
 
 # Smaller differences in score are rounding, which must not choose between graphs.
 TIE = 1e-6
-_MOST_PARENTS = 16
+_MOST_PARENTS = 16  # beyond the required ones; it bounds the time of a greedy search
 
 
 class ParentChooser:
     """Grows a parent set greedily and then shrinks it. Every step is remembered, since orders share most steps."""
 
     def __init__(self, score: FamilyScore, child: int, required: Iterable[int]) -> None:
-        self.required: Family = tuple(sorted(required))
+        self.required: Parents = tuple(sorted(required))
         self._score, self._child = score, child
         self._candidates: list[int] = []
         # For each parent set: how many of the candidates it has met, and those that improve it, best first.
-        self._steps: dict[Family, tuple[int, list[tuple[int, int]]]] = {}
-        self._best: dict[int, tuple[float, Family]] = {}
-        self._shrunk: dict[Family, tuple[float, Family]] = {}
+        self._steps: dict[Parents, tuple[int, list[tuple[int, int]]]] = {}
+        self._best: dict[int, tuple[float, Parents]] = {}
+        self._shrunk: dict[Parents, tuple[float, Parents]] = {}
 
     def offer(self, candidate: int) -> None:
         """Let a column be a parent whenever it comes earlier."""
@@ -33,14 +33,14 @@ class ParentChooser:
         for memory in (self._steps, self._best, self._shrunk):
             memory.clear()
 
-    def best(self, earlier: int) -> tuple[float, Family]:
+    def best(self, earlier: int) -> tuple[float, Parents]:
         """The score and the parents, given a bit mask of the columns that come earlier."""
-        found = self._best.get(earlier)
-        if found is None:
-            found = self._best[earlier] = self._shrink(self._grow(earlier))
-        return found
+        scored = self._best.get(earlier)
+        if scored is None:
+            scored = self._best[earlier] = self._shrink(self._grow(earlier))
+        return scored
 
-    def _grow(self, earlier: int) -> Family:
+    def _grow(self, earlier: int) -> Parents:
         parents = self.required
         for _ in range(_MOST_PARENTS):
             for _, extra in self._improvements(parents):
@@ -51,7 +51,7 @@ class ParentChooser:
                 break
         return parents
 
-    def _improvements(self, parents: Family) -> list[tuple[int, int]]:
+    def _improvements(self, parents: Parents) -> list[tuple[int, int]]:
         met, ranked = self._steps.get(parents) or (0, [])
         if met < len(self._candidates):
             if extras := [extra for extra in self._candidates[met:] if extra not in parents]:
@@ -61,7 +61,7 @@ class ParentChooser:
             self._steps[parents] = len(self._candidates), ranked
         return ranked
 
-    def _shrink(self, parents: Family) -> tuple[float, Family]:
+    def _shrink(self, parents: Parents) -> tuple[float, Parents]:
         if parents not in self._shrunk:
             best, kept = self._score.of(self._child, parents), parents
             for index, parent in enumerate(parents):

@@ -12,11 +12,11 @@ from causaldisc.graphs.linear import LinearScore
 from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.tabular.mixed import Column
 
-Family = tuple[int, ...]
+Parents = tuple[int, ...]  # column numbers. With their child, they are a family
 
 # A search tries each pair in both directions and beside many parents, so it meets more flukes than one test.
 _SEARCH_SURCHARGE = 2.5
-_CELLS_PER_CALL = 250
+_CELLS_PER_CALL = 250  # table cells that count as much `work` as one call
 
 
 class FamilyScore:
@@ -39,7 +39,7 @@ class FamilyScore:
         self._per_edge = max(0.0, float(chdtri(1, level)) / 2 - self._per_parameter) + _SEARCH_SURCHARGE
         # Effort so far, in calls: a budget in seconds would make the graph depend on the machine.
         self.work = 0.0
-        self._known: list[dict[Family, float]] = [{} for _ in columns]
+        self._known: list[dict[Parents, float]] = [{} for _ in columns]
         self._logistic: set[int] = set()
 
     def allow_logistic(self, child: int) -> None:
@@ -47,14 +47,14 @@ class FamilyScore:
         self._logistic.add(child)
         self._known[child].clear()
 
-    def of(self, child: int, parents: Family) -> float:
+    def of(self, child: int, parents: Parents) -> float:
         """The score of one family; `parents` are sorted."""
         if parents not in self._known[child]:
             self._known[child][parents] = float(self._extended(child, parents, np.array([child]))[0])
         return self._known[child][parents]
 
-    def gains(self, child: int, parents: Family, extras: Indices) -> Floats:
-        """What each of `extras` would add to the family."""
+    def gains(self, child: int, parents: Parents, extras: Indices) -> Floats:
+        """(n_extras,) what each of `extras`, as a further parent, would add to the family's score."""
         base = self.of(child, parents)
         if base == -math.inf:
             return np.full(len(extras), base)
@@ -64,7 +64,7 @@ class FamilyScore:
         fit = self._tables.extended(child, parents, extras)
         return np.maximum(fit, self._additive.extended(child, parents, extras)) if child in self._logistic else fit
 
-    def _extended(self, child: int, parents: Family, extras: Indices) -> Floats:
+    def _extended(self, child: int, parents: Parents, extras: Indices) -> Floats:
         """The score of `parents` plus each of `extras` in turn. The child stands for no extra."""
         given, added = np.array(parents, np.int64), extras != child
         self.work += 1 + len(extras) * 2 ** min(len(parents), 8) / _CELLS_PER_CALL

@@ -3,12 +3,13 @@
 import numpy as np
 
 from causaldisc.graphs.parents import TIE
-from causaldisc.graphs.score import Family, FamilyScore
+from causaldisc.graphs.score import FamilyScore, Parents
 from causaldisc.runtime.arrays import Floats, Indices
 
-_MOST_ASSOCIATES = 30
-_RUNNERS_UP = 4
-_PAIRS = 1_500_000
+_MOST_ASSOCIATES = 30  # of one node; each costs a scan of its shortlist
+_RUNNERS_UP = 4  # the best of a scan are all linked, since the very best may be a proxy for another
+_UNMASKED = 2  # a child counts as masked if its gain is this many times higher beside its main cause
+_PAIRS = 1_500_000  # the budget of the scans for masked children, in pairs of columns
 
 
 def shortlist(score: FamilyScore, node: int, others: Indices, count: int) -> Indices:
@@ -19,18 +20,18 @@ def shortlist(score: FamilyScore, node: int, others: Indices, count: int) -> Ind
 def associates(score: FamilyScore, node: int, others: Indices) -> list[int]:
     """The strongest associates, and then those that no single stronger one explains away."""
     gains = score.gains(node, (), others)
-    found = _strongest(others, gains, _RUNNERS_UP)
+    chosen = _strongest(others, gains, _RUNNERS_UP)
     for _ in range(_MOST_ASSOCIATES):
         if not (best := _strongest(others, gains, 1)):
             break
-        found += best
+        chosen += best
         alive = (gains > TIE) & (others != best[0])
         others = others[alive]
         gains = np.minimum(gains[alive], score.gains(node, (best[0],), others))
-    return found
+    return chosen
 
 
-def missed_parents(score: FamilyScore, node: int, parents: Family, others: Indices) -> list[int]:
+def missed_parents(score: FamilyScore, node: int, parents: Parents, others: Indices) -> list[int]:
     """The columns that add most to the node's present parents, whatever their place in the order."""
     others = others[~np.isin(others, parents)]
     return _strongest(others, score.gains(node, parents, others), _RUNNERS_UP)
@@ -41,14 +42,14 @@ def masked_children(score: FamilyScore, node: int, others: Indices) -> list[tupl
 
     Each suspect costs a scan of the table, so in a wide one only the node's closer associates are tried.
     """
-    found = []
+    masked = []
     for child in shortlist(score, node, others, _PAIRS // len(others)).tolist():
         rest = others[others != child]
         for spouse in _strongest(rest, score.gains(child, (), rest), 1):
             alone, beside = (score.gains(child, given, np.array([node]))[0] for given in ((), (spouse,)))
-            if beside > max(2 * alone, TIE):
-                found.append((child, spouse))
-    return found
+            if beside > max(_UNMASKED * alone, TIE):
+                masked.append((child, spouse))
+    return masked
 
 
 def _strongest(nodes: Indices, gains: Floats, count: int) -> list[int]:

@@ -12,29 +12,30 @@ from causaldisc.graphs.ordering import OrderSearch
 from causaldisc.graphs.orient import Arc
 from causaldisc.graphs.parents import ParentChooser
 from causaldisc.graphs.relatives import within
-from causaldisc.graphs.score import Family, FamilyScore
+from causaldisc.graphs.score import FamilyScore, Parents
 from causaldisc.graphs.screening import associates, masked_children, missed_parents, shortlist
 from causaldisc.runtime.arrays import Indices
 from causaldisc.tabular.mixed import Column
 
-_SHORTLIST = 500
-_ROUNDS = 6
-_TRIALS = 300
-_TRIALS_PER_TRIANGLE = 8
-_HUB = 3
-_REPAIRS = 3
+_SHORTLIST = 500  # the columns kept for a node after its one scan of the whole table
+_ROUNDS = 6  # of shakes, at most
+_TRIALS = 300  # a small graph repeats its shakes up to about this many a round
+_MOST_REPEATS = 10  # of one shake in a round
+_TRIALS_PER_TRIANGLE = 8  # further shakes of a node whose parents share an edge
+_HUB = 3  # the fewest neighbours with which a logistic model may beat a table
+_REPAIRS = 3  # times that the order settles again without the edges that tests refuted
 # An arrow must be likelier than its reverse by this much, in log odds.
 _CLOSE_CALL = 1.0
 # Budgets, in the units of `FamilyScore.work`.
 _WORK = 50_000
 _WORK_PER_COLUMN = 20
 _HUB_WORK = 5000
-_DENSE = 3000
-_STEPS_PER_CALL = 10
+_DENSE = 3000  # for each opened column; a graph that has taken more is left as it is
+_STEPS_PER_CALL = 10  # steps of the order search that count as one unit
 
 
 @dataclass(frozen=True)
-class Problem:
+class GraphProblem:
     """What to search, with columns by number: all of them, unless there is a `target` and a `depth`.
 
     `level` is the chance allowed for an edge between two unrelated columns.
@@ -51,7 +52,7 @@ class Problem:
 class Structure:
     """The best-scoring graph found on `filled`, the problem's columns with a value in every row."""
 
-    def __init__(self, problem: Problem, filled: Sequence[Column]) -> None:
+    def __init__(self, problem: GraphProblem, filled: Sequence[Column]) -> None:
         self._problem = problem
         self._score = FamilyScore(filled, problem.level)
         choosers = [
@@ -61,14 +62,14 @@ class Structure:
         self._search = OrderSearch(choosers, problem.allows)
         # The columns that have been set against the whole table, each with the others that may matter to it.
         self._opened: dict[int, Indices] = {}
-        self._scanned: set[tuple[int, Family]] = set()
+        self._scanned: set[tuple[int, Parents]] = set()
         if problem.target is not None and problem.depth is not None:
             for child, spouse in masked_children(self._score, problem.target, self._others(problem.target)):
                 self._search.link(child, problem.target)
                 self._search.link(child, spouse)
         self._spread()
 
-    def improve(self, chance: random.Random) -> None:
+    def improve(self, rng: random.Random) -> None:
         """Shake the graph out of local optima, until a round finds nothing or the budget runs out."""
         limit = self._work() + _WORK + _WORK_PER_COLUMN * len(self._opened)
         for _ in range(0 if self._is_dense() else _ROUNDS):
@@ -77,14 +78,14 @@ class Structure:
             # A wrong order shows as extra parents and triangles, so that is where the trials go.
             trials = [node for node in nodes for _ in self._search.parents(node)]
             trials += [node for node in nodes if self._in_triangle(node)] * _TRIALS_PER_TRIANGLE
-            trials *= max(1, _TRIALS // max(len(trials), 30))
-            chance.shuffle(trials)
-            wins = sum(self._search.shake(node, chance) for node in trials if self._work() < limit)
+            trials *= max(1, min(_MOST_REPEATS, _TRIALS // max(len(trials), 1)))
+            rng.shuffle(trials)
+            wins = sum(self._search.shake(node, rng) for node in trials if self._work() < limit)
             self._spread()
             if not wins or self._work() >= limit:
                 break
 
-    def refit_hubs(self, chance: random.Random) -> None:
+    def refit_hubs(self, rng: random.Random) -> None:
         """Offer logistic models to two-valued columns with many edges, once tables have put the graph in order."""
         target, neighbours = self._problem.target, self._search.neighbours
         nodes = [node for node, distance in sorted(self._distances().items()) if distance <= 1]
@@ -101,7 +102,7 @@ class Structure:
         for hub in sorted(hubs, key=lambda hub: hub != target):
             for node in neighbours(hub):
                 if self._work() < limit:
-                    self._search.shake(node, chance)
+                    self._search.shake(node, rng)
         self._spread()
 
     def confirm(self) -> dict[Arc, Dependence]:

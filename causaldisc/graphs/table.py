@@ -1,9 +1,7 @@
 """The causal graph of a flat table."""
 
-import random
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from causaldisc.config.graph import DEPTH, GraphSettings
@@ -11,16 +9,17 @@ from causaldisc.graphs.impute import fill, sort_rows
 from causaldisc.graphs.knowledge import Knowledge, resolve_knowledge
 from causaldisc.graphs.orient import settled_arcs
 from causaldisc.graphs.result import Graph
-from causaldisc.graphs.structure import Problem, Structure
+from causaldisc.graphs.structure import GraphProblem, Structure
 from causaldisc.runtime.errors import InputError
 from causaldisc.tabular.mixed import Column, mixed_column
+from causaldisc.tabular.streams import imputation_stream, reversal_stream
 
 _FEWEST_ROWS = 10
 # Up to this many columns the whole graph is quick, and the local one is cut from it so that the two agree.
 _SEARCHED_WHOLE = 250
 # The edges at the target are only as sure as those of its neighbours' neighbours.
 _LEAST_SEARCHED = 3
-_REFILLS = 3
+_REFILLS = 3  # rounds of learning a graph and drawing the missing values from it
 _UNUSABLE = "is constant, or text that hardly repeats"
 
 
@@ -45,7 +44,7 @@ def table_graph(
     _check_varying(varying, target, knowledge)
     names = list(varying)
     numbers = {name: number for number, name in enumerate(names)}
-    problem = Problem(
+    problem = GraphProblem(
         columns=list(varying.values()),
         level=1 - significance ** (1 / max(1, len(names) - 1)),
         required={(numbers[cause], numbers[effect]) for cause, effect in knowledge.required},
@@ -69,18 +68,18 @@ def table_graph(
     return graph if whole else graph.local()
 
 
-def _learn(problem: Problem, seed: int) -> Structure:
+def _learn(problem: GraphProblem, seed: int) -> Structure:
     """With missing values, alternate between the graph and draws from it, as in stochastic EM."""
     filled = problem.columns
     if any(len(column.missing) for column in filled):
-        chance = np.random.default_rng(abs(seed))
+        rng = imputation_stream(seed)
         problem = replace(problem, columns=sort_rows(filled))
-        filled = fill(problem.columns, (), chance)
+        filled = fill(problem.columns, (), rng)
         for _ in range(_REFILLS):
-            filled = fill(filled, Structure(problem, filled).confirm(), chance)
+            filled = fill(filled, Structure(problem, filled).confirm(), rng)
     structure = Structure(problem, filled)
-    structure.improve(random.Random(seed))
-    structure.refit_hubs(random.Random(seed))
+    structure.improve(reversal_stream(seed))
+    structure.refit_hubs(reversal_stream(seed))
     return structure
 
 

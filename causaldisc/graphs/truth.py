@@ -9,7 +9,7 @@ from causaldisc.graphs.relatives import relations
 from causaldisc.graphs.result import Graph
 from causaldisc.runtime.errors import InputError, suggest
 
-_STRANGER = 4
+_STRANGER = 4  # LOCANET's cost of a node that is a relative in only one of the two graphs
 
 
 @dataclass(frozen=True)
@@ -26,24 +26,27 @@ def accuracy(graph: Graph, truth: pl.DataFrame) -> Accuracy:
     """Score `graph` against the `cause` and `effect` columns of `truth`, cut to the same depth if it is local."""
     known = replace(graph, edges=truth.select("cause", "effect", directed=True))
     arcs = set((known if graph.whole else known.local()).edges.select("cause", "effect").iter_rows())
-    found = set(graph.edges.select("cause", "effect", "directed").iter_rows())
+    learned = set(graph.edges.select("cause", "effect", "directed").iter_rows())
     credit = sum(
         (cause, effect) in arcs if directed else ((cause, effect) in arcs or (effect, cause) in arcs) / 2
-        for cause, effect, directed in found
+        for cause, effect, directed in learned
     )
     return Accuracy(
-        precision=credit / max(len(found), 1),
+        precision=credit / max(len(learned), 1),
         recall=credit / max(len(arcs), 1),
-        f1=2 * credit / max(len(found) + len(arcs), 1),
+        f1=2 * credit / max(len(learned) + len(arcs), 1),
         locanet=None if graph.target is None else _locanet(graph, known.edges, graph.target),
     )
 
 
 def _locanet(graph: Graph, truth: pl.DataFrame, target: str) -> float:
+    """The mean edit distance, over the nodes, between their learned and their true relation to the target."""
     true = relations(truth, target, graph.depth)
-    found = dict(graph.relatives.select("variable", "relation").iter_rows())
-    mistaken = sum(min(_edit_distance(found[node], path) for path in true[node]) for node in found.keys() & true.keys())
-    return (mistaken + _STRANGER * len(found.keys() ^ true.keys())) / max(len(graph.nodes) - 1, 1)
+    learned = dict(graph.relatives.select("variable", "relation").iter_rows())
+    mistaken = sum(
+        min(_edit_distance(learned[node], path) for path in true[node]) for node in learned.keys() & true.keys()
+    )
+    return (mistaken + _STRANGER * len(learned.keys() ^ true.keys())) / max(len(graph.nodes) - 1, 1)
 
 
 def _edit_distance(one: str, other: str) -> int:

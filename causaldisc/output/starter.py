@@ -32,10 +32,10 @@ def _lines(value: Any, head: str, tail: str, indent: str) -> Iterator[str]:
     items = [noted(item) for item in (value.values() if isinstance(value, dict) else value)]
     inner = indent + "  "
     yield f"{indent}{head}{opening}"
-    for k, (own, item) in enumerate(zip(heads, items, strict=True)):
+    for k, (item_head, item) in enumerate(zip(heads, items, strict=True)):
         yield from _comment(item.note, inner)
         # A comma before a line that is commented out lets that line be switched on as it is.
-        for text in _lines(item.value, own, "," if k + 1 < len(items) else "", inner):
+        for text in _lines(item.value, item_head, "," if k + 1 < len(items) else "", inner):
             yield text if item.is_active else f"{inner}// {text.removeprefix(inner)}"
     yield f"{indent}{closing}{tail}"
 

@@ -104,11 +104,16 @@ def tree(result: SubgroupsResult) -> Drawing:
                 axes.plot([across, place, place], [level, level, level + 1], color=GREY, linewidth=1)
                 box = {"facecolor": "white", "edgecolor": "none", "pad": 2}
                 axes.text(place, level + 0.45, _wrapped(step, 24), ha="center", va="center", fontsize=9, bbox=box)
-            own = below[0] if leaf else 0
+            subgroup = below[0] if leaf else 0
             lines = [f"N = {sum(rows[number]['N'] for number in below):,}"]
             if leaf or not level:
-                lines = [f"Subgroup {own}" if own else "Everyone", *lines, effect_text(rows[own])]
-            frame = {"boxstyle": "round,pad=0.5", "facecolor": "white", "edgecolor": _colour(own), "linewidth": 1.5}
+                lines = [f"Subgroup {subgroup}" if subgroup else "Everyone", *lines, effect_text(rows[subgroup])]
+            frame = {
+                "boxstyle": "round,pad=0.5",
+                "facecolor": "white",
+                "edgecolor": _colour(subgroup),
+                "linewidth": 1.5,
+            }
             axes.text(across, level, "\n".join(lines), ha="center", va="center", fontsize=9, bbox=frame)
             return across
 

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from causaldisc.pairs.leaders import Leaders
-from causaldisc.pairs.problem import Problem
+from causaldisc.pairs.problem import PairProblem
 
 _BLOCK_CELLS, _WIDEST_BLOCK = 2**24, 1024
 
 
-def exact_cost(problem: Problem) -> float:
+def exact_cost(problem: PairProblem) -> float:
     """Roughly, in nanoseconds."""
     return problem.pairs * (1.5 + len(problem.y) / 60)
 
 
-def search_exactly(problem: Problem, boards: Sequence[Leaders]) -> None:
+def search_exactly(problem: PairProblem, boards: Sequence[Leaders]) -> None:
+    """Offer every pair of inputs to each of the `boards`."""
     rows, source = len(problem.y), problem.source
     width = int(np.clip(_BLOCK_CELLS // rows, 16, _WIDEST_BLOCK))
     # Scaled so that no response overflows single precision; ±1 stays as it is, and its sums are exact.

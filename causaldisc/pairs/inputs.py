@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from causaldisc.pairs.problem import Problem, pack
+from causaldisc.pairs.problem import PairProblem, pack
 from causaldisc.pairs.settings import InteractionSettings
 from causaldisc.runtime.arrays import Floats, Indices, Mask, Numbers
 from causaldisc.runtime.errors import InputError
@@ -20,7 +20,7 @@ _FEWEST_ROWS = 4  # one for each combination of two signs
 
 @dataclass(frozen=True)
 class Inputs:
-    problem: Problem
+    problem: PairProblem
     names: list[str]  # of every input, with nominal columns by level; an id is a position here
     ids: Indices  # of the problem's columns, which lack the constant inputs
     warnings: list[str]
@@ -49,7 +49,7 @@ def read_inputs(table: pl.DataFrame, settings: InteractionSettings) -> Inputs:
         values.append(None if event is not None or binary.all() else signed_sizes(block[keep], binary[keep]))
     if cut and event is not None:
         warnings.append(f"{cut} inputs are not binary. Each was cut at 0 if it has both signs, or else at its median.")
-    problem = Problem(y, event is not None, np.vstack(signs), None, np.concatenate(source))
+    problem = PairProblem(y, event is not None, np.vstack(signs), None, np.concatenate(source))
     if not problem.pairs:
         raise InputError("--inputs: fewer than two input columns vary in the rows used, so there is no pair to search.")
     return Inputs(_with_values(problem, values, signs), names, np.flatnonzero(np.concatenate(varies)), warnings)
@@ -147,7 +147,7 @@ def _response(target: pl.Series, event: str | None) -> Floats:
     return y - y.mean() if event is None else y
 
 
-def _with_values(problem: Problem, values: list[Floats | None], signs: list[PackedRows]) -> Problem:
+def _with_values(problem: PairProblem, values: list[Floats | None], signs: list[PackedRows]) -> PairProblem:
     """The problem with its `values`, from a list by block that this empties. A block of None has only its signs."""
     if all(block is None for block in values):
         return problem
@@ -158,4 +158,4 @@ def _with_values(problem: Problem, values: list[Floats | None], signs: list[Pack
         block, start = values.pop(), end - len(signs.pop())
         dense[start:end] = problem.dense(slice(start, end)) if block is None else block
         end = start
-    return Problem(problem.y, False, problem.signs, dense, problem.source)
+    return PairProblem(problem.y, False, problem.signs, dense, problem.source)

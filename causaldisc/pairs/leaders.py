@@ -23,6 +23,7 @@ class Leaders:
         return at, scores[at]
 
     def admit(self, first: Indices, second: Indices, scores: Floats) -> None:
+        """Merge in the pairs of inputs `first` and `second`, and keep the best. Each array is (n_pairs,)."""
         if not len(scores):
             return
         pairs = np.vstack([self.pairs, np.sort(np.column_stack([first, second]), axis=1)])

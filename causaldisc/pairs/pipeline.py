@@ -9,14 +9,15 @@ import polars as pl
 from causaldisc.pairs.exact import exact_cost, search_exactly
 from causaldisc.pairs.inputs import Inputs, read_inputs
 from causaldisc.pairs.leaders import Leaders
-from causaldisc.pairs.problem import Problem
+from causaldisc.pairs.problem import PairProblem
 from causaldisc.pairs.settings import InteractionSettings
 from causaldisc.pairs.significance import pvalues
-from causaldisc.pairs.xyz import POWER, Plan, plan_search, search_by_projection
+from causaldisc.pairs.xyz import POWER, ProjectionPlan, plan_search, search_by_projection
 from causaldisc.runtime.arrays import Indices
+from causaldisc.tabular.streams import projection_stream
 
-_QUICK = 4e9  # in the nanoseconds of exact_cost
-_NOTEWORTHY = 0.05
+_QUICK = 4e9  # nanoseconds by `exact_cost`: a search this quick is not worth the risk of missing a pair
+_NOTEWORTHY = 0.05  # a pair that is not listed gets a warning below this corrected p-value
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,19 @@ class InteractionsResult:
 
 
 @dataclass(frozen=True)
-class Found:
-    pairs: Indices  # (pairs, 2), best first
-    plan: Plan | None  # None where the search was exact
+class BestPairs:
+    pairs: Indices  # (n_pairs, 2) inputs, best first
+    plan: ProjectionPlan | None  # None where the search was exact
     most_opposed: Indices  # the pair that agrees least, if it was seen and not asked for
 
 
-def _either_sign(problem: Problem, settings: InteractionSettings) -> bool:
+def _either_sign(problem: PairProblem, settings: InteractionSettings) -> bool:
     return settings.both_signs or not problem.classification
 
 
-def search(problem: Problem, settings: InteractionSettings, seed: int) -> Found:
-    rng = np.random.default_rng(seed)
+def search(problem: PairProblem, settings: InteractionSettings, seed: int) -> BestPairs:
+    """The best pairs, by the method that the settings name, or else by the cheaper one."""
+    rng = projection_stream(seed)
     either_sign = _either_sign(problem, settings)
     board, opposed = Leaders(settings.max_num_interactions, 0 if either_sign else 1), Leaders(1, -1)
     forced = settings.method == "xyz" or (settings.method == "auto" and settings.num_projections is not None)
@@ -49,17 +51,17 @@ def search(problem: Problem, settings: InteractionSettings, seed: int) -> Found:
         # Lopsided columns, or a low strength, can make projecting the slower way.
         if forced or plan.cost < exact_cost(problem):
             search_by_projection(problem, plan, board, rng)
-            return Found(board.pairs, plan, opposed.pairs)
+            return BestPairs(board.pairs, plan, opposed.pairs)
     search_exactly(problem, [board] if either_sign else [board, opposed])
-    return Found(board.pairs, None, opposed.pairs)
+    return BestPairs(board.pairs, None, opposed.pairs)
 
 
 def find_interactions(table: pl.DataFrame, settings: InteractionSettings, seed: int) -> InteractionsResult:
     inputs = read_inputs(table, settings)
     problem, warnings = inputs.problem, list(inputs.warnings)
-    found = search(problem, settings, seed)
-    plan = found.plan
-    for pair in _table(inputs, found.most_opposed, either_sign=True).filter(pl.col("pval") < _NOTEWORTHY).to_dicts():
+    best = search(problem, settings, seed)
+    plan = best.plan
+    for pair in _table(inputs, best.most_opposed, either_sign=True).filter(pl.col("pval") < _NOTEWORTHY).to_dicts():
         warnings.append(
             f"The product of {pair['variable1']} and {pair['variable2']} opposes the event in {pair['strength']:.0%} "
             "of the rows. Add --both-signs to list such pairs."
@@ -79,7 +81,7 @@ def find_interactions(table: pl.DataFrame, settings: InteractionSettings, seed: 
         "findProbability": plan.power(settings.strength) if plan else 1.0,
         "seed": seed,
     }
-    pairs = _table(inputs, found.pairs, _either_sign(problem, settings))
+    pairs = _table(inputs, best.pairs, _either_sign(problem, settings))
     strong = pairs.filter(pl.col("strength") >= settings.min_interaction_probability)
     if hidden := (pairs["pval"][strong.height :] < _NOTEWORTHY).sum():
         warnings.append(f"{hidden} pair(s) that stand out from chance are below --min-interaction-probability.")
@@ -87,6 +89,7 @@ def find_interactions(table: pl.DataFrame, settings: InteractionSettings, seed: 
 
 
 def _table(inputs: Inputs, pairs: Indices, either_sign: bool) -> pl.DataFrame:
+    """The rows of `interactions.csv` for `pairs`, (n_pairs, 2), strongest first."""
     problem, rows = inputs.problem, len(inputs.problem.y)
     moments = problem.moments(pairs[:, 0], pairs[:, 1])
     size = np.abs(moments) if either_sign else moments
@@ -101,7 +104,7 @@ def _table(inputs: Inputs, pairs: Indices, either_sign: bool) -> pl.DataFrame:
     return pl.DataFrame(frame).sort("strength", "id1", "id2", descending=[True, False, False])
 
 
-def _coverage(problem: Problem, settings: InteractionSettings, plan: Plan | None) -> str:
+def _coverage(problem: PairProblem, settings: InteractionSettings, plan: ProjectionPlan | None) -> str:
     if plan is None:
         text = f"All {problem.pairs:,} pairs were measured."
     else:

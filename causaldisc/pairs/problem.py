@@ -7,32 +7,31 @@ import numpy as np
 import numpy.typing as npt
 
 from causaldisc.runtime.arrays import Floats, Indices, Mask
+from causaldisc.tabular.encoding import PackedRows
 
-Words = npt.NDArray[np.uint64]
-Singles = npt.NDArray[np.float32]
-_CACHE_BYTES = 2**18
+_CACHE_BYTES = 2**18  # a batch of pairs stays in the processor's cache
 
 
-def pack(positive: Mask) -> Words:
-    """Shape (columns, words), from shape (columns, rows). Spare bits are 0."""
+def pack(positive: Mask) -> PackedRows:
+    """(n_inputs, n_words), from (n_inputs, n_rows). Spare bits are 0."""
     packed = np.packbits(positive, axis=1, bitorder="little")
     return np.ascontiguousarray(np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))).view(np.uint64)
 
 
 @dataclass(frozen=True)
-class Problem:
-    y: Floats  # ±1 for classification, or else centred
+class PairProblem:
+    y: Floats  # (n_rows,) ±1 for classification, or else centred
     classification: bool
-    signs: Words
-    values: Singles | None  # (columns, rows), where a regression has inputs that are not binary
-    source: Indices  # the table column that each input stems from; levels of one column are no pair
+    signs: PackedRows  # (n_inputs, n_words) the rows in which an input is positive
+    values: Floats | None  # (n_inputs, n_rows), where a regression has inputs that are not binary
+    source: Indices  # (n_inputs,) the table column that each input stems from; levels of one column are no pair
 
     @property
     def pairs(self) -> int:
         return (len(self.source) ** 2 - int((np.bincount(self.source) ** 2).sum())) // 2
 
-    def dense(self, columns: slice | Indices) -> Singles:
-        """Shape (columns, rows)."""
+    def dense(self, columns: slice | Indices) -> Floats:
+        """(n_columns, n_rows) the values of these inputs, in single precision."""
         if self.values is not None:
             return self.values[columns]
         return (2 * self._bits(self.signs[columns]).view(np.int8) - 1).astype(np.float32)
@@ -60,10 +59,10 @@ class Problem:
         return np.asarray(np.concatenate(totals) / len(self.y))
 
     @cached_property
-    def _negative(self) -> Words:
+    def _negative(self) -> PackedRows:
         return pack(self.y[None] < 0)
 
-    def _bits(self, words: Words) -> npt.NDArray[np.uint8]:
+    def _bits(self, words: PackedRows) -> npt.NDArray[np.uint8]:
         return np.unpackbits(words.view(np.uint8), axis=1, count=len(self.y), bitorder="little")
 
 

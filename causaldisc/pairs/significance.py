@@ -3,17 +3,17 @@
 import numpy as np
 from scipy.special import gammaln, ndtr
 
-from causaldisc.pairs.problem import Problem
+from causaldisc.pairs.problem import PairProblem
 from causaldisc.runtime.arrays import Counts, Floats, Indices, Mask
 
 
-def pvalues(problem: Problem, pairs: Indices, either_sign: bool) -> Floats:
-    """Bonferroni's bound over all pairs, searched or not."""
+def pvalues(problem: PairProblem, pairs: Indices, either_sign: bool) -> Floats:
+    """(n_pairs,) for `pairs`, (n_pairs, 2): Bonferroni's bound over all pairs, searched or not."""
     total = problem.pairs
     return np.array([min(1.0, total * _pvalue(problem, pair, either_sign)) for pair in pairs])
 
 
-def _pvalue(problem: Problem, pair: Indices, either_sign: bool) -> float:
+def _pvalue(problem: PairProblem, pair: Indices, either_sign: bool) -> float:
     first, second = problem.dense(pair).astype(np.float64)
     product, y = first * second, problem.y / np.abs(problem.y).max()
     sign = np.sign(y @ product) if either_sign else 1

@@ -14,18 +14,18 @@ import numpy as np
 import numpy.typing as npt
 
 from causaldisc.pairs.leaders import Leaders
-from causaldisc.pairs.problem import Problem
+from causaldisc.pairs.problem import PairProblem
 from causaldisc.pairs.settings import MOST_PROJECTIONS, InteractionSettings
 from causaldisc.runtime.arrays import Floats, Indices, Keys
 
-POWER = 0.99
-_DEPTHS = range(4, 25)
-_SAMPLED_PAIRS = 5000
-_BATCH = 2**20
+POWER = 0.99  # the chance of finding a pair of the stated strength
+_DEPTHS = range(4, 25)  # rows to a projection; its table has 2 ** depth entries
+_SAMPLED_PAIRS = 5000  # to estimate how many pairs pass a projection by chance
+_BATCH = 2**20  # candidate pairs held at once
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProjectionPlan:
     depth: int
     distance: int  # the drawn rows on which a candidate may be wrong
     projections: int = 1
@@ -47,7 +47,9 @@ class Plan:
         return [sum(1 << row for row in rows) for each in sets for rows in each]
 
 
-def plan_search(problem: Problem, settings: InteractionSettings, either_sign: bool, rng: np.random.Generator) -> Plan:
+def plan_search(
+    problem: PairProblem, settings: InteractionSettings, either_sign: bool, rng: np.random.Generator
+) -> ProjectionPlan:
     """The cheapest depth at which a pair of the stated strength is found with probability `POWER`.
 
     Few rows let through many chance pairs, as a sample of pairs shows; many rows need many projections.
@@ -56,10 +58,11 @@ def plan_search(problem: Problem, settings: InteractionSettings, either_sign: bo
     first = rng.integers(columns, size=settings.num_pairs or _SAMPLED_PAIRS)
     second = (first + rng.integers(1, columns, size=len(first))) % columns
     shares = np.clip((1 + problem.sign_moments(first, second) / np.abs(problem.y).mean()) / 2, 0, 1)
+    # The costs here and below are rough nanoseconds, as in `exact_cost`.
     per_candidate = 20 + rows * (0.025 if problem.classification else 0.5 if problem.values is None else 1)
     plans = []
     for depth in _DEPTHS:
-        plan = Plan(depth, int(settings.max_distance))
+        plan = ProjectionPlan(depth, int(settings.max_distance))
         hit = float(plan.chance(np.array(settings.strength)))
         needed = 1 if hit >= POWER else ceil(log(1 - POWER) / log1p(-hit))
         candidates = problem.pairs * (plan.chance(shares) + either_sign * plan.chance(1 - shares)).mean()
@@ -71,7 +74,8 @@ def plan_search(problem: Problem, settings: InteractionSettings, either_sign: bo
     return replace(best, projections=count, cost=best.cost * count / best.projections)
 
 
-def search_by_projection(problem: Problem, plan: Plan, board: Leaders, rng: np.random.Generator) -> None:
+def search_by_projection(problem: PairProblem, plan: ProjectionPlan, board: Leaders, rng: np.random.Generator) -> None:
+    """Offer to the `board` every pair that one of the plan's projections turns up."""
     by_row = np.ascontiguousarray(problem.signs.view(np.uint8).T)
     weight = np.abs(problem.y)
     flips = {1: [0], 0: [0, 2**plan.depth - 1]}[board.sign]

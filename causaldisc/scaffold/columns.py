@@ -29,7 +29,10 @@ _UNITS: dict[str, Unit] = {
     r"\byear": "YEAR",
     r"timestamp|^ts$": "SECOND",
 }
-_FEW_STATES = 20
+_FEW_STATES = 20  # with more, a column may be an id or an amount
+_NEARLY_ALL = 0.9  # of a column's values; the rest may be slips, or marks for missing
+_EPOCH_SECONDS, _EPOCH_MILLISECONDS = 5e8, 1e11  # larger times are counted from 1970; these are 1985 and 1973
+_OWNERS_PER_ID = 1.02  # a state that hardly ever occurs under a second owner is an id
 
 
 def calendar_times(table: Table) -> list[str]:
@@ -38,12 +41,12 @@ def calendar_times(table: Table) -> list[str]:
         column
         for column, kind in table.kinds.items()
         if (kind == "time" and table.share(column, r"^\d\d?:\d\d") < 0.5)
-        or (is_named(column, "date|day|time") and table.share(column, r"^[12]\d{3}[01]\d[0-3]\d$") > 0.9)
+        or (is_named(column, "date|day|time") and table.share(column, r"^[12]\d{3}[01]\d[0-3]\d$") > _NEARLY_ALL)
     ]
 
 
 def _times(table: Table) -> list[str]:
-    numeric = (c for c in table.columns if is_named(c, _NUMERIC_TIME) and table.share(c, _NUMBER) > 0.9)
+    numeric = (c for c in table.columns if is_named(c, _NUMERIC_TIME) and table.share(c, _NUMBER) > _NEARLY_ALL)
     return [column for column in calendar_times(table) or numeric if not is_named(column, BIRTH)]
 
 
@@ -67,12 +70,13 @@ def time_unit(table: Table, column: str) -> Unit | None:
     if column in calendar_times(table):
         return None
     largest = table.sample[column].cast(pl.Float64, strict=False).abs().fill_null(0).to_numpy().max()
-    if largest > 5e8:
-        return "MILLISECOND" if largest > 1e11 else "SECOND"
+    if largest > _EPOCH_SECONDS:
+        return "MILLISECOND" if largest > _EPOCH_MILLISECONDS else "SECOND"
     return next((unit for pattern, unit in _UNITS.items() if is_named(column, pattern)), "DAY")
 
 
 def label_column(table: Table, key: Key) -> str | None:
+    """The column that gives a catalogue's codes their names, if any."""
     named = (c for c in table.columns if c not in key and is_named(c, r"name|label|title|desc|text|term"))
     return next((column for column in named if table.distinct(column) > len(table.sample) / 2), None)
 
@@ -80,7 +84,7 @@ def label_column(table: Table, key: Key) -> str | None:
 def level_columns(table: Table, taken: Collection[str | None]) -> list[str]:
     """The columns of a catalogue that group its codes, coarsest first."""
     columns = [column for column, kind in table.kinds.items() if kind == "category" and column not in taken]
-    return sorted((c for c in columns if 1 < table.distinct(c) < 0.9 * len(table.sample)), key=table.distinct)
+    return sorted((c for c in columns if 1 < table.distinct(c) < _NEARLY_ALL * len(table.sample)), key=table.distinct)
 
 
 def spelt_hierarchy(table: Table, column: str) -> dict[str, Any]:
@@ -98,7 +102,7 @@ def _objection(table: Table, column: str, owner: Key) -> str | None:
     states, pairs = table.distinct(column), table.distinct(column, *owner)
     owners = table.sample.drop_nulls(column)[list(owner)].n_unique()
     is_repeated = table.sample[column].count() >= 2 * owners
-    if states > _FEW_STATES and pairs <= 1.02 * states:
+    if states > _FEW_STATES and pairs <= _OWNERS_PER_ID * states:
         return "ids"
     if (time := event_time(table)) and states > 1 and table.distinct(time, column) == table.distinct(time) <= pairs / 2:
         return "follows from the time"
@@ -126,13 +130,13 @@ def code_columns(table: Table, owner: Key, taken: Collection[str], listed: Colle
             verdicts[column] = "numbers"
         elif not is_code and is_named(column, ID):
             doubtful[column] = "ids"
-        elif not is_code and table.distinct(column) > _FEW_STATES and table.share(column, _NUMBER) > 0.9:
+        elif not is_code and table.distinct(column) > _FEW_STATES and table.share(column, _NUMBER) > _NEARLY_ALL:
             doubtful[column] = "numbers"
         elif table.distinct(column) > 1:
             verdicts[column] = ""
     # Where nothing else says what happened, such a column is the table's code.
     verdicts |= doubtful if "" in verdicts.values() else dict.fromkeys(doubtful, "")
-    found: dict[str, list[str]] = {"": []}
+    by_verdict: dict[str, list[str]] = {"": []}
     for column, verdict in verdicts.items():
-        found.setdefault(verdict, []).append(column)
-    return found
+        by_verdict.setdefault(verdict, []).append(column)
+    return by_verdict

@@ -28,6 +28,7 @@ def _codes(node: Node) -> dict[str, list[str]]:
 
 
 def _object(node: Node, codes: list[str]) -> Any:
+    """A node's entry in `objects`. `codes` are its columns that will be searched."""
     table = node.table
     if table is None:
         return Noted({"name": node.name}, "No table lists the instances, so they are the ids in the tables below.")
@@ -48,15 +49,18 @@ def _object(node: Node, codes: list[str]) -> Any:
 
 
 def _space(node: Node, codes: dict[str, list[str]]) -> Noted:
-    own, clock = space(node.name, codes[""]) if codes[""] else {"object": node.name}, node.clock
+    """A node's entry in `autoSpaceDefinitions`, switched off where its rows may lie after the target."""
+    definition, clock = space(node.name, codes[""]) if codes[""] else {"object": node.name}, node.clock
     if clock is None:
-        return suggested(own, f"{node.name} has no time, so its rows may lie after the target.")
+        return suggested(definition, f"{node.name} has no time, so its rows may lie after the target.")
     if clock is not node and clock.table and columns.end_time(clock.table):
-        return suggested(own, f"{node.name} is timed by the start of {clock.name}, but may be known only at its end.")
+        return suggested(
+            definition, f"{node.name} is timed by the start of {clock.name}, but may be known only at its end."
+        )
     if not codes[""]:
-        own = {"object": node.name, "exclusionPattern": [".*"]}  # counts its rows
+        definition = {"object": node.name, "exclusionPattern": [".*"]}  # counts its rows
     left_out = "; ".join(f"{', '.join(names)} ({why})" for why, names in codes.items() if why)
-    return Noted(own, left_out and f"Left out: {left_out}.")
+    return Noted(definition, left_out and f"Left out: {left_out}.")
 
 
 def _life(root: Node) -> dict[str, Any]:
@@ -71,10 +75,10 @@ def _life(root: Node) -> dict[str, Any]:
         "startOfLifeDimension": [c for c in others if is_named(c, columns.START) and table.filled(c) > 0.99],
         "endOfLifeDimension": [column for column in others if is_named(column, columns.END)],
     }
-    return {key: reference(root.name, found[0]) for key, found in options.items() if found}
+    return {key: reference(root.name, candidates[0]) for key, candidates in options.items() if candidates}
 
 
-def _own_columns(root: Node) -> list[str]:
+def _static_columns(root: Node) -> list[str]:
     kinds = guess(root.table.source, root.table.columns, of_events=False) if root.table else {}
     return [column for column, kind in kinds.items() if kind in ("category", "number") and column not in root.key]
 
@@ -84,16 +88,16 @@ def generic(tables: list[Table]) -> Draft:
     codes = {node.name: _codes(node) for node in nodes}
     objects = [_object(node, codes[node.name][""]) for node in nodes]
     used = {node.name for node in nodes} | {link.parent.name for node in nodes for link in node.catalogues}
-    own = _own_columns(root)
+    static = _static_columns(root)
     if not any(node.time for node in below):
         layout = "tables without times" if below else "one flat table"
-        return Draft(layout, objects, (root.name, own[-1] if own else "COLUMN"), {}, [], used)
+        return Draft(layout, objects, (root.name, static[-1] if static else "COLUMN"), {}, [], used)
     spaces = [_space(node, codes[node.name]) for node in below]
     on_calendar = not any("timeUnit" in noted(item).value for item in objects)
     life = _life(root) if on_calendar else {}
-    if own := [column for column in own if reference(root.name, column) not in life.values()]:
+    if static := [column for column in static if reference(root.name, column) not in life.values()]:
         note = f"A column of {root.name} has no time, and may hold the future. Add those that are known from the start."
-        spaces.append(suggested(space(root.name, own), note))
+        spaces.append(suggested(space(root.name, static), note))
     settings = life | TIMED_OPTIONS
     if middle := next((node for node in below if node.key), None):
         settings["predictiveModelObject"] = suggested(middle.name, f"To explain what happens in each of {middle.name}.")

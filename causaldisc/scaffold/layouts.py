@@ -23,8 +23,8 @@ _DOMAINS = {
 
 def _keys(table: Table | None, **wanted: str) -> dict[str, Any]:
     """Config keys with the table's spelling of these columns; none if it lacks one."""
-    found = {key: table and table.column(name) for key, name in wanted.items()}
-    return found if all(found.values()) else {}
+    spelt = {key: table and table.column(name) for key, name in wanted.items()}
+    return spelt if all(spelt.values()) else {}
 
 
 def _vocabulary(named: dict[str, Table]) -> dict[str, Any]:
@@ -37,6 +37,7 @@ def _vocabulary(named: dict[str, Table]) -> dict[str, Any]:
 
 
 def omop(tables: list[Table]) -> Draft | None:
+    """A draft, or None if the tables are not OMOP's."""
     named = {table.name.lower(): table for table in tables}
     if not (key := _keys(named.get("person"), key="person_id")):
         return None
@@ -77,6 +78,7 @@ def omop(tables: list[Table]) -> Draft | None:
 
 
 def meds(folder: Path, tables: list[Table]) -> Draft | None:
+    """A draft, or None if the folder is not laid out as MEDS."""
     events = [t for t in tables if t.column("subject_id", "patient_id") and {"time", "code"} <= set(t.columns)]
     is_alone = {table.name for table in tables} <= {"data", "metadata", "train", "tuning", "held_out"}
     if not events or not (is_alone or (folder / "metadata").is_dir()):

@@ -14,7 +14,7 @@ from causaldisc.data.sources import TABLES, Source
 from causaldisc.data.values import as_text, nameless
 from causaldisc.runtime.errors import InputError
 
-_ROWS, _CELLS = 200_000, 5_000_000
+_ROWS, _CELLS = 200_000, 5_000_000  # at most, in the sample that the guesses rest on
 _MOST_TITLE_LINES = 5
 _NOT_DATA = re.compile(r"(?i)[._~]|(results|licen[cs]e|readme|changelog|notice|sha\d+sums)\b")
 
@@ -76,8 +76,9 @@ class Table:
 
 def _read(name: str, paths: list[Path], options: dict[str, Any]) -> Table:
     settings = {"source": str(paths[0]) if len(paths) == 1 else list(map(str, paths)), **options}
-    table = Table(name, settings, Source(Sourced.model_validate(settings), Path(), name))
-    if len({frozenset(part.scan().collect_schema()) for part in table.source.filled}) > 1:
+    source = Source(Sourced.model_validate(settings), Path(), name)
+    table = Table(name, settings, source)
+    if len({frozenset(part.scan().collect_schema()) for part in source.filled}) > 1:
         raise InputError(f"{paths[0]}: its files have different columns. Run init on that folder itself.")
     if len(table.columns) < 2 or table.sample.is_empty():
         raise InputError(f"{paths[0]}: has no rows, or just one column.")

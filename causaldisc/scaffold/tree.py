@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from causaldisc.scaffold.columns import event_time, label_column
-from causaldisc.scaffold.links import ID, Key, Link, bare, linkable
+from causaldisc.scaffold.links import ID, NEARLY_FULL, Key, Link, bare, linkable
 from causaldisc.scaffold.tables import Table, is_named
 
 _SUBJECT = r"patient|person|people|subject|member|customer|client|user|account|machine|device|asset|\bcase|\bunit\b"
+_LEAST_FILLED = 0.9  # the share of rows that must have an id for it to stand for the instances
+_LEAST_ROWS_PER_ID = 1.5  # with fewer, the id numbers the events themselves
+_WIDEST_LOOKUP = 8  # columns; a wider table with names and no time is taken to list instances, not codes
 
 
 @dataclass
@@ -44,7 +47,7 @@ def _grown(nodes: list[Node], links: list[Link]) -> list[Node]:
         if not usable:
             links = [link for link in links if link not in open_links or link.child is not child]
             continue
-        best = max(usable, key=lambda k: (min(map(child.filled, k.foreign_key)) > 0.99, placed[k.parent].depth))
+        best = max(usable, key=lambda k: (min(map(child.filled, k.foreign_key)) > NEARLY_FULL, placed[k.parent].depth))
         placed[best.parent].key = best.key
         placed[child] = Node(child.name, child, placed[best.parent], best.foreign_key)
     return list(placed.values())
@@ -53,20 +56,20 @@ def _grown(nodes: list[Node], links: list[Link]) -> list[Node]:
 def _implied_roots(tables: list[Table], links: list[Link]) -> Iterator[tuple[list[Node], str, int]]:
     """Roots without a table, for each id that repeats in a table of events. Each with its column and size."""
     linked = {(link.child, column) for link in links for column in link.foreign_key}
-    found: dict[str, list[tuple[Table, str]]] = {}
+    holders_by_id: dict[str, list[tuple[Table, str]]] = {}
     for table in tables:
         for column in linkable(table):
             is_id = is_named(column, ID) or is_named(column, f"({_SUBJECT})$")
-            if is_id and (table, column) not in linked and table.filled(column) > 0.9:
-                found.setdefault(bare(column), []).append((table, column))
-    for name, holders in found.items():
-        if any(event_time(t) and 1 < t.distinct(column) <= len(t.sample) / 1.5 for t, column in holders):
+            if is_id and (table, column) not in linked and table.filled(column) > _LEAST_FILLED:
+                holders_by_id.setdefault(bare(column), []).append((table, column))
+    for name, holders in holders_by_id.items():
+        if any(event_time(t) and 1 < t.distinct(column) <= len(t.sample) / _LEAST_ROWS_PER_ID for t, column in holders):
             title = name.removesuffix("id") or "instance"
             root = Node(f"{title}s" if all(t.name != f"{title}s" for t in tables) else f"all {title}s", None)
             # A table that refers to another of the holders belongs under that one.
-            own = dict(holders)
-            below = {link.child for link in links if link.parent in own and link.child.rows > link.parent.rows}
-            children = [Node(t.name, t, root, (column,)) for t, column in own.items() if t not in below]
+            id_columns = dict(holders)
+            below = {link.child for link in links if link.parent in id_columns and link.child.rows > link.parent.rows}
+            children = [Node(t.name, t, root, (column,)) for t, column in id_columns.items() if t not in below]
             yield [root, *children], holders[0][1], max(t.distinct(column) for t, column in holders)
 
 
@@ -81,7 +84,7 @@ def find_tree(tables: list[Table], links: list[Link]) -> list[Node]:
         options.append(((timed, is_subject, rank if len(nodes) > 1 else 1, len(nodes), size), nodes))
 
     for table in tables:
-        is_lookup = label_column(table, ()) and not event_time(table) and len(table.columns) <= 8
+        is_lookup = label_column(table, ()) and not event_time(table) and len(table.columns) <= _WIDEST_LOOKUP
         consider([Node(table.name, table)], table.name, 0 if is_lookup else 2, table.rows * len(table.columns))
     for nodes, column, size in _implied_roots(tables, links):
         consider(nodes, column, 1, size)

@@ -12,10 +12,10 @@ from causaldisc.runtime.errors import InputError
 from causaldisc.subgrouping.estimators import UNKNOWN
 from causaldisc.subgrouping.rules import Split, branches
 from causaldisc.subgrouping.steps import Step
-from causaldisc.subgrouping.trial import Sample
+from causaldisc.subgrouping.trial import TrialRows
 from causaldisc.tabular.features import Feature
 
-Outcomes = Callable[[pl.DataFrame], Floats]  # shape (2, rows): mu0 and mu1
+Outcomes = Callable[[pl.DataFrame], Floats]  # (2, n_rows): mu0 and mu1
 Labeller = Callable[[pl.DataFrame], pl.Series]
 MOST_SUBGROUPS = 64
 _DUE = {
@@ -31,7 +31,7 @@ def _wrong(step: Step, got: object, detail: str = "") -> InputError:
     return step.fault(f"returned {shown}{detail}. Due is {_DUE[step.role]}")
 
 
-def _fitted(step: Step, sample: Sample, **more: Any) -> Any:
+def _fitted(step: Step, sample: TrialRows, **more: Any) -> Any:
     """What a step returns. One that names `x_test` predicts for those rows itself, and is run for each set of rows."""
     if not step.asks_for("x_test"):
         return step(sample, **more)
@@ -47,7 +47,7 @@ def _predicted(step: Step, predict: Callable[..., Any], new: pl.DataFrame) -> An
     return predict(new) if step.asks_for("x_test") else step.guarded(predict, new)
 
 
-def run_filter(step: Step, sample: Sample, features: Mapping[str, Feature]) -> list[str]:
+def run_filter(step: Step, sample: TrialRows, features: Mapping[str, Feature]) -> list[str]:
     """The features that pass. A column's name stands for all its features."""
     result = step(sample)
     if isinstance(result, str | Mapping | pl.DataFrame) or not hasattr(result, "__iter__"):
@@ -60,7 +60,8 @@ def run_filter(step: Step, sample: Sample, features: Mapping[str, Feature]) -> l
     return [name for name, feature in features.items() if {name, feature.column} & passed]
 
 
-def run_ple(step: Step | None, sample: Sample) -> Outcomes:
+def run_ple(step: Step | None, sample: TrialRows) -> Outcomes:
+    """The fitted step's predictions. Without a step or covariates, each arm's mean as (2, 1)."""
     if step is None or not sample.x.width:
         means = np.array([[sample.y[sample.a == arm].mean()] for arm in (0, 1)])
         return lambda _: means
@@ -81,7 +82,7 @@ def run_ple(step: Step | None, sample: Sample) -> Outcomes:
     return outcomes
 
 
-def run_submod(step: Step, sample: Sample, **more: Any) -> Split | Labeller | None:
+def run_submod(step: Step, sample: TrialRows, **more: Any) -> Split | Labeller | None:
     result = _fitted(step, sample, **more)
     if result is None or isinstance(result, Split):
         if unknown := {split.feature for branch in branches(result) for split, _ in branch} - set(sample.x.columns):
@@ -106,7 +107,7 @@ def run_submod(step: Step, sample: Sample, **more: Any) -> Split | Labeller | No
     return label
 
 
-def run_param(step: Step, sample: Sample, groups: Codes, alphas: Mapping[int, float]) -> dict[int, dict[str, Any]]:
+def run_param(step: Step, sample: TrialRows, groups: Codes, alphas: Mapping[int, float]) -> dict[int, dict[str, Any]]:
     """The estimate for each group in `alphas`, where 0 is all of `sample`."""
     if step.asks_for("subgroup"):
         table = step(sample, subgroup=groups, alpha=next(iter(alphas.values())))

@@ -11,11 +11,11 @@ from causaldisc.runtime.arrays import Floats
 from causaldisc.subgrouping.contracts import Outcomes
 from causaldisc.tabular.features import standardised
 
-_PATIENTS, _POINTS = 50, 10
+_PATIENTS, _POINTS = 50, 10  # averaged over, and along each axis: a surface takes 5,000 predictions
 
 
 @dataclass(frozen=True)
-class Dependence:
+class PartialDependence:
     names: tuple[str, ...]
     grids: tuple[Floats, ...]
     ple: Floats  # one axis for each name
@@ -31,7 +31,7 @@ def most_related(x: pl.DataFrame, ple: Floats, first: Sequence[str]) -> list[str
 
 def partial_dependence(
     predict: Outcomes, x: pl.DataFrame, names: Sequence[str], rng: np.random.Generator
-) -> list[Dependence]:
+) -> list[PartialDependence]:
     """A curve for each name, and a surface for the first two."""
     if not names:
         return []
@@ -47,12 +47,12 @@ def partial_dependence(
     )
     mu = np.broadcast_to(predict(copies), (2, copies.height))
     means = iter((mu[1] - mu[0]).reshape(len(points), -1).mean(axis=1))
-    found = []
+    dependences = []
     for each in panels:
         shape = [len(grids[name]) for name in each]
         surface = np.fromiter(means, np.float64, int(np.prod(shape))).reshape(shape)
-        found.append(Dependence(each, tuple(grids[name] for name in each), surface))
-    return found
+        dependences.append(PartialDependence(each, tuple(grids[name] for name in each), surface))
+    return dependences
 
 
 def _grid(values: Floats) -> Floats:

@@ -12,6 +12,10 @@ from causaldisc.runtime.arrays import Codes, Floats
 from causaldisc.subgrouping.learners import new_forest
 from causaldisc.tabular.features import standardised
 
+_FOLDS, _PENALTIES = 5, 30  # of the elastic net's cross-validation
+# The smallest penalty over the largest. With more terms than rows, small ones only fit noise.
+_PATH_LENGTH, _WIDE_PATH_LENGTH = 0.01, 0.1
+
 
 def within_arms(y: Floats, a: Codes) -> Floats:
     """The outcome less its arm's mean."""
@@ -33,12 +37,12 @@ def elastic_net(
         return []
     terms = np.hstack([scaled, scaled * ((a - a.mean()) / a.std())[:, None]])
     target /= target.std()
-    folds = KFold(5, shuffle=True, random_state=seed)
+    folds = KFold(_FOLDS, shuffle=True, random_state=seed)
     with warnings.catch_warnings():
         # The smallest penalties converge slowly in wide tables, and are not the ones chosen there.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        eps = 0.01 if len(y) > terms.shape[1] else 0.1
-        model = ElasticNetCV(l1_ratio=l1_ratio, alphas=30, eps=eps, cv=folds, tol=1e-3).fit(terms, target)
+        eps = _PATH_LENGTH if len(y) > terms.shape[1] else _WIDE_PATH_LENGTH
+        model = ElasticNetCV(l1_ratio=l1_ratio, alphas=_PENALTIES, eps=eps, cv=folds, tol=1e-3).fit(terms, target)
         coefficients = model.coef_
         if rule == "1se":
             loss = model.mse_path_.mean(axis=1)

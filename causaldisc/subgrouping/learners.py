@@ -64,6 +64,7 @@ def boosting(
 
 
 def _meta_learner(new_model: Callable[[int], Any], learner: str, y: Floats, a: Codes, x: pl.DataFrame) -> Predict:
+    """The S-, T- or X-learner of Künzel and others. `new_model` makes a regressor for a given number of rows."""
     if learner not in ("x", "t", "s"):
         raise ValueError(f'learner is "{learner}", where "x", "t" or "s" is due')
     # Ridge needs one scale, and the trees work in single precision with a fixed tolerance.

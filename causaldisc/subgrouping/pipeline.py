@@ -12,18 +12,19 @@ from causaldisc.runtime.arrays import Codes, Floats, Mask
 from causaldisc.runtime.errors import InputError
 from causaldisc.subgrouping import estimators
 from causaldisc.subgrouping.contracts import Labeller, run_filter, run_param, run_ple, run_submod
-from causaldisc.subgrouping.dependence import Dependence, most_related, partial_dependence
+from causaldisc.subgrouping.dependence import PartialDependence, most_related, partial_dependence
 from causaldisc.subgrouping.rules import EVERYONE, Rules, Split
 from causaldisc.subgrouping.settings import SubgroupSettings
 from causaldisc.subgrouping.splits import alpha_shares
 from causaldisc.subgrouping.steps import BUILT_IN, Step, choose_steps
-from causaldisc.subgrouping.trees import Evidence
-from causaldisc.subgrouping.trial import Family, Sample, Trial, prepare
+from causaldisc.subgrouping.trees import EffectScores
+from causaldisc.subgrouping.trial import OutcomeFamily, Trial, TrialRows, prepare
 from causaldisc.tabular import columns
 from causaldisc.tabular.features import Feature, feature_frame
+from causaldisc.tabular.streams import holdout_stream, step_seed
 
-_FOLDS = 3
-_FEW_EVENTS = 10
+_FOLDS = 3  # of cross-fitting; each costs a fit of the `ple` step
+_FEW_EVENTS = 10  # with fewer, the normal approximation of an interval is rough
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class SubgroupsResult:
     rules: Rules
     assign: Callable[[pl.DataFrame], Codes]  # the subgroup of each row of a table with the original columns
     filtered: list[str]  # the features that passed the filter
-    dependence: list[Dependence]
+    dependence: list[PartialDependence]
     heterogeneity_pval: float | None  # of equal effects in all subgroups, from the held-out rows
-    family: Family
+    family: OutcomeFamily
     ple_estimand: str
     attrition: dict[str, int]
     warnings: list[str]
@@ -44,16 +45,17 @@ class SubgroupsResult:
 
 @dataclass(frozen=True)
 class _Partition:
-    groups: Codes
-    texts: dict[int, str]
+    groups: Codes  # (n_rows,) each row's subgroup
+    texts: dict[int, str]  # each subgroup's rule in words
     rules: Rules
     assign: Callable[[pl.DataFrame], Codes]
 
 
 def find_subgroups(table: pl.DataFrame, settings: SubgroupSettings, seed: int) -> SubgroupsResult:
+    """Filter the covariates, estimate each patient's effect, form subgroups, and estimate the effect in each."""
     trial = prepare(table, settings)
-    rng = np.random.default_rng(seed)
-    steps = choose_steps(settings, {"seed": seed % 2**32, "family": trial.family, "horizon": trial.horizon})
+    rng = holdout_stream(seed)
+    steps = choose_steps(settings, {"seed": step_seed(seed), "family": trial.family, "horizon": trial.horizon})
     param = steps["param"]
     assert param is not None
     everyone = trial.sample
@@ -67,18 +69,19 @@ def find_subgroups(table: pl.DataFrame, settings: SubgroupSettings, seed: int) -
     sample = replace(everyone, x=everyone.x[kept] if kept else pl.DataFrame())
     mu0, mu1 = _cross_fit(steps["ple"], sample, fold)
     measured = sample.adding(mu0=mu0, mu1=mu1)
-    found = None
+    division = None
     if kept and steps["submod"]:
-        evidence = _evidence(measured.take(choosing), everyone.x.filter(choosing), param)
-        found = run_submod(steps["submod"], measured.take(choosing), evidence=evidence)
-    partition = _partition(found, sample, {name: trial.features[name] for name in kept})
+        evidence = _effect_scores(measured.take(choosing), everyone.x.filter(choosing), param)
+        division = run_submod(steps["submod"], measured.take(choosing), evidence=evidence)
+    partition = _partition(division, sample, {name: trial.features[name] for name in kept})
     effects = _effects(param, measured, partition, measuring, trial, settings)
 
     # Nothing is tested on the patients' own estimates, so they may learn from every row.
     predict = run_ple(steps["ple"], sample)
     mu0, mu1 = np.broadcast_to(predict(sample.x), (2, len(fold)))
     patients = {"row": trial.rows, "subgroup": partition.groups, "mu0": mu0, "mu1": mu1, "PLE": mu1 - mu0}
-    names = _asked_features(table, settings, trial, kept) or most_related(sample.x, mu1 - mu0, _splitters(partition))
+    splitters = _splitters(partition.rules)
+    names = _asked_features(table, settings, trial, kept) or most_related(sample.x, mu1 - mu0, splitters)
     return SubgroupsResult(
         subgroups=effects,
         patients=pl.DataFrame(patients | {"heldOut": ~choosing}).sort("row"),
@@ -104,8 +107,8 @@ def _folds(a: Codes, holdout: float, rng: np.random.Generator) -> Codes:
     return fold
 
 
-def _cross_fit(step: Step | None, sample: Sample, fold: Codes) -> Floats:
-    """Shape (2, rows): predictions from models that saw neither the row itself nor any held-out row."""
+def _cross_fit(step: Step | None, sample: TrialRows, fold: Codes) -> Floats:
+    """(2, n_rows) mu0 and mu1, from models that saw neither the row itself nor any held-out row."""
     mu = np.zeros((2, len(fold)))
     for number in range(_FOLDS):
         unseen = (fold == number) | (fold < 0)
@@ -114,15 +117,16 @@ def _cross_fit(step: Step | None, sample: Sample, fold: Codes) -> Floats:
     return mu
 
 
-def _evidence(sample: Sample, unfiltered: pl.DataFrame, param: Step) -> Evidence:
+def _effect_scores(sample: TrialRows, unfiltered: pl.DataFrame, param: Step) -> EffectScores:
     given = sample.per_row
     survival = (given["time"], given["event"]) if param.function is estimators.cox else None
     shares = alpha_shares(sample.y, sample.a, unfiltered)
-    return Evidence(given["mu0"], given["mu1"], given["propensity"], shares, survival)
+    return EffectScores(given["mu0"], given["mu1"], given["propensity"], shares, survival)
 
 
-def _partition(found: Split | Labeller | None, sample: Sample, features: dict[str, Feature]) -> _Partition:
-    if callable(found) and (labels := found(sample.x)).n_unique() > 1:
+def _partition(division: Split | Labeller | None, sample: TrialRows, features: dict[str, Feature]) -> _Partition:
+    """Numbered subgroups from what the `submod` step returned: a tree, a labelling function, or None."""
+    if callable(division) and (labels := division(sample.x)).n_unique() > 1:
         numbers = {label: number for number, label in enumerate(labels.unique().sort(), 1)}
 
         def number(given: pl.Series) -> Codes:
@@ -131,25 +135,25 @@ def _partition(found: Split | Labeller | None, sample: Sample, features: dict[st
         texts = {number: str(label) for label, number in numbers.items()}
         unsaved = replace(Rules.of(None, {}), complete=False)
         return _Partition(
-            number(labels), texts, unsaved, lambda new: number(found(feature_frame(new, features.values())))
+            number(labels), texts, unsaved, lambda new: number(division(feature_frame(new, features.values())))
         )
-    rules = Rules.of(None if callable(found) else found, features)
+    rules = Rules.of(None if callable(division) else division, features)
     texts = {number: rules.describe(branch) for number, branch in rules.numbered().items() if number}
     return _Partition(rules.assign_encoded(sample.x, len(sample.y)), texts, rules, rules.assign)
 
 
-def _splitters(partition: _Partition) -> list[str]:
+def _splitters(rules: Rules) -> list[str]:
     """The features that the tree splits on, those nearest its root first."""
-    uses = [(i, split.feature) for branch in partition.rules.numbered().values() for i, (split, _) in enumerate(branch)]
+    uses = [(i, split.feature) for branch in rules.numbered().values() for i, (split, _) in enumerate(branch)]
     return [name for _, name in sorted(uses)]
 
 
 def _asked_features(table: pl.DataFrame, settings: SubgroupSettings, trial: Trial, kept: list[str]) -> list[str]:
     names = []
     for name in dict.fromkeys(columns.listed(table, settings.dependence, "--dependence")):
-        if not (own := [each for each in kept if trial.features[each].column == name]):
+        if not (of_column := [each for each in kept if trial.features[each].column == name]):
             raise InputError(f'--dependence: "{name}" is no covariate that passed the filter. Try --filter none.')
-        names.append(own[0])
+        names.append(of_column[0])
     return names
 
 
@@ -167,8 +171,9 @@ def _estimand(trial: Trial, settings: SubgroupSettings, param: Step | None) -> s
 
 
 def _effects(
-    param: Step, sample: Sample, partition: _Partition, measuring: Mask, trial: Trial, settings: SubgroupSettings
+    param: Step, sample: TrialRows, partition: _Partition, measuring: Mask, trial: Trial, settings: SubgroupSettings
 ) -> pl.DataFrame:
+    """The rows of `subgroups.csv`. The subgroups' estimates use only the rows `measuring`, (n_rows,)."""
     groups = partition.groups
     # No choice led to "everyone", so its effect may use every row.
     estimates = run_param(param, sample, np.zeros_like(groups), {0: settings.alpha_ovrl})
@@ -193,7 +198,7 @@ def _effects(
 
 
 def _heterogeneity(effects: pl.DataFrame) -> float | None:
-    """Cochran's Q."""
+    """The p-value of Cochran's Q for equal effects, or None with fewer than two subgroups that have an error."""
     est, se = effects.filter(pl.col("subgroup") > 0, pl.col("SE") > 0).select("est", "SE").to_numpy().T
     if len(est) < 2:
         return None

@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from causaldisc.runtime.arrays import Codes, Floats
 from causaldisc.tabular.features import standardised
 
-LIMIT = 0.01
-_ROWS_PER_COLUMN = 5
-_IMBALANCE_ALPHA = 0.001
+LEAST_PROPENSITY = 0.01  # keeps any row's weight within 100
+_ROWS_PER_COLUMN = 5  # of the smaller arm; with fewer, a logistic model tends to separate the arms
+_IMBALANCE_ALPHA = 0.001  # so that one randomised trial in a thousand is warned of imbalance
 
 
 def _imbalance(a: Codes, scaled: Floats) -> Floats:

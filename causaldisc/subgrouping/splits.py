@@ -13,8 +13,8 @@ from causaldisc.tabular.features import standardised
 
 # The test tries only these shares: more cuts raise its bar by more than they add to its signal.
 _TESTED = np.array([0.05, *np.arange(1, 10) / 10, 0.95])
-_SMALLEST_ARM = 10
-_PLAUSIBLE = 4  # log likelihood below the best
+_SMALLEST_ARM = 10  # on each side of a cut, for its z statistic to be roughly normal
+_PLAUSIBLE = 4  # a cut further than this below the best log likelihood is not chosen
 
 
 @dataclass(frozen=True)

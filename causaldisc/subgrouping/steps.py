@@ -9,7 +9,7 @@ from typing import Any
 from causaldisc.runtime.errors import InputError, suggest
 from causaldisc.subgrouping import estimators, filters, learners, trees
 from causaldisc.subgrouping.settings import SubgroupSettings
-from causaldisc.subgrouping.trial import Sample
+from causaldisc.subgrouping.trial import TrialRows
 
 BUILT_IN: dict[str, dict[str, Any]] = {
     "filter": {"elastic-net": filters.elastic_net, "forest": filters.forest_importance},
@@ -36,7 +36,7 @@ class Step:
     def asks_for(self, name: str) -> bool:
         return name in inspect.signature(self.function).parameters
 
-    def __call__(self, sample: Sample, **more: Any) -> Any:
+    def __call__(self, sample: TrialRows, **more: Any) -> Any:
         """Call with y, a and x, then whatever else on offer the function names, and its settings."""
         # Copies, so that a step that works in place cannot change what the next one sees.
         offered = {**self.common, **{name: each.copy() for name, each in sample.per_row.items()}, **more}
@@ -84,10 +84,12 @@ def choose_steps(settings: SubgroupSettings, common: Mapping[str, Any]) -> dict[
 
 
 def _choose(role: str, settings: SubgroupSettings, common: Mapping[str, Any]) -> Step | None:
-    choice, own = getattr(settings, role), settings.settings.get(role, {})
+    choice, step_settings = getattr(settings, role), settings.settings.get(role, {})
     if choice in (None, "none"):
-        if role == "param" or own:
-            raise InputError(f"--{role}: this step cannot be switched off{' and given settings' if own else ''}.")
+        if role == "param" or step_settings:
+            raise InputError(
+                f"--{role}: this step cannot be switched off{' and given settings' if step_settings else ''}."
+            )
         return None
     if callable(choice):
         function, name = choice, getattr(choice, "__name__", type(choice).__name__)
@@ -101,6 +103,6 @@ def _choose(role: str, settings: SubgroupSettings, common: Mapping[str, Any]) ->
     parameters = list(inspect.signature(function).parameters.values())
     if not any(each.kind is each.VAR_KEYWORD for each in parameters):
         known = [each.name for each in parameters[3:] if callable(choice) or each.default is not each.empty]
-        if unknown := sorted(set(own) - set(known)):
+        if unknown := sorted(set(step_settings) - set(known)):
             raise InputError(f'--set: {role} "{name}" has no setting "{unknown[0]}".{suggest(unknown[0], known)}')
-    return Step(role, name, function, own, common)
+    return Step(role, name, function, step_settings, common)

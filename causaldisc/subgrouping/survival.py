@@ -7,19 +7,23 @@ import numpy as np
 from causaldisc.runtime.arrays import Floats, Mask
 
 _MAX_STEPS = 30
+_LONGEST_STEP = 2  # in any row's log hazard; a full step from far away can overshoot
+_CONVERGED = 1e-9  # likewise in log hazard
+_LEAST_INFORMATION = 1e-6  # with less, the likelihood is flat and the estimate infinite
 
 
 @dataclass(frozen=True)
 class CoxFit:
-    beta: Floats  # (columns,)
-    information: Floats  # (columns, columns)
-    scores: Floats  # (rows,): each row's part of the score of the first column
+    beta: Floats  # (n_columns,)
+    information: Floats  # (n_columns, n_columns)
+    scores: Floats  # (n_rows,): each row's part of the score of the first column
     converged: bool
 
 
 def fit_cox(time: Floats, event: Mask, x: Floats, weight: Floats, ridge: float = 0.0) -> CoxFit:
     """Newton's method on Efron's partial likelihood. `ridge` spares the first column of `x`.
 
+    `x` is (n_rows, n_columns), and the other arrays are (n_rows,).
     statsmodels' PHReg takes no case weights, which propensity scores need.
     """
     order = np.argsort(time, kind="stable")
@@ -52,13 +56,13 @@ def fit_cox(time: Floats, event: Mask, x: Floats, weight: Floats, ridge: float =
         information = (x.T * expected) @ x - (means.T * event_weight) @ means + penalty
         step = np.linalg.lstsq(information, x.T @ (weight * event - expected) - penalty @ beta)[0]
         reach = float(np.abs(x @ step).max())
-        if reach < 1e-9:
+        if reach < _CONVERGED:
             break
-        # A full step from far away can overshoot.
-        beta = beta + step * min(1.0, 2 / reach)
+        beta = beta + step * min(1.0, _LONGEST_STEP / reach)
     scores = risk * while_at_risk(hazard * means[:, 0]) - expected * x[:, 0]
     scores[event] += weight[event] * (x[event, 0] - np.bincount(at, means[:, 0])[at] / tied[at])
-    return CoxFit(beta, information, scores[np.argsort(order)], reach < 1e-9 and information[0, 0] > 1e-6)
+    converged = reach < _CONVERGED and information[0, 0] > _LEAST_INFORMATION
+    return CoxFit(beta, information, scores[np.argsort(order)], converged)
 
 
 def restricted_mean(time: Floats, event: Mask, weight: Floats, horizon: float) -> tuple[float, Floats]:

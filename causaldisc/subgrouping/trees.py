@@ -14,12 +14,13 @@ from causaldisc.subgrouping.survival import fit_cox
 from causaldisc.tabular.features import standardised
 
 Gain = Callable[[Cuts, Indices], Floats]  # for each cut of these rows, what it is worth
-_SMALLEST_SUBGROUP = 50
-_EVENTS_PER_COLUMN = 10
+_SMALLEST_SUBGROUP = 50  # rows, so that some are left among the held-out ones to measure it
+_EVENTS_PER_COLUMN = 10  # the usual rule for how many covariates a Cox model can carry
+_RIDGE = 1.0  # on the standardised covariates of a node's Cox model, which may be collinear
 
 
 @dataclass(frozen=True)
-class Evidence:
+class EffectScores:
     """What the test of a node needs beside the outcome, the arm and the covariates."""
 
     mu0: Floats
@@ -29,7 +30,7 @@ class Evidence:
     survival: tuple[Floats, Mask] | None  # time and event, where the effect is a hazard ratio
 
     def scores(self, y: Floats, a: Codes, x: pl.DataFrame, rows: Indices) -> Floats:
-        """Each row's pull on the treatment effect of a model fitted to `rows`."""
+        """For each of `rows`, its doubly robust effect, or its score residual for the arm in a Cox model of them."""
         a, mu0, mu1 = a[rows], self.mu0[rows], self.mu1[rows]
         weight = arm_weights(a, self.propensity[rows])
         if self.survival is None:
@@ -40,7 +41,7 @@ class Evidence:
         # Left out of the model, a covariate that only raises the risk would seem to change the hazard ratio.
         strongest = sorted(x.columns, key=lambda name: -self.alpha_shares[name])[: event.sum() // _EVENTS_PER_COLUMN]
         prognosis = pl.DataFrame([mu0 + mu1, *(x[name].to_numpy()[rows] for name in strongest)], orient="col")
-        return fit_cox(time, event, np.column_stack([a, standardised(prognosis)]), weight, ridge=1.0).scores
+        return fit_cox(time, event, np.column_stack([a, standardised(prognosis)]), weight, ridge=_RIDGE).scores
 
 
 def model_tree(
@@ -48,7 +49,7 @@ def model_tree(
     a: Codes,
     x: pl.DataFrame,
     *,
-    evidence: Evidence,
+    evidence: EffectScores,
     alpha: float = 0.05,
     max_depth: int = 3,
     min_share: float = 0.05,
@@ -62,7 +63,7 @@ def ple_tree(
     a: Codes,
     x: pl.DataFrame,
     *,
-    evidence: Evidence,
+    evidence: EffectScores,
     alpha: float = 0.05,
     max_depth: int = 3,
     min_share: float = 0.05,
@@ -83,7 +84,7 @@ def optimal_treatment(
     a: Codes,
     x: pl.DataFrame,
     *,
-    evidence: Evidence,
+    evidence: EffectScores,
     threshold: float = 0.0,
     alpha: float = 0.05,
     max_depth: int = 3,
@@ -104,12 +105,13 @@ def _grow(
     y: Floats,
     a: Codes,
     x: pl.DataFrame,
-    evidence: Evidence,
+    evidence: EffectScores,
     gain: Gain | None,
     alpha: float,
     max_depth: int,
     min_share: float,
 ) -> Split | None:
+    """A tree whose nodes split while their test passes: at the cut of highest `gain`, or else where the test points."""
     if not (0 < alpha <= 1 and 0 <= min_share <= 0.5 and max_depth >= 0):
         raise ValueError("alpha has to be above 0 and at most 1, min_share from 0 to 0.5, and max_depth 0 or more")
     smallest = max(_SMALLEST_SUBGROUP, round(min_share * len(y)))

@@ -9,40 +9,41 @@ import polars as pl
 from causaldisc.runtime.arrays import Codes, Floats, Indices, Mask
 from causaldisc.runtime.errors import InputError
 from causaldisc.subgrouping.conditions import meeting
-from causaldisc.subgrouping.propensity import LIMIT, estimate_propensity, unbalanced
+from causaldisc.subgrouping.propensity import LEAST_PROPENSITY, estimate_propensity, unbalanced
 from causaldisc.subgrouping.settings import SubgroupSettings
 from causaldisc.subgrouping.survival import pseudo_values
 from causaldisc.tabular import columns
 from causaldisc.tabular.features import Feature, feature_frame, features_of
 
-Family = Literal["continuous", "binary", "survival"]
-_SMALLEST_ARM = 10
+OutcomeFamily = Literal["continuous", "binary", "survival"]
+_SMALLEST_ARM = 10  # enough for two rows in each fold, and some to hold out
+_HORIZON_QUANTILE = 0.9  # of follow-up; later than this, too few are followed for a steady curve
 _CONTROL_WORDS = {"control", "ctrl", "placebo", "untreated", "none", "no", "standard"}
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Some rows of a trial, as the steps get them."""
+class TrialRows:
+    """Some rows of a trial, as the steps get them. Each array is (n_rows,)."""
 
     y: Floats  # for survival, pseudo-values of the restricted mean
-    a: Codes
-    x: pl.DataFrame
+    a: Codes  # 0 for control, 1 for treated
+    x: pl.DataFrame  # the features
     per_row: dict[str, Any]  # further arrays that a step may ask for by name
 
-    def take(self, rows: Mask) -> "Sample":
+    def take(self, rows: Mask) -> "TrialRows":
         x = self.x.filter(rows) if self.x.width else self.x
-        return Sample(self.y[rows], self.a[rows], x, {name: each[rows] for name, each in self.per_row.items()})
+        return TrialRows(self.y[rows], self.a[rows], x, {name: each[rows] for name, each in self.per_row.items()})
 
-    def adding(self, **arrays: Any) -> "Sample":
+    def adding(self, **arrays: Any) -> "TrialRows":
         return replace(self, per_row=self.per_row | arrays)
 
 
 @dataclass(frozen=True)
 class Trial:
-    sample: Sample
+    sample: TrialRows
     rows: Indices  # where each row stands in the table
     features: dict[str, Feature]
-    family: Family
+    family: OutcomeFamily
     arms: tuple[str, str]  # control, treated
     horizon: float | None
     attrition: dict[str, int]
@@ -50,6 +51,7 @@ class Trial:
 
 
 def prepare(table: pl.DataFrame, settings: SubgroupSettings) -> Trial:
+    """The rows of the two arms that meet `--where` and have an outcome, with their features and propensities."""
     roles = {"--outcome": settings.outcome, "--treatment": settings.treatment}
     if settings.time:
         roles["--time"] = settings.time
@@ -88,7 +90,7 @@ def prepare(table: pl.DataFrame, settings: SubgroupSettings) -> Trial:
         per_row |= {"time": time, "event": y == 1}
         y = pseudo_values(time, y == 1, a == 1, horizon)
     rows = np.flatnonzero(used)[order]
-    return Trial(Sample(y, a, x, per_row), rows, features, family, arms, horizon, attrition, warnings)
+    return Trial(TrialRows(y, a, x, per_row), rows, features, family, arms, horizon, attrition, warnings)
 
 
 def _covariates(table: pl.DataFrame, settings: SubgroupSettings, roles: dict[str, str]) -> list[str]:
@@ -101,16 +103,17 @@ def _covariates(table: pl.DataFrame, settings: SubgroupSettings, roles: dict[str
 
 
 def _arms(treatment: pl.Series, settings: SubgroupSettings) -> tuple[str, str]:
-    found = columns.labels(treatment)
+    """The labels of the control and the treated arm."""
+    labels = columns.labels(treatment)
     if settings.arms is None:
-        if len(found) != 2:
-            shown = ", ".join(found[:8]) + (", …" if len(found) > 8 else "")
+        if len(labels) != 2:
+            shown = ", ".join(labels[:8]) + (", …" if len(labels) > 8 else "")
             raise InputError(
-                f'--treatment: "{treatment.name}" holds {len(found)} arm(s) ({shown}), and two are compared. '
+                f'--treatment: "{treatment.name}" holds {len(labels)} arm(s) ({shown}), and two are compared. '
                 "Name them with --arms CONTROL,TREATED."
             )
-        swap = found[1].casefold() in _CONTROL_WORDS or found[0] == columns.yes_label(treatment)
-        return (found[1], found[0]) if swap else (found[0], found[1])
+        swap = labels[1].casefold() in _CONTROL_WORDS or labels[0] == columns.yes_label(treatment)
+        return (labels[1], labels[0]) if swap else (labels[0], labels[1])
     arms = [str(arm).strip() for arm in (settings.arms.split(",") if isinstance(settings.arms, str) else settings.arms)]
     members = [columns.having(treatment, arm, "--arms") for arm in arms]
     if len(arms) != 2 or (members[0] & members[1]).any():
@@ -119,16 +122,17 @@ def _arms(treatment: pl.Series, settings: SubgroupSettings) -> tuple[str, str]:
 
 
 def _features(data: pl.DataFrame, names: list[str], a: Codes, warnings: list[str]) -> dict[str, Feature]:
+    """The features of these columns by name, without any column that tells the arms apart perfectly."""
     features: dict[str, Feature] = {}
     useless, mirrors = [], []
     for name in names:
-        found = features_of(data[name])
-        if not found:
+        of_column = features_of(data[name])
+        if not of_column:
             useless.append(name)
-        elif any(_separates(feature.values(data), a) for feature in found):
+        elif any(_separates(feature.values(data), a) for feature in of_column):
             mirrors.append(name)
         else:
-            features |= {feature.name: feature for feature in found}
+            features |= {feature.name: feature for feature in of_column}
     if useless:
         warnings.append(f"Left out, as constants, dates or text with only rare values: {_some(useless)}.")
     if mirrors:
@@ -145,7 +149,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
-def _outcome(outcome: pl.Series, settings: SubgroupSettings) -> tuple[Floats, Family]:
+def _outcome(outcome: pl.Series, settings: SubgroupSettings) -> tuple[Floats, OutcomeFamily]:
     yes = columns.yes_label(outcome, is_response=True)
     if outcome.n_unique() == 1 and not (settings.time and (settings.event or yes)):
         raise InputError(f'--outcome: "{outcome.name}" is the same in every row used. Choose a column that varies.')
@@ -153,11 +157,11 @@ def _outcome(outcome: pl.Series, settings: SubgroupSettings) -> tuple[Floats, Fa
     if event is not None:
         return columns.having(outcome, event, "--event").astype(np.float64), "survival" if settings.time else "binary"
     if settings.time or not columns.is_number(outcome):
-        found = columns.labels(outcome)
-        odd = [label for label in found if pl.Series([label]).cast(pl.Float64, strict=False).has_nulls()]
+        labels = columns.labels(outcome)
+        odd = [label for label in labels if pl.Series([label]).cast(pl.Float64, strict=False).has_nulls()]
         due = "1 for an event and 0 for censoring" if settings.time else "numbers, or yes and no"
         raise InputError(
-            f'--outcome: "{outcome.name}" holds {_some(odd or found)}, where {due} are due. '
+            f'--outcome: "{outcome.name}" holds {_some(odd or labels)}, where {due} are due. '
             "Name the value that counts as the event with --event, or leave unknown values empty."
         )
     return outcome.cast(pl.Float64).to_numpy(), "continuous"
@@ -173,11 +177,11 @@ def _numbers(values: pl.Series, flag: str, highest: float, due: str) -> Floats:
 
 
 def _follow_up(values: pl.Series, a: Codes, horizon: float | None) -> tuple[Floats, float]:
+    """(n_rows,) follow-up times, and the horizon of restricted means."""
     time = _numbers(values, "--time", np.inf, "durations of 0 or more")
     longest = min(time[a == arm].max() for arm in (0, 1))
     if horizon is None:
-        # Later than this, too few are followed for a steady curve.
-        return time, float(min(np.quantile(time[a == arm], 0.9, method="lower") for arm in (0, 1)))
+        return time, float(min(np.quantile(time[a == arm], _HORIZON_QUANTILE, method="lower") for arm in (0, 1)))
     if horizon > longest:
         raise InputError(f"--horizon: {horizon:g} is past the follow-up of one arm. Give at most {longest:g}.")
     return time, float(horizon)
@@ -186,6 +190,7 @@ def _follow_up(values: pl.Series, a: Codes, horizon: float | None) -> tuple[Floa
 def _propensity(
     data: pl.DataFrame, a: Codes, x: pl.DataFrame, settings: SubgroupSettings, warnings: list[str]
 ) -> Floats:
+    """(n_rows,) each row's chance of treatment, kept away from 0 and 1: given, estimated, or the treated share."""
     if isinstance(settings.propensity, str):
         chance = _numbers(data[settings.propensity], "--propensity-column", 1, "probabilities from 0 to 1")
     elif settings.propensity and x.width:
@@ -197,7 +202,7 @@ def _propensity(
                 "--propensity if treatment was not randomised, and --exclude for columns measured after it began."
             )
         return np.full(len(a), a.mean())
-    limit = min(LIMIT, a.mean() / 10, (1 - a.mean()) / 10)
+    limit = min(LEAST_PROPENSITY, a.mean() / 10, (1 - a.mean()) / 10)
     clipped = int(((chance < limit) | (chance > 1 - limit)).sum())
     if clipped > len(a) / 2:
         culprits = _some(unbalanced(a, x)) if x.width else ""

@@ -1,4 +1,4 @@
-"""Encoded columns as numbers without gaps, for regressions and trees. A feature can be saved, and read from new rows."""
+"""Encoded columns as numbers without gaps, for regressions and trees. A saved feature applies to new rows."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

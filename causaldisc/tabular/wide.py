@@ -10,7 +10,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import Term
 from causaldisc.data.database import Database
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Indices
 from causaldisc.runtime.engine import Engine
 from causaldisc.search.counts import counted, detailed
 from causaldisc.search.fitting import Fitter
@@ -36,7 +36,7 @@ def _name(term: Term) -> str:
     return term.id
 
 
-def _flags(name: str, rows: Array, count: int) -> pl.Series:
+def _flags(name: str, rows: Indices, count: int) -> pl.Series:
     values = np.zeros(count, np.int8)
     values[rows] = 1
     return pl.Series(name, values)
@@ -86,9 +86,9 @@ def wide_table(config: Config, database: Database, engine: Engine, warnings: lis
             name = _name(block.space.term(cell, bit))
             columns.setdefault(name, _flags(name, block.on_rows.rows_of(cell, bit), len(rows)))
     suspects = reported_variables(study.design, study.store)
-    for (term, *_), own in zip(
+    for (term, *_), true_rows in zip(
         suspects, TermEvaluator(study.dictionary, suspects).rows(rows.instance, rows.index_time), strict=True
     ):
-        columns.setdefault(_name(term), _flags(_name(term), own, len(rows)))
+        columns.setdefault(_name(term), _flags(_name(term), true_rows, len(rows)))
     warnings += study.warnings
     return pl.DataFrame(list(columns.values()))
