@@ -1,32 +1,20 @@
-"""Loops that Numba compiles."""
+"""Loops that Numba compiles. Numba takes 0.4 s to load, so it is imported only once a loop is needed."""
 
 import importlib
-import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
-_LOADING = threading.RLock()
-
-
-def _numba() -> Any:
-    # Numba imports SciPy's linear algebra just to see if it is there, which is a fifth of a small build's time.
-    if "numba.np.arraymath" not in sys.modules and (probed := "scipy.linalg.cython_blas") not in sys.modules:
-        sys.modules[probed] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[probed]
-    return importlib.import_module("numba")
+_LOADING = threading.Lock()
 
 
 class _Kernel:
-    """Imports Numba only when called, so that a command with no such loop starts without it."""
-
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._compiled: Any = None
@@ -34,7 +22,9 @@ class _Kernel:
     def _dispatcher(self) -> Any:
         with _LOADING:
             if self._compiled is None:
-                self._compiled = _numba().njit(cache=True, nogil=True, error_model="numpy")(self._function)
+                import numba
+
+                self._compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(self._function)
         return self._compiled
 
     @property
@@ -49,6 +39,41 @@ class _Kernel:
 def kernel(function: F) -> F:
     """Compiles a loop on first use, and keeps the machine code on disk. It runs without the GIL."""
     return cast(F, _Kernel(function))
+
+
+class _Instruction:
+    """One of Numba's own intrinsics, imported when a kernel that calls it is compiled."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self._module, self._name = module, name
+
+    @property
+    def _numba_type_(self) -> Any:
+        from numba.core.registry import cpu_target
+
+        intrinsic = getattr(importlib.import_module(self._module), self._name)
+        cpu_target.typing_context.refresh()
+        return cpu_target.typing_context.resolve_value_type(intrinsic)
+
+
+# The position of the lowest bit that is set. It can be called inside a kernel only.
+trailing_zeros = cast(Callable[[Any], int], _Instruction("numba.cpython.unsafe.numbers", "trailing_zeros"))
+
+
+@kernel
+def _nothing() -> None:
+    """Numba loads most of itself at the first call of any kernel."""
+
+
+@contextmanager
+def warm_up() -> Iterator[None]:
+    """Loads Numba on another thread while the block reads files, and waits for it at the block's end.
+
+    The block must neither import SciPy nor call threadpoolctl: either can deadlock with a thread that imports SciPy.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(_nothing)  # a failure comes again at the first kernel that is needed
+        yield
 
 
 def typed(array: NDArray[Any], dtype: type) -> NDArray[Any]:

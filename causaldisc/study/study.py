@@ -1,6 +1,7 @@
 """A config with its events read: what every analysis of events starts from."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from causaldisc.data.reading import Request
 from causaldisc.data.records import Records
 from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Keys
+from causaldisc.runtime.compiled import warm_up
 from causaldisc.runtime.engine import Engine
 from causaldisc.study.feeds import feed_warnings, require_fresh
 from causaldisc.study.resolve import with_data_defaults, with_target
@@ -116,8 +118,9 @@ def open_study(
     requests = _requests(design, [*plans, *(plan_of(database, term) for term in given)])
     _refuse_large_crossings(database, plans)
     engine.progress.stage(f"Reading {database.model}")
-    records = _records(database, plans)
-    store = Store(records, engine, requests)
+    with warm_up() if requests else nullcontext():
+        records = _records(database, plans)
+        store = Store(records, engine, requests)
     design = replace(design, config=with_data_defaults(design.config, database, store))
     require_fresh(design, store)
     return Study(

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from causaldisc.runtime.arrays import Array
-from causaldisc.runtime.compiled import kernel, typed
+from causaldisc.runtime.compiled import kernel, trailing_zeros, typed
 
 
 @kernel

@@ -1,0 +1,48 @@
+"""What is loaded when, and what a caller's own use of Numba finds afterwards."""
+
+import subprocess
+import sys
+
+import pytest
+
+from causaldisc.runtime.compiled import kernel, trailing_zeros
+from tests.support import ROOT
+
+AFTER_A_BUILD = """
+import sys
+import causaldisc
+from tests.support import one_cause
+
+causaldisc.build(one_cause(n=500).config())
+assert not {"sklearn", "statsmodels"} & set(sys.modules)
+
+import numba
+import numpy as np
+
+x = np.arange(4.0)
+assert numba.njit(lambda a: np.dot(a, a))(x) == 14
+assert numba.np.arraymath._HAVE_BLAS
+"""
+
+
+def run(script):
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_build_leaves_numba_its_blas_and_imports_no_learner():
+    run(AFTER_A_BUILD)
+
+
+@pytest.mark.parametrize("module", ["model.saved", "api.build"])
+def test_an_import_does_not_load_numba(module):
+    run(f"import sys, causaldisc.{module}; assert 'numba' not in sys.modules")
+
+
+@kernel
+def lowest_bit(bits):
+    return trailing_zeros(bits)
+
+
+def test_trailing_zeros():
+    assert [lowest_bit(bits) for bits in (1, 12, 1 << 62)] == [0, 2, 62]
