@@ -9,11 +9,11 @@ import polars as pl
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.base import plain
 from causaldisc.config.terms import Term
+from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Model
 from causaldisc.model.scoring import Scorer, noisy_or
 from causaldisc.pipeline.validate import Validation, summary
 from causaldisc.runtime.randomness import Stream
-from causaldisc.stats.metrics import is_small
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator
 

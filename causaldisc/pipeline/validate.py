@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 from causaldisc.cohort.assemble import assemble
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.settings import Config
+from causaldisc.model.masking import without_small_groups
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Model
 from causaldisc.model.scoring import Scorer
@@ -109,7 +110,7 @@ def summary(
         expected_over_observed=digits(probability @ weight / target.sum()),
         folds=folds,
         causes=causes,
-        calibration=metrics.without_small_groups(groups, study.config.min_cell_count),
+        calibration=without_small_groups(groups, study.config.min_cell_count),
         roc=metrics.roc(-np.expm1(-eta), target),
         warnings=study.warnings,
     )

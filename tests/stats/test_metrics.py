@@ -1,9 +1,9 @@
-"""Measures of accuracy, against scikit-learn."""
+"""Measures of accuracy, against scikit-learn and statsmodels."""
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score, roc_curve
+import statsmodels.api as sm
+from sklearn.metrics import roc_curve
 
 from causaldisc.stats import metrics
 
@@ -18,8 +18,8 @@ def outcomes(request):
 
 def test_auc_and_roc(outcomes):
     probability, target, _ = outcomes
-    assert metrics.auc(probability, target) == pytest.approx(roc_auc_score(target, probability))
     x, y, _ = roc_curve(target, probability, drop_intermediate=False)
+    assert metrics.auc(probability, target) == pytest.approx(np.trapezoid(y, x))
     points = metrics.roc(probability, target).drop("threshold").rows()
     assert set(points) <= set(zip(x.round(6), y.round(6), strict=True))
     assert (points[0], points[-1]) == ((0, 0), (1, 1))
@@ -27,8 +27,9 @@ def test_auc_and_roc(outcomes):
 
 def test_calibration(outcomes):
     probability, target, weight = outcomes
-    fitted = LogisticRegression(C=1e9, tol=1e-9).fit(np.log(probability / (1 - probability))[:, None], target, weight)
-    assert metrics.calibration_slope(*outcomes) == pytest.approx(fitted.coef_.item(), rel=1e-4)
+    design = sm.add_constant(np.log(probability / (1 - probability)))
+    fitted = sm.GLM(target.astype(float), design, sm.families.Binomial(), freq_weights=weight).fit()
+    assert metrics.calibration_slope(*outcomes) == pytest.approx(fitted.params[1], rel=1e-6)
     groups = metrics.calibration(probability, target, np.ones(len(target)))
     assert groups["predicted"].is_sorted()
     assert groups["rows"].dot(groups["predicted"]) == pytest.approx(probability.sum())
@@ -41,11 +42,6 @@ def test_one_probability_for_all():
     assert metrics.calibration_slope(probability, target, np.ones(10)) is None
 
 
-def test_no_small_count_can_be_read_off_a_roc_curve(outcomes):
-    probability, target, _ = outcomes
-    sizes = (~target).sum(), target.sum()
-    curve = metrics.without_small_steps(metrics.roc(probability, target), *sizes[::-1], 20)
-    steps = np.diff((curve.drop("threshold").to_numpy() * sizes).round(), axis=0)
-    assert len(steps) > 3
-    assert ((steps == 0) | (steps >= 20)).all()
-    assert tuple(steps.sum(axis=0)) == sizes
+@pytest.mark.parametrize("probability", [[0.1, 0.2, 0.3, 0.4], [0.1, 0.2, 0.2, 0.4], [0.4, 0.3, 0.2, 0.1]], ids=str)
+def test_separated_outcomes_have_no_slope(probability):
+    assert metrics.calibration_slope(np.array(probability), np.arange(4) > 1, np.ones(4)) is None

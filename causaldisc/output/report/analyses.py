@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 import orjson
 import polars as pl
 
+from causaldisc.model.masking import is_small
 from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.markup import Html, note, picture, section, table, tag
 from causaldisc.output.report.neighbours import Neighbour
 from causaldisc.output.report.wording import HIDDEN, count, masked_text, number
-from causaldisc.stats.metrics import is_small
 
 _MOST_ROWS = 30
 Parts = Iterator[Html]

@@ -1,11 +1,11 @@
 """The model's variables in plain words: a table of all, and a card for each cause."""
 
+from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Alternative, Model, Variable
 from causaldisc.output.report.markup import Html, bullets, chart, join, note, section, table, tag
 from causaldisc.output.report.plots import timing_svg
 from causaldisc.output.report.wording import HIDDEN, count, number, percent, span
 from causaldisc.pipeline.report import ReportFigures, Timing
-from causaldisc.stats.metrics import is_small
 from causaldisc.variables.labels import length
 
 _AS_GOOD = -2  # a change in log-likelihood this small cannot tell two explanations apart

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Interval
-from causaldisc.stats.metrics import is_small
 
 HIDDEN = "hidden"
 
