@@ -82,7 +82,7 @@ class BaselineDesign:
 
     def scale(self, adjusted: BaselineFit) -> Array:
         """Each row's scale by the curves alone, not rounded."""
-        return np.exp(log_scale(self._positions, np.append(adjusted.coefficients, 0)) + adjusted.intercept)
+        return np.asarray(np.exp(log_scale(self._positions, np.append(adjusted.coefficients, 0)) + adjusted.intercept))
 
     def rescaled(self, other: BaselineFit) -> BaselineFit:
         """Another sample's curves on these rows, to start from."""

@@ -13,51 +13,59 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Floats, Mask
 
 MOST_THETA = -math.log(1e-6)  # a beta of 0.999999: no data shows that a cause is certain
 _DROP_95 = 1.920729  # half the 95% point of chi-squared with one degree of freedom
+_MOST_RATE = 1e12  # the rate model's θ where no time is exposed, and the likelihood rises for ever
+MOST_ETA = 600  # exp of much more overflows
+_CONVERGED = 1e-7  # a squared Newton decrement, which is about twice the log-likelihood that is left to gain
+_SUFFICIENT_RISE = 1e-4  # Armijo's rule: the share of the rise that the gradient predicts, which a step must reach
+_ROUNDING = 1e-12  # the relative error of a log-likelihood
+_PROFILE_TOLERANCE = 1e-4  # in log-likelihood, at the end of an interval
 
 
 @dataclass(frozen=True)
 class Solution:
-    theta: Array
+    theta: Floats  # (n_variables,)
     likelihood: float
-    information: Array
+    information: Floats  # (n_variables, n_variables)
 
 
 @dataclass(frozen=True)
 class Problem:
-    design: Array  # (groups of alike targets, variables), at least 0
-    counts: Array  # (groups,)
-    totals: Array  # (variables,)
+    """A likelihood to maximise over 0 <= θ <= `ceiling`. Targets with the same row of the design form one group."""
+
+    design: Floats  # (n_groups, n_variables), at least 0
+    counts: Floats  # (n_groups,) targets
+    totals: Floats  # (n_variables,)
     is_rate: bool = False
 
     @property
     def ceiling(self) -> float:
-        return 1e12 if self.is_rate else MOST_THETA
+        return _MOST_RATE if self.is_rate else MOST_THETA
 
-    def likelihood(self, theta: Array) -> float:
+    def likelihood(self, theta: Floats) -> float:
         eta = self.design @ theta
         if eta.min() <= 0:
             return -math.inf
         return float(self.counts @ np.log(eta if self.is_rate else -np.expm1(-eta)) - self.totals @ theta)
 
-    def derivatives(self, theta: Array) -> tuple[Array, Array]:
+    def derivatives(self, theta: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the information: minus the Hessian."""
         eta = self.design @ theta
-        slope = 1 / (eta if self.is_rate else np.expm1(np.minimum(eta, 600)))
+        slope = 1 / (eta if self.is_rate else np.expm1(np.minimum(eta, MOST_ETA)))
         curvature = self.counts * slope * (slope if self.is_rate else 1 + slope)
         return (self.counts * slope) @ self.design - self.totals, self.design.T @ (self.design * curvature[:, None])
 
-    def first_guess(self) -> Array:
+    def first_guess(self) -> Floats:
         """Every target shared evenly among its variables."""
         shares = (self.counts / np.maximum(self.design.sum(axis=1), 1e-300)) @ self.design
         ratio = shares / np.maximum(self.totals, 1e-12)
-        guess: Array = np.minimum(ratio if self.is_rate else np.log1p(ratio), self.ceiling)
+        guess: Floats = np.minimum(ratio if self.is_rate else np.log1p(ratio), self.ceiling)
         return guess
 
-    def solve(self, start: Array | None = None, pinned: int | None = None) -> Solution:
+    def solve(self, start: Floats | None = None, pinned: int | None = None) -> Solution:
         """Newton's method on the variables that are off their bounds. `pinned` keeps its value from `start`."""
         theta = self.first_guess() if start is None else start.copy()
         is_movable = np.arange(len(theta)) != pinned
@@ -71,22 +79,24 @@ class Problem:
             gradient, information = self.derivatives(theta)
             step = self._direction(theta, gradient, information, is_movable)
             # The step is 0 just where the optimality conditions hold, on the boundary too.
-            if (promise := float(gradient @ step)) < 1e-7:
+            if (decrement := float(gradient @ step)) < _CONVERGED:
                 break
             with np.errstate(all="ignore"):
                 room = np.where(step < 0, -theta / step, np.where(step > 0, (self.ceiling - theta) / step, np.inf))
-            # The whole step, cut off at the bounds, mostly does. The one that stops at the first bound always rises.
+            # First the whole step, clipped to the bounds; then the step to the nearest bound, halved until it rises.
             reach = min(1.0, float(room.min()))
             for size in [1.0] * (reach < 1) + [reach / 2**k for k in range(60)]:
                 trial = np.where(room <= size, np.where(step < 0, 0, self.ceiling), theta + size * step)
-                if (gained := self.likelihood(trial)) >= value + 1e-4 * size * promise - 1e-12 * abs(value):
+                reached = self.likelihood(trial)
+                if reached >= value + _SUFFICIENT_RISE * size * decrement - _ROUNDING * abs(value):
                     break
             else:
                 break
-            theta, value = trial, gained
+            theta, value = trial, reached
         return Solution(theta, value, information)
 
-    def _direction(self, theta: Array, gradient: Array, information: Array, is_movable: Array) -> Array:
+    def _direction(self, theta: Floats, gradient: Floats, information: Floats, is_movable: Mask) -> Floats:
+        """(n_variables,) Newton's step, which is 0 for each variable that it would push past a bound."""
         at_floor, at_ceiling = theta <= 0, theta >= self.ceiling
         is_free = is_movable & ~(at_floor & (gradient <= 0)) & ~(at_ceiling & (gradient >= 0))
         # The damping gives a direction where variables are twins, or hold no target.
@@ -106,7 +116,11 @@ class Problem:
         return self._limit(best, variable, -min(width, centre), 0.0), self._limit(best, variable, width, self.ceiling)
 
     def _limit(self, best: Solution, variable: int, first_step: float, bound: float) -> float:
-        """Newton's method on the profile, whose slope is the pinned variable's gradient, within a bracket."""
+        """One end of an interval, on the side of `bound`.
+
+        Newton's method on the profile likelihood, whose slope is the pinned variable's gradient. A step that leaves
+        the bracket between `inside` and `outside` gives way to bisection.
+        """
         inside, outside, theta = float(best.theta[variable]), None, best.theta
         if inside == bound:
             return bound
@@ -116,7 +130,7 @@ class Problem:
             theta[variable] = value
             fit = self.solve(theta, pinned=variable)
             excess = best.likelihood - fit.likelihood - _DROP_95
-            if abs(excess) < 1e-4 or (excess < 0 and value == bound):
+            if abs(excess) < _PROFILE_TOLERANCE or (excess < 0 and value == bound):
                 break
             inside, outside = (value, outside) if excess < 0 else (inside, value)
             slope = 0.0
@@ -129,13 +143,13 @@ class Problem:
         return value
 
 
-def variances(solution: Solution) -> Array:
-    """Wald's variances, with the variables at 0 held there."""
+def variances(solution: Solution) -> Floats:
+    """(n_variables,) Wald's variances, with the variables at 0 held there."""
     information = solution.information
     diagonal = np.maximum(np.diag(information), 1e-100)
-    found, inner = 1 / diagonal, np.flatnonzero(solution.theta > 0)
+    variance: Floats = 1 / diagonal
+    inner = np.flatnonzero(solution.theta > 0)
     scale = np.sqrt(diagonal[inner])
     scaled = information[inner[:, None], inner] / scale / scale[:, None] + 1e-9 * np.eye(len(inner))
-    found[inner] = np.diag(np.linalg.inv(scaled)) / diagonal[inner]
-    result: Array = found
-    return result
+    variance[inner] = np.diag(np.linalg.inv(scaled)) / diagonal[inner]
+    return variance
