@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import causaldisc
-from causaldisc import shards
 from causaldisc.data import reading, store
+from causaldisc.runtime import engine, spill
 from tests.support import World, ref
 
 KEYS = {
@@ -53,8 +53,8 @@ def small_shards(monkeypatch):
     monkeypatch.setattr(store, "SHARD_EVENTS", 11_000)
     monkeypatch.setattr(store, "PIECE_EVENTS", 30_000)
     monkeypatch.setattr(reading, "BATCH", 3_000)
-    monkeypatch.setattr(shards, "_IN_MEMORY", 0)
-    monkeypatch.setattr(shards, "_SMALLEST_SPILLED", 100)
+    monkeypatch.setattr(engine, "_IN_MEMORY", 0)
+    monkeypatch.setattr(spill, "_SMALLEST_SPILLED", 100)
 
 
 def built(world, folder, **options):

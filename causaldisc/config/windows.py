@@ -1,4 +1,4 @@
-"""Windows of relative time, in the config's unit and in ticks."""
+"""Windows of relative time, in the config's unit and in microseconds."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,19 +10,22 @@ from causaldisc.runtime.errors import InputError
 
 Window = tuple[float | None, float]  # far and near edge, both at most 0; no far edge is all history
 MOST_WINDOWS = 32
-_EQUAL_STEPS = 10
+_EQUAL_STEPS = 10  # of EQUIDISTANT windows, where no boundary gives their width
 _LONGEST = NEVER // 2  # of any length of time, so that a time plus a length is still before NEVER
 _NO_EXPIRY = 2 * NEVER  # the age that no event reaches, however far off its time
 
 
 class WindowGrid:
+    """The windows that a search tries. An event's age is the index time less its own time, in microseconds."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.size = MICROSECONDS[config.unit]
+        self.size = MICROSECONDS[config.unit]  # of the config's unit
         self.margin = config.margin
         self._settings = config.relative_time_attribute_configuration
 
     def ticks(self, length: float) -> int:
+        """A length in the config's unit as microseconds."""
         return min(round(length * self.size), _LONGEST)
 
     @cached_property
@@ -30,6 +33,7 @@ class WindowGrid:
         return self._lengths(self._settings.bin_boundaries_in_base_units)
 
     def _lengths(self, levels: Sequence[Sequence[float]]) -> list[float]:
+        """The rising lengths, in the config's unit, that these lists of boundaries stand for."""
         settings = self._settings
         unit = settings.base_unit or self.config.unit
         scale = MICROSECONDS[unit] / self.size
@@ -63,17 +67,17 @@ class WindowGrid:
         return [*(window for window in self.windows[:-1] if window[0] in fars), self.windows[-1]]
 
     def nearest_age(self, near: float) -> int:
-        """The age, in ticks, of the newest events inside a window."""
+        """The age of the newest events inside a window."""
         is_margin = -near == self.margin
         is_included = self.config.margin_included if is_margin else self._settings.upper_bin_boundary_included
         return self.ticks(-near) + (not is_included)
 
     def expiry_age(self, far: float | None) -> int:
-        """The age, in ticks, at which an event leaves a window."""
+        """The age at which an event leaves a window."""
         if far is None:
             return _NO_EXPIRY
         return self.ticks(-far) + (not (self._settings.upper_bin_boundary_included and -far in self._boundaries))
 
     def ages(self, windows: list[Window]) -> list[int]:
-        """The edges of nested windows that share their near edge, newest first."""
+        """(n_windows + 1,) rising ages: the near edge that these nested windows share, then each one's expiry."""
         return [self.nearest_age(windows[0][1]), *(self.expiry_age(far) for far, _ in windows)]

@@ -11,7 +11,8 @@ from causaldisc.data.times import AS_WRITTEN, OFFSET, Clock, only_formats, parse
 from causaldisc.data.values import MISSING
 from causaldisc.runtime.errors import InputError
 
-_SAMPLE = 2000
+_SAMPLE = 2000  # rows
+_MOSTLY = 0.9  # the share of a sample that decides how its column is written; the rest may be placeholders
 
 
 def sample_of(source: Source, column: str) -> pl.Series:
@@ -24,7 +25,7 @@ def sample_of(source: Source, column: str) -> pl.Series:
 
 
 def _mostly(sample: pl.Series, pattern: str) -> bool:
-    return sample.str.contains(pattern).sum() > 0.9 * len(sample)
+    return sample.str.contains(pattern).sum() > _MOSTLY * len(sample)
 
 
 def new_clock(source: Source, column: str, item: Object, place: str, inherited: Unit | None) -> Clock:
@@ -68,9 +69,9 @@ def local_zone(columns: Sequence[tuple[Source, str]]) -> str | None:
     if zones := [dtype.time_zone for dtype in types if isinstance(dtype, pl.Datetime) and dtype.time_zone]:
         return next((zone for zone in zones if zone != "UTC"), None)
     texts = (sample_of(*column) for column, dtype in zip(columns, types, strict=True) if dtype == pl.String)
-    found = [set(map(_minutes, text.str.extract(OFFSET, 2).drop_nulls().unique())) for text in texts]
-    if not (found := [offsets for offsets in found if offsets]):
+    by_column = [set(map(_minutes, text.str.extract(OFFSET, 2).drop_nulls().unique())) for text in texts]
+    if not (by_column := [offsets for offsets in by_column if offsets]):
         return None
     # One place has two offsets at most, an hour apart, for summer and winter.
-    every = set.union(*found)
-    return AS_WRITTEN if max(every) - min(every) <= 60 and set.intersection(*found) else None
+    every = set.union(*by_column)
+    return AS_WRITTEN if max(every) - min(every) <= 60 and set.intersection(*by_column) else None

@@ -13,10 +13,11 @@ from causaldisc.config.selections import Limits, Moment, Reference
 from causaldisc.config.settings import Config
 from causaldisc.config.units import ALWAYS, DAY, NEVER, Unit, duration
 from causaldisc.data.clocks import local_zone, sample_of
+from causaldisc.data.grains import last_instant, round_down
 from causaldisc.data.kinds import Kind
 from causaldisc.data.times import Clock, period, shifted, shown, span_ticks
 from causaldisc.data.tree import ObjectTree
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Mask, Microseconds
 from causaldisc.runtime.errors import InputError
 
 
@@ -50,11 +51,12 @@ class Database:
             raise InputError(f"{key}: needs events with a time, and there are none. Set a timeDimension, or remove it.")
 
     def arrival(self) -> Reference | None:
-        """The instances' own time, where nothing else would keep later ones from a run with asOf."""
+        """The column of times by which asOf leaves out later instances; None if events or index times do that."""
         is_needed = self._config.as_of is not None and not self._event_times and not self._config.index_time_dimension
         return self.time_of(self.model) if is_needed else None
 
-    def is_seen(self, ref: Reference, times: pl.Series) -> Array:
+    def is_seen(self, ref: Reference, times: pl.Series) -> Mask:
+        """Which of a column's times lie up to the horizon, or are missing."""
         return self.clock(ref).ticks(times, ALWAYS) <= self.horizon
 
     @property
@@ -71,6 +73,7 @@ class Database:
             raise InputError(f'{place}: "{name}" lies neither above nor below {self.model}, so it cannot be used.')
 
     def require(self, ref: Reference, place: str, plain: bool = False) -> Reference:
+        """Gives `ref` back if its column exists and can be used. A `plain` one must have one value an instance."""
         self.usable(ref.object, place)
         if plain and not self.is_static(ref.object):
             raise InputError(f'{place}: "{ref}" should be a column of {self.model} or of an object above it.')
@@ -108,6 +111,7 @@ class Database:
         return self.kinds(ref.object, [ref.dimension])[ref.dimension]
 
     def named_times(self) -> Iterator[Reference]:
+        """The columns that the config uses as times."""
         config, periods = self._config, self._config.observation_periods
         for name, item in self.objects.items():
             for column in filter(None, (self._times[name], item.time_dimension, item.end_dimension)):
@@ -124,26 +128,24 @@ class Database:
     @cached_property
     def unit(self) -> Unit | None:
         """The unit of numeric times; None on a calendar."""
-        numeric = [ref for ref in self._event_times if self._own_clock(ref).unit]
+        numeric = [ref for ref in self._event_times if self._zoneless_clock(ref).unit]
         if numeric and numeric != self._event_times:
             self._require_one_axis(numeric)
-        return self._own_clock(numeric[0]).unit if numeric and numeric == self._event_times else None
+        return self._zoneless_clock(numeric[0]).unit if numeric and numeric == self._event_times else None
 
-    def _own_clock(self, ref: Reference) -> Clock:
+    def _zoneless_clock(self, ref: Reference) -> Clock:
         item = self.objects[ref.object]
         # A column of the instances, such as the end of a stay, is in the events' unit.
         others = (other.time_unit for other in self.objects.values() if not item.time_dimension)
-        unit = self._config.relative_time_attribute_configuration.dimension_time_unit or next(
-            filter(None, others), None
-        )
-        return self.tree.clock(ref, unit)
+        relative_time = self._config.relative_time_attribute_configuration
+        return self.tree.clock(ref, relative_time.dimension_time_unit or next(filter(None, others), None))
 
     def is_date(self, ref: Reference) -> bool:
         """Whether a column of times gives the day alone."""
         source = self.source(ref.object)
         if source.schema[ref.dimension].is_temporal():
             return source.schema[ref.dimension] == pl.Date
-        return not self._own_clock(ref).unit and not sample_of(source, ref.dimension).str.contains(":").any()
+        return not self._zoneless_clock(ref).unit and not sample_of(source, ref.dimension).str.contains(":").any()
 
     @cached_property
     def zone(self) -> str | None:
@@ -154,9 +156,9 @@ class Database:
         return local_zone([(self.source(ref.object), ref.dimension) for ref in timed])
 
     def clock(self, ref: Reference) -> Clock:
-        return replace(self._own_clock(ref), zone=self.zone)
+        return replace(self._zoneless_clock(ref), zone=self.zone)
 
-    def _ticks(self, ref: Reference) -> Array:
+    def _ticks(self, ref: Reference) -> Microseconds:
         """A column's distinct times. It costs a scan."""
         times = self.clock(ref).ticks(self.tree.distinct(ref))
         return times[times < NEVER]
@@ -166,11 +168,11 @@ class Database:
         other = next(ref for ref in self._event_times if ref not in numeric)
         dates = self._ticks(other)
         for ref in numeric:
-            own = self._ticks(ref)
-            if len(own) and len(dates) and (own.max() < dates.min() or own.min() > dates.max()):
+            times = self._ticks(ref)
+            if len(times) and len(dates) and (times.max() < dates.min() or times.min() > dates.max()):
                 raise InputError(
                     f"{self.place(ref.object)}.timeUnit: counted from 1970, {ref} starts on "
-                    f"{shown(own.min(keepdims=True), None)[0]} and shares no time with {other}. Give both as dates, "
+                    f"{shown(times.min(keepdims=True), None)[0]} and shares no time with {other}. Give both as dates, "
                     "or both as numbers from one zero."
                 )
 
@@ -188,10 +190,11 @@ class Database:
         end = max((self.newest(name, NEVER) for name in self.descendants if self.time_of(name)), default=ALWAYS)
         if end == ALWAYS:
             raise InputError("asOf: the data has no event with a time to count from. Give asOf as a time.")
-        return end + (DAY - 1 if not self.unit and end % DAY == 0 else 0)
+        return last_instant(end, DAY) if not self.unit and end == round_down(end, DAY) else end
 
     @cached_property
     def as_of(self) -> int:
+        """The last instant of asOf; by default, of the data."""
         given = self._config.as_of
         if given is None:
             return self._data_end
@@ -225,7 +228,8 @@ class Database:
         def edge(moment: Moment, side: int) -> int:
             if isinstance(moment, str) and re.match(r"[+-]?P", moment) and (shift := duration(moment)):
                 time = shifted(self.as_of, *shift)
-                return time - time % DAY if side == 0 and time % DAY == DAY - 1 else time
+                day = round_down(time, DAY)  # where asOf is a whole day, a range starts with a whole day too
+                return day if side == 0 and time == last_instant(day, DAY) else time
             return period(moment, place, self.unit, self.zone)[side]
 
         first, last = ALWAYS if start is None else edge(start, 0), NEVER if end is None else edge(end, 1)

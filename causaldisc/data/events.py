@@ -1,38 +1,55 @@
-"""The events of a shard of instances, sorted by instance and time."""
+"""The events of a shard of instances, sorted by instance and time.
+
+A shard is a range of instances, which it numbers from 0. A stream is one named set of events: those of an object, or
+some of them, such as the targets. A run is a stretch of consecutive rows that belong to one instance.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
 from causaldisc.config.units import ALWAYS, NEVER
-from causaldisc.runtime.arrays import Array
+from causaldisc.data.grains import microseconds
+from causaldisc.runtime.arrays import Codes, Counts, Grains, Indices, Mask, Microseconds
 from causaldisc.runtime.compiled import kernel, typed
 from causaldisc.runtime.spill import Kept, SpillStore
 
+Times = TypeVar("Times", Microseconds, Grains)
 Column = str | tuple[str, ...]  # a number's name, or the dimensions whose states a code stands for
+_ROWS_A_GAP = 40  # Shell sort starts with a gap of about an instance's events over this; fewer take an insertion sort
 
 
 @kernel
-def _edges(starts: Array, times: Array, grain: int, instances: Array, moments: Array, ages: Array, out: Array) -> None:
-    # The searches for all ages go in step and without branches, which the processor overlaps.
+def _edges(
+    starts: Indices,
+    times: Grains,
+    grain: int,
+    instances: Indices,
+    index_times: Microseconds,
+    ages: Microseconds,
+    out: Indices,
+) -> None:
+    # The binary searches for all ages go in step and without branches, which the processor overlaps.
     low, one = np.empty(len(ages), np.uint64), np.uint64(1)
     for row in range(len(instances)):
-        first, moment = np.uint64(starts[instances[row]]), moments[row]
+        first, index_time = np.uint64(starts[instances[row]]), index_times[row]
         left = np.uint64(starts[instances[row] + 1]) - first
         for k in range(len(ages)):
             low[k] = first
         while left:
             half = (left + one) >> one
             for k in range(len(ages)):
-                low[k] += half * np.uint64(times[low[k] + half - one] * grain <= moment - ages[k])
+                low[k] += half * np.uint64(times[low[k] + half - one] * grain <= index_time - ages[k])
             left -= half
         for k in range(len(ages)):
             out[row, k] = low[k]
 
 
 @kernel
-def _where(starts: Array, codes: Array, is_wanted: Array, new_starts: Array, rows: Array) -> int:
+def _where(starts: Indices, codes: Codes, is_wanted: Mask, new_starts: Indices, rows: Indices) -> int:
+    """Fills `rows` with the wanted events, and `new_starts` with where each instance's begin. Gives their number."""
     size = 0
     for i in range(len(codes)):
         if is_wanted[np.uint32(codes[i])]:
@@ -47,19 +64,19 @@ def _where(starts: Array, codes: Array, is_wanted: Array, new_starts: Array, row
 
 
 @kernel
-def _group(groups: Array, lengths: Array, starts: Array) -> Array:
-    """Fills `starts`. Gives the order, or nothing if the rows are in it. Without `lengths`, each run is one row."""
+def _group(groups: Indices, lengths: Counts, starts: Indices) -> Indices:
+    """The counting sort behind `grouping`, which fills `starts`. An empty array stands for None."""
     is_sorted = True
     for run in range(len(groups)):
         starts[np.uint32(groups[run] + 1)] += lengths[run] if len(lengths) else 1
         is_sorted &= groups[run] >= groups[max(run - 1, 0)]
-    for group in range(1, len(starts)):
-        starts[group] += starts[group - 1]
+    for k in range(1, len(starts)):
+        starts[k] += starts[k - 1]
     order, cursor, row = np.empty(0 if is_sorted else starts[-1], np.int32), starts.copy(), 0
     for run in range(0 if is_sorted else len(groups)):
-        own, length = np.uint32(groups[run]), lengths[run] if len(lengths) else 1
-        at = cursor[own]
-        order[np.uint32(at)], cursor[own] = row, at + length
+        group, length = np.uint32(groups[run]), lengths[run] if len(lengths) else 1
+        at = cursor[group]
+        order[np.uint32(at)], cursor[group] = row, at + length
         for k in range(1, length):
             order[at + k] = row + k
         row += length
@@ -67,12 +84,12 @@ def _group(groups: Array, lengths: Array, starts: Array) -> Array:
 
 
 @kernel
-def _sort_within(starts: Array, times: Array, order: Array) -> None:
-    """Shell sort of each instance's times, carrying `order` along."""
+def _sort_within(starts: Indices, times: Grains, order: Indices) -> None:
+    """Shell sort of each instance's `times` in place. `order` is moved alike."""
     for instance in range(len(starts) - 1):
         first, end = starts[instance], starts[instance + 1]
         gap = 1
-        while 40 * gap < end - first:
+        while _ROWS_A_GAP * gap < end - first:
             gap = 3 * gap + 1
         while gap:
             for i in range(first + gap, end):
@@ -84,15 +101,26 @@ def _sort_within(starts: Array, times: Array, order: Array) -> None:
             gap //= 3
 
 
-def grouping(groups: Array, lengths: Array | None, count: int) -> tuple[Array, Array | None]:
-    """Where each group starts, and the stable order that puts runs of rows together; None if they are."""
+def grouping(groups: Indices, lengths: Counts | None, count: int) -> tuple[Indices, Indices | None]:
+    """A stable sort of rows by their group, of which there are `count`.
+
+    groups, lengths: (n_runs,) each run's group and number of rows. Without `lengths`, each run is one row.
+    Gives (count + 1,) where each group starts, and (n_rows,) the rows in sorted order; None if they are in it already.
+    """
     starts, lengths = np.zeros(count + 1, np.int32), np.empty(0, np.int32) if lengths is None else lengths
     order = _group(typed(groups, np.int32), typed(lengths, np.int32), starts)
     return starts, order if len(order) else None
 
 
-def arrange(instances: Array, lengths: Array | None, times: Array, count: int) -> tuple[Array, Array, Array | None]:
-    """Sorts runs of events by instance and time. Gives the starts, the times and the order taken, if any."""
+def arrange(
+    instances: Indices, lengths: Counts | None, times: Times, count: int
+) -> tuple[Indices, Times, Indices | None]:
+    """Sorts the events of `count` instances by instance and time. Ties come in no set order.
+
+    instances, lengths: (n_runs,) as `grouping` takes them.
+    times: (n_events,)
+    Gives `Events.starts`, `Events.times`, and (n_events,) the rows in sorted order; None if they are in it already.
+    """
     starts, order = grouping(instances, lengths, count)
     times = times if order is None else times.take(order)
     is_back = np.zeros(len(times) + 1, bool)
@@ -106,50 +134,59 @@ def arrange(instances: Array, lengths: Array | None, times: Array, count: int) -
 
 @dataclass(frozen=True)
 class Events:
-    starts: Kept  # (instances + 1,) where each instance's events begin
-    times: Kept  # in multiples of the grain, in the narrowest type that holds them
+    """One stream of one shard. `[:]` reads an array that may be on disk."""
+
+    starts: Kept  # (n_instances + 1,) where each instance's events begin
+    times: Kept  # (n_events,) in multiples of the grain, in the narrowest type that holds them
     grain: int = 1
-    columns: dict[Column, Kept] = field(default_factory=dict)
+    columns: dict[Column, Kept] = field(default_factory=dict)  # (n_events,) numbers or codes
 
     @staticmethod
-    def of(instances: Array, times: Array, count: int) -> "Events":
-        return Events(*arrange(instances, None, times, count)[:2])
+    def of(instances: Indices, times: Microseconds, count: int) -> "Events":
+        """From (n_events,) instances and times in any order. `count` is the number of instances."""
+        starts, in_order, _ = arrange(instances, None, times, count)
+        return Events(starts, in_order)
 
     def kept(self, spill: SpillStore) -> "Events":
         columns = {key: spill.keep(values[:]) for key, values in self.columns.items()}
         return Events(spill.keep(self.starts[:]), spill.keep(self.times[:]), self.grain, columns)
 
-    def edges(self, instances: Array, moments: Array, ages: Sequence[int] | Array) -> Array:
-        """(rows, ages): the end of the events that are at least each age old at the row's moment. Ages rise."""
+    def edges(self, instances: Indices, index_times: Microseconds, ages: Sequence[int] | Microseconds) -> Indices:
+        """(n_rows, n_ages): the position after the last of a row's events that are at least each age old.
+
+        instances, index_times: (n_rows,)
+        ages: (n_ages,) rising, so the events from age k up to age k + 1 are `edges[row, k + 1] : edges[row, k]`.
+        """
         out = np.empty((len(instances), len(ages)), np.int32)
-        rows = typed(instances, np.int32), typed(moments, np.int64)
+        rows = typed(instances, np.int32), typed(index_times, np.int64)
         _edges(self.starts[:], self.times[:], self.grain, *rows, np.array(ages, np.int64), out)
         return out
 
-    def ticks(self, positions: Array | slice = slice(None)) -> Array:
-        return self.times[:][positions].astype(np.int64) * self.grain
+    def ticks(self, positions: Indices | slice = slice(None)) -> Microseconds:
+        return microseconds(self.times[:][positions], self.grain)
 
-    def owners(self) -> Array:
+    def owners(self) -> Indices:
+        """(n_events,) each event's instance."""
         starts = self.starts[:]
         return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
-    def nearest(self, instances: Array, moments: Array, forward: bool) -> Array:
-        """The time of the first event from each moment on, or of the last up to it; NEVER or ALWAYS for none."""
-        at = self.edges(instances, moments, [int(forward)])[:, 0]
+    def nearest(self, instances: Indices, index_times: Microseconds, forward: bool) -> Microseconds:
+        """(n_rows,) the first event's time from each index time on (or NEVER), or the last up to it (or ALWAYS)."""
+        at = self.edges(instances, index_times, [int(forward)])[:, 0]
         exists = at < self.starts[:][instances + 1] if forward else at > self.starts[:][instances]
         times = np.full(len(instances), NEVER if forward else ALWAYS)
         times[exists] = self.ticks(at[exists] - (not forward))
         return times
 
-    def where(self, column: Column, is_wanted: Array) -> "Events":
-        """The events whose code in `column` is wanted."""
+    def where(self, column: Column, is_wanted: Mask) -> "Events":
+        """The events whose code in `column` is wanted. `is_wanted` is (n_codes,)."""
         codes, starts = self.columns[column][:], np.zeros(self.starts.size, np.int32)
         rows = np.empty(len(codes), np.int32)
         rows = rows[: _where(self.starts[:], codes, typed(is_wanted, bool), starts, rows)]
         return self._picked(starts, rows)
 
-    def of_instances(self, instances: Array) -> "Events":
-        """The events of these instances, which are numbered anew."""
+    def of_instances(self, instances: Indices) -> "Events":
+        """The events of these rising, distinct instances, which are numbered anew from 0."""
         starts = self.starts[:]
         if len(instances) == len(starts) - 1:
             return self
@@ -157,9 +194,9 @@ class Events:
         firsts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
         return self._picked(firsts, np.repeat(starts[instances] - firsts[:-1], sizes) + np.arange(firsts[-1]))
 
-    def _picked(self, starts: Array, rows: Array) -> "Events":
+    def _picked(self, starts: Indices, rows: Indices) -> "Events":
         columns: dict[Column, Kept] = {key: values[:].take(rows) for key, values in self.columns.items()}
         return Events(starts, self.times[:].take(rows), self.grain, columns)
 
 
-Shard = dict[str, Events]
+Shard = dict[str, Events]  # by stream

@@ -5,10 +5,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from causaldisc.config.units import DAY
-from causaldisc.runtime.arrays import Microseconds
+from causaldisc.config.units import DAY, MICROSECONDS
+from causaldisc.runtime.arrays import Grains, Microseconds
 
 Time = TypeVar("Time", int, Microseconds)
+_GLANCE = 64  # so many times rule out most grains, before all are looked at
 
 
 def round_down(time: Time, grain: int) -> Time:
@@ -24,6 +25,35 @@ def round_up(time: Time, grain: int) -> Time:
 def last_instant(start: Time, grain: int) -> Time:
     """The last microsecond of the grain that begins at `start`: a date lasts its whole day."""
     return start + (grain - 1)
+
+
+def whole_grains(time: int, grain: int) -> int:
+    """A time as a multiple of the grain, rounded down."""
+    return time // grain
+
+
+def microseconds(times: Grains, grain: int) -> Microseconds:
+    return times.astype(np.int64) * grain
+
+
+def regrained(times: Grains, grain: int, new_grain: int) -> Grains:
+    """Multiples of one grain as multiples of another, rounded down. One of the two grains divides the other."""
+    if new_grain == grain:
+        return times
+    return times // (new_grain // grain) if new_grain > grain else microseconds(times, grain // new_grain)
+
+
+def on_grain(times: Grains, grain: int) -> bool:
+    """Whether all these times are multiples of the grain."""
+    return not (times[:_GLANCE] % grain).any() and bool((times // grain * grain == times).all())
+
+
+def coarsest(times: Grains, grain: int) -> int:
+    """The grain to store these multiples of `grain` in: a day, a minute or a second if that loses nothing."""
+    for size in (DAY, MICROSECONDS["MINUTE"], MICROSECONDS["SECOND"]):
+        if size <= grain or on_grain(times, size // grain):
+            return max(size, grain)
+    return grain
 
 
 def common_grain(times: Microseconds) -> int:

@@ -10,9 +10,11 @@ from causaldisc.data.sources import Source
 from causaldisc.data.values import as_text
 from causaldisc.runtime.errors import InputError, suggest
 
-LEAF = ""
-_MOST_PARTS = 12
-_BATCH = 2_000_000
+LEAF = ""  # the level of the codes themselves
+_MOST_PARTS = 12  # levels that a separator gives
+_BATCH = 2_000_000  # rows
+# A rank holds three keys in its bits: first the level, then whether a label is missing, then the descendants.
+_PER_LEVEL, _NAMELESS = 2**40, 2**32
 
 
 def _batches(settings: Sourced, columns: list[str], base: Path, place: str) -> Iterator[pl.DataFrame]:
@@ -33,6 +35,8 @@ def _among(batches: Iterator[pl.DataFrame], codes: pl.Series | None) -> Iterator
 
 
 class Hierarchy:
+    """A code is a value in the data. It is its own state at the level LEAF, and belongs to states at other levels."""
+
     def __init__(
         self,
         catalogues: Sequence[tuple[Catalogue, str]] = (),
@@ -119,22 +123,22 @@ class Hierarchy:
         return everything.unique()
 
     def ranked(self, states: pl.DataFrame) -> pl.Series:
-        """For rows of (level, state), numbers that are the lower, the more a state says. They settle ties."""
+        """A rank for each row of (level, state), to settle ties: the more specific a state, the lower."""
         levels = [LEAF, *self.levels[::-1]]
-        rank = states["level"].replace_strict(levels, range(len(levels)), return_dtype=pl.Int64) * 2**40
+        rank = states["level"].replace_strict(levels, range(len(levels)), return_dtype=pl.Int64) * _PER_LEVEL
         if "ancestor" not in self._parents:
             return rank
         # Of ancestors with the same codes in the data, one with a name comes first, and then the narrowest.
         size = states.join(self._breadths, on="state", how="left", maintain_order="left")["breadth"].fill_null(0)
         is_nameless = ~states["state"].is_in(self._labels["code"].implode())
-        return rank + (size + is_nameless.cast(pl.Int64) * 2**32) * (states["level"] == "ancestor").cast(pl.Int64)
+        return rank + (size + is_nameless.cast(pl.Int64) * _NAMELESS) * (states["level"] == "ancestor").cast(pl.Int64)
 
     def members(self, codes: pl.Series, is_chosen: pl.Expr, level: str | None) -> pl.Series:
         """Which codes lie at or below a chosen "state", of the given level or of any."""
         if not self.levels:
             return codes.to_frame("state").select(is_chosen).to_series().fill_null(False)
-        found = self.expand(codes).filter(is_chosen, *([] if level is None else [pl.col("level") == level]))
-        return codes.is_in(found["code"].implode()).fill_null(False)
+        chosen = self.expand(codes).filter(is_chosen, *([] if level is None else [pl.col("level") == level]))
+        return codes.is_in(chosen["code"].implode()).fill_null(False)
 
     def label(self, state: str) -> str:
         labels = self._labels.filter(pl.col("code") == state)["label"].drop_nulls().sort()

@@ -4,12 +4,17 @@ import numpy as np
 import polars as pl
 
 from causaldisc.data.values import as_text
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Array, Codes, Counts, Indices, Keys
 from causaldisc.runtime.compiled import kernel
+
+_FIRST_ROOM = 1 << 15  # distinct values that a new hash table takes
+_SLOTS_A_VALUE = 8  # so sparse a table seldom needs a second probe
+_GROWTH = 4
 
 
 @kernel
-def _locate(keys: Array, starts: Array, shift: int, wanted: Array, found: Array) -> None:
+def _locate(keys: Keys, starts: Indices, shift: int, wanted: Keys, out: Indices) -> None:
+    """A binary search within each wanted key's bucket. A key that repeats the one before it is not searched again."""
     row = -1
     for i in range(len(wanted)):
         key = wanted[i]
@@ -26,7 +31,7 @@ def _locate(keys: Array, starts: Array, shift: int, wanted: Array, found: Array)
                         high = middle
                 if low <= high if shift == 0 else keys[low] == key:  # a bucket one key wide needs no look
                     row = low
-        found[i] = row
+        out[i] = row
 
 
 def fixed(array: Array) -> Array:
@@ -37,28 +42,37 @@ def fixed(array: Array) -> Array:
 
 
 class KeyIndex:
-    """Sorted keys in about as many even buckets, so that dense ids and hashes are both found in a step or two."""
+    """Finds keys among sorted, distinct ones.
 
-    def __init__(self, keys: Array) -> None:
+    Their range is cut into buckets of equal width, about one for each key. Dense ids and hashes both spread evenly
+    over those, so a search takes a step or two.
+    """
+
+    def __init__(self, keys: Keys) -> None:
         self.keys = keys
         width = int(keys[-1]) - int(keys[0]) if len(keys) else 0
-        self._shift = min((width // max(len(keys), 1)).bit_length(), 62)
+        self._shift = min((width // max(len(keys), 1)).bit_length(), 62)  # a bucket is 2^shift wide
         buckets = (keys >> self._shift) - (keys[:1] >> self._shift)
         self._starts = np.concatenate([[0], np.cumsum(np.bincount(buckets))]).astype(np.int32)
 
-    def locate(self, wanted: Array) -> Array:
-        """The position of each key, or -1."""
-        found = np.full(len(wanted), -1, np.int32)
+    def locate(self, wanted: Keys) -> Indices:
+        """(n_wanted,) the position of each in `keys`, or -1."""
+        positions = np.full(len(wanted), -1, np.int32)
         if len(self.keys):
-            _locate(fixed(self.keys), fixed(self._starts), self._shift, fixed(wanted), found)
-        return found
+            _locate(fixed(self.keys), fixed(self._starts), self._shift, fixed(wanted), positions)
+        return positions
 
 
 @kernel
 def _number(
-    hashes: Array, start: int, slots: Array, seen: Array, counts: Array, size: int, codes: Array, new: Array
+    hashes: Keys, start: int, slots: Codes, seen: Keys, counts: Counts, size: int, codes: Codes, first_rows: Indices
 ) -> tuple[int, int]:
-    """Gives each hash its number, until the table is full. Returns the row reached and the numbers in use."""
+    """Fills `codes` from the row `start` on, by a hash table with linear probing in which `size` codes are in use.
+
+    slots: (a power of two,) a code, or -1.
+    seen, counts, first_rows: (room,) each code's hash, its number of rows, and its first row within its batch.
+    Gives the row reached, which is short of the end if there is no more room, and the number of codes in use.
+    """
     last = np.uint64(len(slots) - 1)
     for i in range(np.uint64(start), np.uint64(len(hashes))):
         value = hashes[i]
@@ -70,7 +84,7 @@ def _number(
             elif size == len(seen):
                 return int(np.int64(i)), size
             else:
-                slots[slot], seen[size], new[size] = size, value, i
+                slots[slot], seen[size], first_rows[size] = size, value, i
                 size += 1
             code = slots[slot]
         codes[i] = code
@@ -79,40 +93,45 @@ def _number(
 
 
 class Vocabulary:
-    """Numbers the distinct rows of some columns, batch by batch. Only those few rows are ever turned into text."""
+    """Gives each distinct row of some columns a code, batch by batch, in the order in which they first come.
+
+    Row k of `states` is the text of code k, and `counts[k]` its number of rows. No other row is turned into text.
+    Values that differ only until then, as " a" and "a" do, have two codes with one text.
+    """
 
     def __init__(self, columns: tuple[str, ...]) -> None:
         self.states = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-        self._reserve(1 << 15)
+        self._reserve(_FIRST_ROOM)
 
     def _reserve(self, room: int) -> None:
-        self._slots = np.full(8 * room, -1, np.int32)
-        self._seen, self.counts, self._new = (np.zeros(room, np.int64) for _ in range(3))
+        self._slots = np.full(_SLOTS_A_VALUE * room, -1, np.int32)
+        self._seen, self.counts, self._first_rows = (np.zeros(room, np.int64) for _ in range(3))
 
     def _grow(self, size: int) -> None:
-        seen, counts, new = self._seen, self.counts, self._new
-        self._reserve(4 * size)
-        _number(fixed(seen), 0, self._slots, self._seen, self.counts, 0, np.empty(size, np.int32), self._new)
-        self.counts[:size], self._new[:size] = counts, new
+        seen, counts, first_rows = self._seen, self.counts, self._first_rows
+        self._reserve(_GROWTH * size)
+        _number(fixed(seen), 0, self._slots, self._seen, self.counts, 0, np.empty(size, np.int32), self._first_rows)
+        self.counts[:size], self._first_rows[:size] = counts, first_rows
 
-    def number(self, values: pl.DataFrame, hashes: Array) -> Array:
+    def number(self, values: pl.DataFrame, hashes: Keys) -> Codes:
+        """(n_rows,) the codes of these rows, whose `hashes` come from `hashed`."""
         codes = np.empty(len(hashes), np.int32)
         row, size = 0, len(self.states)
         while True:
             tables = self._slots, self._seen, self.counts
-            row, size = _number(fixed(hashes), row, *tables, size, codes, self._new)
+            row, size = _number(fixed(hashes), row, *tables, size, codes, self._first_rows)
             if row == len(hashes):
                 break
             self._grow(size)
         if size > len(self.states):
-            fresh = values[self._new[len(self.states) : size]]
+            fresh = values[self._first_rows[len(self.states) : size]]
             # Joining with "" copies the text, which would otherwise pin the whole batch in memory.
             self.states = self.states.vstack(pl.DataFrame([as_text(column) + "" for column in fresh]))
         return codes
 
 
 def hashed(columns: tuple[str, ...], schema: pl.Schema) -> pl.Expr:
-    """What `Vocabulary.number` takes. It differs between types, which only costs a second number for a state."""
+    """One hash for each row of these columns. A state that two files store in different types gets two."""
     parts = [pl.nth(schema.names().index(name)) for name in columns]
     kinds = [schema[name] for name in columns]
     parts = [p.cast(pl.String) if k in (pl.Categorical, pl.Enum) else p for p, k in zip(parts, kinds, strict=True)]

@@ -13,7 +13,12 @@ from causaldisc.runtime.errors import InputError
 
 Kind = Literal["category", "number", "time", "id", "text", "ignore"]
 
-_CELLS, _ROWS = 3_000_000, 50_000
+_CELLS, _ROWS = 3_000_000, 50_000  # the most that a first sample holds
+_LEAST_ROWS = 30  # in fewer, the share of distinct values says nothing
+_NEARLY_ALL = 0.9  # a share of a column that leaves room for remarks and placeholders
+_FEW_WORDS = 3  # so many distinct texts among numbers are remarks, such as "pending"
+_PROSE = 40  # characters; texts that are longer on average are notes, not states
+_RARE_SPELLING = 20  # a spelling is taken for a slip if another is so many times as common
 _KEYWORDS = 12  # a column with more states than this holds names or codes, whose spelling is the data's own affair
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^[\W_]*(row|index|rownames)$)|(ID|[a-z]Id)$|^Unnamed: \d+$")
 _SERIAL = re.compile(r"(?i)(id|num|number|no|nr)$")
@@ -40,7 +45,14 @@ def _cells(sample: pl.DataFrame) -> pl.DataFrame:
 
 
 def _profiles(cells: pl.DataFrame) -> pl.DataFrame:
-    """One row of facts for each column."""
+    """One row for each column.
+
+    numeric: the share of the rows that say anything, which spell a number.
+    words, lettered: how many distinct texts are no number, and how many of those look like V10.
+    pointed, fractions, padded: whether any text has a decimal mark, is no whole number, or starts like 07.
+    twins: whether two texts spell one fraction, as the codes 250.1 and 250.10 do.
+    dated, length: the share of the distinct texts that look like times, and their mean length.
+    """
     text, rows, number = pl.col("text"), pl.col("rows"), pl.col("number")
     said, is_number, is_fraction = pl.col("said"), pl.col("is_number"), pl.col("is_fraction")
     marked = cells.lazy().with_columns(
@@ -68,13 +80,15 @@ def _profiles(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _kind(name: str, facts: dict[str, Any], of_events: bool) -> Kind:
-    share = facts["distinct"] / facts["rows"] if facts["rows"] >= 30 else 0
+    share = facts["distinct"] / facts["rows"] if facts["rows"] >= _LEAST_ROWS else 0
     is_id = _ID.search(name) and not facts["fractions"]
     is_coded = is_id or _CODE.search(name) or facts["padded"] or facts["twins"]
     # Remarks among numbers leave them numbers; codes like V10 among them do not.
-    has_remarks = facts["numeric"] >= 0.9 and facts["lettered"] <= 3 and facts["distinct"] > 2 * facts["words"]
-    is_number = not is_coded and (has_remarks or (facts["numeric"] >= 0.6 and facts["words"] <= 3))
-    if facts["dated"] > 0.9:
+    has_remarks = (
+        facts["numeric"] >= _NEARLY_ALL and facts["lettered"] <= _FEW_WORDS and facts["distinct"] > 2 * facts["words"]
+    )
+    is_number = not is_coded and (has_remarks or (facts["numeric"] >= 0.6 and facts["words"] <= _FEW_WORDS))
+    if facts["dated"] > _NEARLY_ALL:
         return "time"
     if is_id and (share > 0.8 if of_events else facts["distinct"] > 0.4 * facts["rows"]):
         return "id"
@@ -82,11 +96,11 @@ def _kind(name: str, facts: dict[str, Any], of_events: bool) -> Kind:
         return "id"
     if is_number and (not of_events or facts["pointed"]):
         return "number"
-    if facts["twins"] and facts["numeric"] >= 0.9 and share > 0.5 and not _CODE.search(name):
+    if facts["twins"] and facts["numeric"] >= _NEARLY_ALL and share > 0.5 and not _CODE.search(name):
         return "number"  # too varied for codes: measurements, typed with and without a last zero
-    if share > 0.9 and not _CODE.search(name):
-        return "text" if facts["length"] > 40 else "id"
-    return "text" if share > 0.5 and facts["length"] > 40 else "category"
+    if share > _NEARLY_ALL and not _CODE.search(name):
+        return "text" if facts["length"] > _PROSE else "id"
+    return "text" if share > 0.5 and facts["length"] > _PROSE else "category"
 
 
 def _refuse_slips(cells: pl.DataFrame, names: dict[int, str], source: Source) -> None:
@@ -100,7 +114,7 @@ def _refuse_slips(cells: pl.DataFrame, names: dict[int, str], source: Source) ->
         .agg(rows.sum())
         .sort("column", "rows", "text", descending=[False, True, False])
         .with_columns(usual=text.first().over("column", "word"), most=rows.max().over("column", "word"))
-        .filter(20 * rows <= pl.col("most"))
+        .filter(_RARE_SPELLING * rows <= pl.col("most"))
         .select("column", "text", "usual")
         .collect()
     )

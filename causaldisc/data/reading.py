@@ -1,7 +1,12 @@
-"""One pass over some files of an object: ids to instances, times to ticks, states to codes, all cut by shard."""
+"""The first step of reading an object's events: ids become instances, times whole numbers, and states codes.
+
+A piece is the part of the files that one task reads. It goes through them in batches of rows, and each batch gives one
+chunk for each stream. `shards` then puts the chunks of all pieces together.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,19 +14,22 @@ import polars as pl
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.events import Column, grouping
+from causaldisc.data.grains import coarsest, microseconds, regrained, whole_grains
 from causaldisc.data.keys import KeyIndex, Vocabulary, hashed
 from causaldisc.data.selections import Matcher
 from causaldisc.data.sheets import blank_rows
 from causaldisc.data.sources import Part
-from causaldisc.data.times import Clock, coarsest
+from causaldisc.data.times import Clock
 from causaldisc.data.values import NO_KEY, as_keys, as_number
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Array, Counts, Floats, Grains, Indices, Mask
 from causaldisc.runtime.compiled import kernel, typed
 from causaldisc.runtime.spill import Kept, SpillStore
 
-BATCH = 700_000
-END = "\0end"
-HIDDEN = "\0hidden"
+BATCH = 700_000  # rows
+# No name in the data starts with NUL.
+END = "\0end"  # the column of the times at which events end
+HIDDEN = "\0hidden"  # after an object's name, the stream of its events that no term may see
+_LONGEST_RUN = 255  # so that a length fits one byte
 Tests = tuple[Matcher, ...]
 
 
@@ -29,16 +37,15 @@ Tests = tuple[Matcher, ...]
 class Request:
     """What a run needs of one object's events. Columns of an object above it are named "Object.Column"."""
 
-    refs: dict[str, Reference] = field(default_factory=dict)
-    coded: set[tuple[str, ...]] = field(default_factory=set)
-    numbers: set[str] = field(default_factory=set)
-    with_end: bool = False
+    refs: dict[str, Reference] = field(default_factory=dict)  # all columns to read, by name
+    coded: set[tuple[str, ...]] = field(default_factory=set)  # columns, alone or crossed, to keep as codes
+    numbers: set[str] = field(default_factory=set)  # columns to keep as numbers
+    with_end: bool = False  # whether to keep the column END
     marks: dict[str, Tests] = field(default_factory=dict)  # more streams: the times of events that pass all tests
     required: Tests = ()  # events that fail one of these are hidden
-    hiding: list[list[Tests]] = field(
-        default_factory=list
-    )  # and so are those that pass a test of each of an entry's lists
-    limits: tuple[int, int] = (ALWAYS, NEVER)
+    # Each entry hides the events that match all of its groups. A group matches if any of its tests does.
+    hiding: list[list[Tests]] = field(default_factory=list)
+    limits: tuple[int, int] = (ALWAYS, NEVER)  # events before the first time or after the second are hidden
 
     def tests(self) -> list[Matcher]:
         hiding = (test for entry in self.hiding for tests in entry for test in tests)
@@ -46,7 +53,13 @@ class Request:
 
 
 def column_name(name: str, ref: Reference) -> str:
+    """What a column is called among the events of the object `name`."""
     return ref.dimension if ref.object == name else str(ref)
+
+
+class TimeColumn(NamedTuple):
+    name: str
+    clock: Clock
 
 
 @dataclass(frozen=True)
@@ -58,47 +71,52 @@ class Reader:
     request: Request
     foreign_key: tuple[str, ...]
     parents: KeyIndex
-    owners: Array | None  # the instance of each parent; None where the parents are the instances
-    inherited: pl.DataFrame  # columns from above, one row a parent
-    time: tuple[str, Clock] | None
-    end: tuple[str, Clock] | None
-    horizon: int
-    separator: str
-    shard_size: int
+    owners: Indices | None  # (n_parents,) the instance of each; None where the parents are the instances
+    inherited: pl.DataFrame  # (n_parents,) columns of the objects above
+    time: TimeColumn | None
+    end: TimeColumn | None
+    horizon: int  # the last time that the run may see
+    separator: str  # of the files, which tells how they write numbers
+    shard_size: int  # instances
     shards: int
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Events in file order, but for being put together by shard. Runs are rows in a row of one instance."""
+    """One batch's events of one stream: ordered by shard, and within a shard as in the file.
 
-    run_cuts: Array
-    row_cuts: Array
-    instances: Kept  # of each run, counted from its shard's first
-    lengths: Kept
-    times: Kept
+    Consecutive events of one instance form a run, for which the instance is stored once.
+    """
+
+    run_cuts: Indices  # (n_shards + 1,) where each shard's runs begin
+    row_cuts: Indices  # (n_shards + 1,) where each shard's events begin
+    instances: Kept  # (n_runs,) counted from the shard's first
+    lengths: Kept  # (n_runs,)
+    times: Kept  # (n_events,) in multiples of the grain
     grain: int
-    columns: dict[Column, Kept]
+    columns: dict[Column, Kept]  # (n_events,) numbers, or the piece's codes
 
 
 @dataclass
 class Summary:
+    """What reading a piece showed. It is small, so it can leave the worker that holds the chunks."""
+
     rows: int = 0
-    joined: int = 0
-    left_out: Counter[str] = field(default_factory=Counter)
-    odd: dict[str, tuple[int, str]] = field(default_factory=dict)  # by column: how many are no number, and one
-    first: int = NEVER
+    joined: int = 0  # rows with a parent
+    left_out: Counter[str] = field(default_factory=Counter)  # rows, by object and reason
+    odd: dict[str, tuple[int, str]] = field(default_factory=dict)  # by column: how many are no number, and an example
+    first: int = NEVER  # the earliest and the latest time
     last: int = ALWAYS
-    grains: dict[str, int] = field(default_factory=dict)
-    sizes: dict[str, Array] = field(default_factory=dict)  # by stream: the events in each shard
-    vocabularies: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
-    counts: dict[tuple[str, ...], Array] = field(default_factory=dict)
+    grains: dict[str, int] = field(default_factory=dict)  # by stream: the finest of its chunks
+    sizes: dict[str, Counts] = field(default_factory=dict)  # by stream: (n_shards,) events
+    vocabularies: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)  # the states of the piece's codes
+    counts: dict[tuple[str, ...], Counts] = field(default_factory=dict)  # (n_codes,) rows
 
 
 @dataclass(frozen=True)
 class Piece:
     summary: Summary
-    chunks: dict[str, list[Chunk]]
+    chunks: dict[str, list[Chunk]]  # by stream
 
 
 def narrow(values: Array, *types: type) -> Array:
@@ -108,14 +126,14 @@ def narrow(values: Array, *types: type) -> Array:
 
 
 @kernel
-def _runs(instances: Array, row_cuts: Array, shard_size: int) -> tuple[Array, Array, Array]:
-    """Each run's instance within its shard, its length, and where each shard's runs begin."""
+def _runs(instances: Indices, row_cuts: Indices, shard_size: int) -> tuple[Indices, Counts, Indices]:
+    """The `instances`, `lengths` and `run_cuts` of a `Chunk`, from (n_events,) instances that are ordered by shard."""
     owners, lengths = np.empty(len(instances), np.uint16), np.empty(len(instances), np.uint8)
     run_cuts, size = np.zeros(len(row_cuts), np.int32), 0
     for shard in range(len(row_cuts) - 1):
         row = row_cuts[shard]
         while row < row_cuts[shard + 1]:
-            first, most = row, min(row + 255, row_cuts[shard + 1])
+            first, most = row, min(row + _LONGEST_RUN, row_cuts[shard + 1])
             row += 1
             while row < most and instances[np.uint32(row)] == instances[first]:
                 row += 1
@@ -125,114 +143,134 @@ def _runs(instances: Array, row_cuts: Array, shard_size: int) -> tuple[Array, Ar
     return owners[:size].copy(), lengths[:size].copy(), run_cuts
 
 
+def _packed(numbers: Floats) -> Floats:
+    """Floats in half the space, where that loses nothing."""
+    with np.errstate(over="ignore"):
+        single = numbers.astype(np.float32)
+    return single if np.array_equal(single, numbers, equal_nan=True) else numbers
+
+
+def _both(first: Mask | None, second: Mask) -> Mask:
+    return second if first is None else first & second
+
+
+def _hash_name(columns: tuple[str, ...]) -> str:
+    return "\0".join(("", *columns))
+
+
+class _Batch(NamedTuple):
+    """Rows that have a parent. Each array is (n_rows,)."""
+
+    raw: pl.DataFrame
+    instances: Indices
+    times: Grains
+    grain: int
+    columns: dict[Column, Array]  # numbers or codes
+
+
 class _Pass:
+    """Reads one piece. A mask of None stands for all rows, which spares the usual batch any masking."""
+
     def __init__(self, reader: Reader, spill: SpillStore) -> None:
         self.reader, self.request, self.spill = reader, reader.request, spill
-        self.piece = Piece(Summary(), {})
-        self.summary = self.piece.summary
+        self.summary = Summary()
+        self.chunks: dict[str, list[Chunk]] = {}
         tested = {(self._name(test),) for test in self.request.tests() if test.is_on_states}
         self.vocabularies = {columns: Vocabulary(columns) for columns in sorted(self.request.coded | tested)}
-        self.verdicts: dict[int, Array] = {}
+        self._passing_codes: dict[int, Mask] = {}  # by the id of a test: (n_codes,)
 
     def _name(self, test: Matcher) -> str:
         return column_name(self.reader.name, test.ref)
 
     def read(self, part: Part) -> None:
         reader = self.reader
-        timing = [pair[0] for pair in (reader.time, reader.end) if pair]
+        timing = [column.name for column in (reader.time, reader.end) if column]
         names = [*reader.foreign_key, *timing, *self.request.refs]
         query = part.select([name for name in dict.fromkeys(names) if name not in reader.inherited.columns])
         schema = query.collect_schema()
-        own = [columns for columns in self.vocabularies if all(name in schema for name in columns)]
-        query = query.with_columns(hashed(columns, schema).alias("\0".join(("", *columns))) for columns in own)
-        for batch in query.collect_batches(chunk_size=BATCH):
-            self._batch(batch)
+        in_file = [columns for columns in self.vocabularies if all(name in schema for name in columns)]
+        query = query.with_columns(hashed(columns, schema).alias(_hash_name(columns)) for columns in in_file)
+        for raw in query.collect_batches(chunk_size=BATCH):
+            self._read_batch(raw)
 
-    def _drop(self, kept: Array | None, is_good: Array | None, reason: str) -> Array | None:
-        if is_good is None or is_good.all():
-            return kept
-        lost = ~is_good if kept is None else kept & ~is_good
-        self.summary.left_out[f"{self.reader.name}: {reason}"] += int(lost.sum())
-        return is_good if kept is None else kept & is_good
-
-    def _batch(self, batch: pl.DataFrame) -> None:
+    def _read_batch(self, raw: pl.DataFrame) -> None:
         reader, request, summary = self.reader, self.request, self.summary
-        if reader.time and reader.time[0] in batch.columns and reader.horizon < NEVER:
-            # Later rows are not even counted, so that a run as of a past date gives what it gave then.
-            batch = batch.filter(reader.time[1].ticks(batch[reader.time[0]], ALWAYS) <= reader.horizon)
-        keys = as_keys(pl.DataFrame([batch[name] for name in reader.foreign_key]))
-        parents = reader.parents.locate(keys)
-        summary.rows += len(keys)
-        if parents.min(initial=0) < 0:
-            is_blank = blank_rows(pl.DataFrame([column for column in batch if column.name[0] != "\0"])).to_numpy()
-            kept = self._drop(~is_blank, keys != NO_KEY, "rows with no id")
-            self._drop(kept, parents >= 0, f"rows with no parent in {reader.parent}")
-            summary.rows -= int(is_blank.sum())
-            batch, parents = batch.filter(parents >= 0), parents[parents >= 0]
-        summary.joined += len(parents)
+        raw, parents = self._joined(raw)
         if not len(parents):
             return
-        batch = batch.hstack(reader.inherited[parents]) if reader.inherited.width else batch
-        instances = parents if reader.owners is None else reader.owners[parents]
-        times, grain, kept = self._times(batch)
-        columns = self._columns(batch)
+        raw = raw.hstack(reader.inherited[parents]) if reader.inherited.width else raw
+        times, grain, kept = self._times(raw)
+        columns = self._columns(raw)
+        batch = _Batch(raw, parents if reader.owners is None else reader.owners[parents], times, grain, columns)
         kept = self._drop(kept, self._is_coded(columns), "rows with no code")
         if reader.time and (kept is None or kept.any()):
             seen = times if kept is None else times[kept]
             summary.first = min(summary.first, int(seen.min()) * grain)
             summary.last = max(summary.last, int(seen.max()) * grain)
-
-        def passing(tests: Tests, among: Array | None) -> Array | None:
-            for test in tests:
-                verdict = self._verdict(test, batch, columns)
-                among = verdict if among is None else among & verdict
-            return among
-
         for mark, tests in request.marks.items():
-            self._emit(mark, passing(tests, kept), instances, times, grain, {})
-        visible = passing(request.required, kept)
-        for entry in request.hiding:
-            hits = [np.logical_or.reduce([self._verdict(test, batch, columns) for test in tests]) for tests in entry]
-            visible = ~np.logical_and.reduce(hits) & (True if visible is None else visible)
-        if reader.time and request.limits != (ALWAYS, NEVER):
-            ticks = times.astype(np.int64) * grain
-            visible = (
-                (ticks >= request.limits[0]) & (ticks <= request.limits[1]) & (True if visible is None else visible)
-            )
+            self._emit(mark, batch, self._passing(tests, batch, kept), {})
+        visible = self._visible(batch, kept)
         if visible is not None and visible is not kept:
-            self._emit(reader.name + HIDDEN, ~visible if kept is None else kept & ~visible, instances, times, grain, {})
+            self._emit(reader.name + HIDDEN, batch, _both(kept, ~visible), {})
         stored = {key: values for key, values in columns.items() if isinstance(key, str) or key in request.coded}
-        self._emit(reader.name, visible, instances, times, grain, stored)
+        self._emit(reader.name, batch, visible, stored)
 
-    def _times(self, batch: pl.DataFrame) -> tuple[Array, int, Array | None]:
-        if not self.reader.time:
-            return np.zeros(len(batch), np.int16), 1, None
-        name, clock = self.reader.time
-        times, grain, known = clock.read(batch[name])
+    def _drop(self, kept: Mask | None, is_good: Mask | None, reason: str) -> Mask | None:
+        """The `kept` rows that are good. The others among them are counted as left out."""
+        if is_good is None or is_good.all():
+            return kept
+        self.summary.left_out[f"{self.reader.name}: {reason}"] += int(_both(kept, ~is_good).sum())
+        return _both(kept, is_good)
+
+    def _joined(self, raw: pl.DataFrame) -> tuple[pl.DataFrame, Indices]:
+        """The rows up to the horizon that have a parent, and (n_rows,) the positions of their parents."""
+        reader, summary, time = self.reader, self.summary, self.reader.time
+        if time and time.name in raw.columns and reader.horizon < NEVER:
+            # Later rows are not even counted, so that a run as of a past date gives what it gave then.
+            raw = raw.filter(time.clock.ticks(raw[time.name], ALWAYS) <= reader.horizon)
+        keys = as_keys(pl.DataFrame([raw[name] for name in reader.foreign_key]))
+        parents = reader.parents.locate(keys)
+        summary.rows += len(keys)
+        if parents.min(initial=0) < 0:
+            is_blank = blank_rows(pl.DataFrame([column for column in raw if column.name[0] != "\0"])).to_numpy()
+            kept = self._drop(~is_blank, keys != NO_KEY, "rows with no id")
+            self._drop(kept, parents >= 0, f"rows with no parent in {reader.parent}")
+            summary.rows -= int(is_blank.sum())
+            raw, parents = raw.filter(parents >= 0), parents[parents >= 0]
+        summary.joined += len(parents)
+        return raw, parents
+
+    def _times(self, raw: pl.DataFrame) -> tuple[Grains, int, Mask | None]:
+        """The rows' times, their grain, and which rows have a time up to the horizon."""
+        reader = self.reader
+        if not reader.time:
+            return np.zeros(len(raw), np.int16), 1, None
+        name, clock = reader.time
+        times, grain, known = clock.read(raw[name])
         kept = self._drop(None, known, "rows with no time, or a placeholder for one")
-        if self.reader.horizon < NEVER and name in self.reader.inherited.columns:
-            in_sight = times.astype(np.int64) <= self.reader.horizon // grain
-            kept = in_sight if kept is None else kept & in_sight
+        if reader.horizon < NEVER and name in reader.inherited.columns:
+            kept = _both(kept, times.astype(np.int64) <= whole_grains(reader.horizon, grain))
         return times, grain, kept
 
-    def _columns(self, batch: pl.DataFrame) -> dict[Column, Array]:
+    def _columns(self, raw: pl.DataFrame) -> dict[Column, Array]:
+        """The codes of all columns that are kept or tested, the numbers, and END."""
         columns: dict[Column, Array] = {}
         for names, vocabulary in self.vocabularies.items():
-            key = "\0".join(("", *names))
-            hashes = batch[key] if key in batch.columns else batch.select(hashed(names, batch.schema)).to_series()
-            columns[names] = vocabulary.number(pl.DataFrame([batch[name] for name in names]), hashes.to_numpy())
+            key = _hash_name(names)
+            hashes = raw[key] if key in raw.columns else raw.select(hashed(names, raw.schema)).to_series()
+            columns[names] = vocabulary.number(pl.DataFrame([raw[name] for name in names]), hashes.to_numpy())
         for name in self.request.numbers:
-            numbers, odd = as_number(batch[name], f"{self.reader.name}.{name}", self.reader.separator)
+            numbers, odd = as_number(raw[name], f"{self.reader.name}.{name}", self.reader.separator)
             if len(odd):
                 count, example = self.summary.odd.get(name, (0, odd[0]))
                 self.summary.odd[name] = count + len(odd), min(example, odd.sort()[0])
             columns[name] = numbers.to_numpy()
-        if self.reader.end:
-            columns[END] = self.reader.end[1].ticks(batch[self.reader.end[0]]).astype(np.float64)
+        if end := self.reader.end:
+            columns[END] = end.clock.ticks(raw[end.name]).astype(np.float64)
         return columns
 
-    def _is_coded(self, columns: dict[Column, Array]) -> Array | None:
-        """Which rows say anything at all; None if all do."""
+    def _is_coded(self, columns: dict[Column, Array]) -> Mask | None:
+        """Which rows have a state or a number in any of the columns."""
         says = []
         for names, vocabulary in self.vocabularies.items():
             if not all(column.has_nulls() for column in vocabulary.states):
@@ -242,36 +280,49 @@ class _Pass:
         numbers = [~np.isnan(columns[name]) for name in self.request.numbers]
         return np.logical_or.reduce(says + numbers) if says else None
 
-    def _verdict(self, test: Matcher, batch: pl.DataFrame, columns: dict[Column, Array]) -> Array:
+    def _passes(self, test: Matcher, batch: _Batch) -> Mask:
+        """(n_rows,) which pass a test. One on states is put to each code only once."""
+        name = self._name(test)
         if not test.is_on_states:
-            return test(batch[self._name(test)])
-        states = self.vocabularies[(self._name(test),)].states.to_series()
-        known = self.verdicts.get(id(test), np.empty(0, bool))
+            return test(batch.raw[name])
+        states = self.vocabularies[name,].states.to_series()
+        known = self._passing_codes.get(id(test), np.empty(0, bool))
         if len(known) < len(states):
-            known = self.verdicts[id(test)] = np.concatenate([known, test(states[len(known) :])])
-        codes, chosen = columns[(self._name(test),)], np.flatnonzero(known)
-        verdict: Array = codes == chosen[0].item() if len(chosen) == 1 else known.take(codes)
-        return verdict
+            known = self._passing_codes[id(test)] = np.concatenate([known, test(states[len(known) :])])
+        codes, chosen = batch.columns[name,], np.flatnonzero(known)
+        passes: Mask = codes == chosen[0].item() if len(chosen) == 1 else known.take(codes)
+        return passes
 
-    def _emit(
-        self, stream: str, among: Array | None, instances: Array, times: Array, grain: int, columns: dict[Column, Array]
-    ) -> None:
-        reader, keep = self.reader, self.spill.keep
+    def _passing(self, tests: Tests, batch: _Batch, among: Mask | None) -> Mask | None:
+        for test in tests:
+            among = _both(among, self._passes(test, batch))
+        return among
+
+    def _visible(self, batch: _Batch, kept: Mask | None) -> Mask | None:
+        """The `kept` rows that the request does not hide; `kept` itself if it has no rule for hiding."""
+        request = self.request
+        visible = self._passing(request.required, batch, kept)
+        for entry in request.hiding:
+            matches = [np.logical_or.reduce([self._passes(test, batch) for test in group]) for group in entry]
+            visible = _both(visible, ~np.logical_and.reduce(matches))
+        if self.reader.time and request.limits != (ALWAYS, NEVER):
+            times, (first, last) = microseconds(batch.times, batch.grain), request.limits
+            visible = _both(visible, (times >= first) & (times <= last))
+        return visible
+
+    def _emit(self, stream: str, batch: _Batch, among: Mask | None, columns: dict[Column, Array]) -> None:
+        """Adds the rows `among` to a stream, as one chunk in the narrowest types that lose nothing."""
+        reader, summary, keep = self.reader, self.summary, self.spill.keep
+        instances, times, grain = batch.instances, batch.times, batch.grain
         if among is not None:
             rows = np.flatnonzero(among)
             instances, times, columns = instances[rows], times[rows], {k: v[rows] for k, v in columns.items()}
         if not len(instances):
             return
-        if reader.time and (coarser := coarsest(times, grain)) != grain:
-            times, grain = times // (coarser // grain), coarser
-        times = narrow(times, np.int16, np.int32, np.int64)
+        grain = coarsest(times, grain) if reader.time else grain
+        times = narrow(regrained(times, batch.grain, grain), np.int16, np.int32, np.int64)
         columns = {k: _packed(v) if isinstance(k, str) else narrow(v, np.uint16, np.int32) for k, v in columns.items()}
-        row_cuts, order = (
-            np.searchsorted(instances, np.arange(reader.shards + 1, dtype=np.int32) * reader.shard_size),
-            None,
-        )
-        if (instances[1:] < instances[:-1]).any():
-            row_cuts, order = grouping(instances // reader.shard_size, None, reader.shards)
+        row_cuts, order = _by_shard(instances, reader.shard_size, reader.shards)
         if order is not None:
             order = order.astype(np.intp)
             instances, times = instances.take(order), times.take(order)
@@ -279,16 +330,16 @@ class _Pass:
         instances, lengths, run_cuts = _runs(typed(instances, np.int32), typed(row_cuts, np.int32), reader.shard_size)
         stored = {key: keep(values) for key, values in columns.items()}
         chunk = Chunk(run_cuts, row_cuts, keep(instances), keep(lengths), keep(times), grain, stored)
-        self.piece.chunks.setdefault(stream, []).append(chunk)
-        self.summary.grains[stream] = min(grain, self.summary.grains.get(stream, grain))
-        self.summary.sizes[stream] = self.summary.sizes.get(stream, 0) + np.diff(row_cuts).astype(np.int64)
+        self.chunks.setdefault(stream, []).append(chunk)
+        summary.grains[stream] = min(grain, summary.grains.get(stream, grain))
+        summary.sizes[stream] = summary.sizes.get(stream, 0) + np.diff(row_cuts).astype(np.int64)
 
 
-def _packed(numbers: Array) -> Array:
-    """Floats in half the space, where that loses nothing."""
-    with np.errstate(over="ignore"):
-        single = numbers.astype(np.float32)
-    return single if np.array_equal(single, numbers, equal_nan=True) else numbers
+def _by_shard(instances: Indices, shard_size: int, shards: int) -> tuple[Indices, Indices | None]:
+    """As `grouping` by shard, with a short cut for rows that are sorted by instance."""
+    if (instances[1:] < instances[:-1]).any():
+        return grouping(instances // shard_size, None, shards)
+    return np.searchsorted(instances, np.arange(shards + 1, dtype=np.int32) * shard_size), None
 
 
 def read_piece(reader: Reader, parts: list[Part], spill: SpillStore) -> Piece:
@@ -296,7 +347,8 @@ def read_piece(reader: Reader, parts: list[Part], spill: SpillStore) -> Piece:
     for part in parts:
         with part.reading():
             work.read(part)
+    summary = work.summary
     for names, vocabulary in work.vocabularies.items():
-        work.summary.vocabularies[names] = vocabulary.states.rechunk()
-        work.summary.counts[names] = vocabulary.counts[: len(vocabulary.states)]
-    return work.piece
+        summary.vocabularies[names] = vocabulary.states.rechunk()
+        summary.counts[names] = vocabulary.counts[: len(vocabulary.states)]
+    return Piece(summary, work.chunks)

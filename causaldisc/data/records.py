@@ -15,7 +15,7 @@ from causaldisc.data.keys import KeyIndex
 from causaldisc.data.selections import Matcher
 from causaldisc.data.sheets import blank_rows, refuse_margins
 from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text
-from causaldisc.runtime.arrays import Array, Keys
+from causaldisc.runtime.arrays import Floats, Indices, Keys, Mask, Microseconds
 from causaldisc.runtime.errors import InputError
 
 
@@ -25,10 +25,10 @@ def id_text(ids: pl.DataFrame) -> pl.Series:
 
 def unjoined(database: Database, name: str, parent_ids: pl.Series) -> InputError:
     item = database.objects[name]
-    own = id_text(database.source(name).read(item.foreign_key, 1000)).drop_nulls().unique().sort().head(3).to_list()
+    ours = id_text(database.source(name).read(item.foreign_key, 1000)).drop_nulls().unique().sort().head(3).to_list()
     theirs = parent_ids.head(3).cast(pl.String).to_list()
     return InputError(
-        f"{database.place(name)}.foreignKey: no row of {name} joins {item.parent}. Its ids look like {own}, and "
+        f"{database.place(name)}.foreignKey: no row of {name} joins {item.parent}. Its ids look like {ours}, and "
         f"those of {item.parent} like {theirs}. Check the columns, and write the ids alike."
     )
 
@@ -45,18 +45,24 @@ class Table:
     """An object's rows in the order of their keys, which no order of files or rows can change."""
 
     index: KeyIndex
-    ids: pl.Series
-    rows: Array | None  # their places in the source; None if it has just these, in this order
-    parents: Array  # their parents' places in that table
+    ids: pl.Series  # (n_rows,) as the data writes them
+    rows: Indices | None  # (n_rows,) their positions in the source; None if it has just these, in this order
+    parents: Indices  # (n_rows,) the position of each row's parent in the parent's `Table`
+
+    @property
+    def keys(self) -> Keys:
+        return self.index.keys
 
 
 class Records:
+    """Reads tables and columns on first use, and keeps them. Its length is the number of instances."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.left_out: Counter[str] = Counter()
+        self.left_out: Counter[str] = Counter()  # rows, by object and reason
         self.warnings: list[str] = []
         self._tables: dict[str, Table] = {}
-        self._numbers: dict[str, Array] = {}
+        self._numbers: dict[str, Floats] = {}
         self._frames: dict[str, dict[str, pl.Series]] = {}
 
     @cached_property
@@ -71,12 +77,13 @@ class Records:
     @property
     def keys(self) -> Keys:
         """(n_instances,) the same as whole numbers, rising."""
-        return self.instances.index.keys
+        return self.instances.keys
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def _raw(self, name: str, columns: Sequence[str]) -> list[pl.Series]:
+        """Columns with all the source's rows, in its order."""
         source, held = self.database.source(name), self._frames.setdefault(name, {})
         if missing := [column for column in dict.fromkeys(columns) if column not in held]:
             # Text is parsed whole either way, so it is parsed once.
@@ -87,6 +94,7 @@ class Records:
         return [held[column] for column in columns]
 
     def _key_columns(self, name: str) -> Sequence[str]:
+        """The stated key, or else a first column that holds unique ids, or else none."""
         database = self.database
         if key := database.objects[name].key:
             return key
@@ -111,13 +119,14 @@ class Records:
         return self._tables[name]
 
     def _from_children(self, name: str) -> Table:
+        """An object without a source has a row for each id that its children name."""
         children = [item for item in self.database.objects.values() if item.parent == name]
         if len({len(item.foreign_key) for item in children}) > 1:
             raise InputError(f"objects: the children of {name} should have foreign keys of equal length.")
         frames = [self.database.source(item.name).read(item.foreign_key, distinct=True) for item in children]
-        found = pl.concat(pl.DataFrame({"key": as_keys(frame), "id": id_text(frame)}) for frame in frames)
-        found = found.filter(pl.col("key") != NO_KEY).group_by("key").agg(pl.col("id").min()).sort("key")
-        return Table(KeyIndex(found["key"].to_numpy()), found["id"], None, np.empty(0, np.int32))
+        distinct = pl.concat(pl.DataFrame({"key": as_keys(frame), "id": id_text(frame)}) for frame in frames)
+        distinct = distinct.filter(pl.col("key") != NO_KEY).group_by("key").agg(pl.col("id").min()).sort("key")
+        return Table(KeyIndex(distinct["key"].to_numpy()), distinct["id"], None, np.empty(0, np.int32))
 
     def _load(self, name: str) -> Table:
         item, source = self.database.objects[name], self.database.source(name)
@@ -136,7 +145,7 @@ class Records:
         self.left_out[f"{name}: rows with no id"] += int((keys == NO_KEY).sum())
         if (time := self.database.arrival()) and time.object == name:
             is_kept &= self.database.is_seen(time, self._raw(name, [time.dimension])[0])
-        parents = np.zeros(len(keys), np.int32)
+        parents: Indices = np.zeros(len(keys), np.int32)
         if item.parent:
             parent = self.table(item.parent)
             parents = parent.index.locate(as_keys(pl.DataFrame(self._raw(name, item.foreign_key))))
@@ -153,8 +162,8 @@ class Records:
             raise repeated(self.database, name, columns, ids[int(twice[0])])
         return Table(KeyIndex(keys), ids, rows, parents[rows])
 
-    def above(self, name: str, ancestor: str) -> Array | None:
-        """For each row of an object, the place of its ancestor; None if they are the same object."""
+    def above(self, name: str, ancestor: str) -> Indices | None:
+        """For each row of an object, the position of its ancestor; None if they are the same object."""
         places = None
         for below in self.database.lineage(name):
             if below == ancestor:
@@ -181,7 +190,8 @@ class Records:
         above = hierarchy.expand(states).filter(pl.col("level") == level).group_by("code").agg(pl.col("state").min())
         return states.replace(above["code"], above["state"])
 
-    def numbers(self, ref: Reference) -> Array:
+    def numbers(self, ref: Reference) -> Floats:
+        """(n_instances,) with NaN where there is no number."""
         if str(ref) not in self._numbers:
             numbers, odd = as_number(self.values(ref), str(ref), self.database.source(ref.object).separator)
             if len(odd):
@@ -189,11 +199,12 @@ class Records:
             self._numbers[str(ref)] = numbers.to_numpy()
         return self._numbers[str(ref)]
 
-    def times(self, ref: Reference, missing: int = NEVER) -> Array:
+    def times(self, ref: Reference, missing: int = NEVER) -> Microseconds:
+        """(n_instances,) with `missing` where there is no time."""
         return self.database.clock(ref).ticks(self.values(ref), missing)
 
-    def matching(self, tests: Sequence[Matcher]) -> Array:
-        """Which instances pass all of these tests of their own or their ancestors' columns."""
+    def matching(self, tests: Sequence[Matcher]) -> Mask:
+        """(n_instances,) which pass all of these tests of their own or their ancestors' columns."""
         passed = np.ones(len(self), bool)
         for test in tests:
             self.database.require(test.ref, test.place, plain=True)

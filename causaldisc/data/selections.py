@@ -12,7 +12,7 @@ from causaldisc.data.database import Database
 from causaldisc.data.hierarchies import Hierarchy
 from causaldisc.data.times import Clock
 from causaldisc.data.values import as_number, as_text, nameless, parse_number
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError, suggest
 
 Periods = list[tuple[int, int]]  # sorted, apart, and with both ends included
@@ -40,8 +40,10 @@ def _complement(periods: Periods) -> Periods:
 
 @dataclass(frozen=True)
 class Matcher:
+    """A selection, ready to test values: as times in `periods`, as numbers within `bounds`, or else as states."""
+
     selection: Selection
-    place: str
+    place: str  # in the config, for errors
     hierarchy: Hierarchy
     level: str | None = None
     clock: Clock | None = None  # with `periods`, on a time dimension
@@ -57,7 +59,8 @@ class Matcher:
     def is_on_states(self) -> bool:
         return self.periods is None and self.bounds is None
 
-    def __call__(self, values: pl.Series) -> Array:
+    def __call__(self, values: pl.Series) -> Mask:
+        """(n_values,) which of the column's raw values are selected."""
         values = values if values.dtype.is_nested() else nameless(values)  # an error about a nested one names it
         if self.clock and self.periods is not None:
             times = self.clock.ticks(values, NEVER + 1)
@@ -84,13 +87,13 @@ class Matcher:
         """What to tell the user if a selected state occurs nowhere among these codes."""
         if not self.is_on_states or not self.selection.selected_states:
             return None
-        found = self.hierarchy.expand(as_text(codes))
-        found = found if self.level is None else found.filter(pl.col("level") == self.level)
-        met = found.filter(self._is_chosen())["state"].unique()
+        occurring = self.hierarchy.expand(as_text(codes))
+        occurring = occurring if self.level is None else occurring.filter(pl.col("level") == self.level)
+        met = occurring.filter(self._is_chosen())["state"].unique()
         spelt = {*met, *met.str.to_lowercase(), *met.str.strip_suffix(".0")}
         for state in self.selection.selected_states:
             if state not in spelt and not (state.lower() in ("true", "false") and state.lower() in spelt):
-                known = found["state"].unique().sort()
+                known = occurring["state"].unique().sort()
                 alike = known.filter(known.str.to_lowercase().str.starts_with(state[:1].lower()))
                 nearest = suggest(state, (alike if len(known) > 5000 and len(alike) else known).head(50_000))
                 return f'{self.place}.selectedStates: "{state}" occurs nowhere in {self.ref}.{nearest}'
@@ -108,7 +111,8 @@ def _holds_times(database: Database, ref: Reference) -> bool:
 def matcher(database: Database, selection: Selection, place: str) -> Matcher:
     ref = database.require(selection.attribute, f"{place}.attribute")
     hierarchy = database.hierarchy(ref)
-    is_text = database.source(ref.object).schema[ref.dimension] == pl.String and not database.source(ref.object).is_text
+    source = database.source(ref.object)
+    is_text = source.schema[ref.dimension] == pl.String and not source.is_text
     if selection.pattern is None and (selection.is_range or not is_text or ref in database.named_times()):
         if _holds_times(database, ref) and (selection.is_range or selection.selected_states):
             ranges: list[tuple[Moment | None, Moment | None]] = [(s, s) for s in selection.selected_states]
@@ -124,9 +128,7 @@ def matcher(database: Database, selection: Selection, place: str) -> Matcher:
             low, high = pl.select(parse_number(pl.lit(pl.Series([str(edge) for edge in edges])))).to_series()
             if low is None or high is None or low > high:
                 raise InputError(f'{place}: "from" and "to" should be rising numbers, as {ref} holds no times.')
-            return Matcher(
-                selection, place, hierarchy, bounds=(low, high), separator=database.source(ref.object).separator
-            )
+            return Matcher(selection, place, hierarchy, bounds=(low, high), separator=source.separator)
     level = None if ref.attribute is None else hierarchy.level(ref.attribute, ref.dimension, f"{place}.attribute")
     return Matcher(selection, place, hierarchy, level)
 

@@ -127,8 +127,8 @@ def _files(pattern: str, base: Path, place: str) -> list[Part]:
             paths = [str(given / path) for path in inside if not any(p[0] in "._" for p in path.parts)]
         else:
             root = str(base / re.split(r"[*?\[]", pattern)[0].rpartition("/")[0])
-            found = (base / name for name in glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
-            paths = [str(path) for path in found if path.is_file() and path.name[0] != "_"]
+            matches = (base / name for name in glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
+            paths = [str(path) for path in matches if path.is_file() and path.name[0] != "_"]
     if not paths:
         raise InputError(f'{place}: "{redacted(pattern)}" matches no Parquet or CSV file. Paths start at the config.')
 

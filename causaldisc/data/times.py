@@ -1,4 +1,4 @@
-"""One time axis: whole microseconds, from 1970 or from the zero of a numeric time."""
+"""One time axis: whole microseconds (ticks), from 1970 or from the zero of a numeric time."""
 
 import re
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ import polars as pl
 
 from causaldisc.config.selections import Moment
 from causaldisc.config.units import ALWAYS, DAY, MICROSECONDS, NEVER, Unit, duration
+from causaldisc.data.grains import last_instant, microseconds, on_grain, regrained, whole_grains
 from causaldisc.data.values import MISSING, as_number, as_text, nameless
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Grains, Mask, Microseconds
 from causaldisc.runtime.errors import InputError
 
 EPOCH = datetime(1970, 1, 1)
@@ -37,9 +38,12 @@ def _ticks(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(microseconds=1)
 
 
+# Databases write a missing time as the end of their range, or as one of a few days. Those are placeholders.
 _EARLIEST, _LATEST = _ticks(datetime(1754, 1, 1)), _ticks(datetime(2262, 1, 1))
 _YEAR_1000 = _ticks(datetime(1000, 1, 1))
 _STAND_INS = [_ticks(datetime(*day)) for day in ((1899, 12, 30), (1900, 1, 1), (2099, 12, 31))]
+_FARTHEST = NEVER / 4  # of a numeric time from 0, so that no window around it reaches NEVER
+_MOST_MONTHS = 12 * 70_000  # a longer shift leaves the time axis
 
 
 def _instants(times: pl.Series, zone: str | None) -> pl.Series:
@@ -52,7 +56,7 @@ def parse(text: pl.Series, formats: tuple[str, ...], zone: str | None = None) ->
     """Ticks by the first format that fits each text, or null."""
     parsed = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     if zone == AS_WRITTEN:
-        text, formats = text.str.replace(OFFSET, "$1"), tuple(re.sub(r" ?%[:#]*z", "", own) for own in formats)
+        text, formats = text.str.replace(OFFSET, "$1"), tuple(re.sub(r" ?%[:#]*z", "", pattern) for pattern in formats)
     for pattern in formats:
         if parsed.count() == text.count():
             break
@@ -121,8 +125,11 @@ class Clock:
     zone: str | None = None  # beside dates, zoned times are read off this zone's wall clock
     separator: str = ","
 
-    def read(self, values: pl.Series) -> tuple[Array, int, Array | None]:
-        """Times as multiples of a grain, the grain, and which are known (None for all). Placeholders are not."""
+    def read(self, values: pl.Series) -> tuple[Grains, int, Mask | None]:
+        """Gives (n_rows,) multiples of a grain, the grain, and which rows have a time (None if all do).
+
+        A placeholder, such as 1900-01-01 or 9999-12-31, counts as no time.
+        """
         values, grain, on_calendar = nameless(values), 1, True
         if values.dtype == pl.Date:
             times, grain = values.to_physical(), DAY
@@ -139,14 +146,15 @@ class Clock:
         if on_calendar and len(ticks):
             low, high = int(ticks.min()) * grain, int(ticks.max()) * grain
             if low < _STAND_INS[1] + DAY or high >= _STAND_INS[2]:
-                real = (ticks >= _EARLIEST // grain) & (ticks < _LATEST // grain)
-                real &= ~np.isin(ticks // (DAY // grain), [moment // DAY for moment in _STAND_INS])
+                real = (ticks >= whole_grains(_EARLIEST, grain)) & (ticks < whole_grains(_LATEST, grain))
+                real &= ~np.isin(regrained(ticks, grain, DAY), [whole_grains(day, DAY) for day in _STAND_INS])
                 known = real if known is None else known & real
         return ticks, grain, known
 
-    def ticks(self, values: pl.Series, missing: int = NEVER) -> Array:
-        times, grain, known = self.read(values)
-        times = times.astype(np.int64) * grain
+    def ticks(self, values: pl.Series, missing: int = NEVER) -> Microseconds:
+        """(n_rows,) times, with `missing` for the rows that have none."""
+        multiples, grain, known = self.read(values)
+        times = microseconds(multiples, grain)
         return times if known is None else np.where(known, times, missing)
 
     def _numbers(self, values: pl.Series, size: int) -> pl.Series:
@@ -155,7 +163,7 @@ class Clock:
             if len(odd := _written(odd).drop_nulls()):
                 raise _unreadable(self.place, odd[0])
         ticks = (values.cast(pl.Float64).fill_nan(None) * size).round()
-        if len(far := values.filter(ticks.is_finite() & (ticks.abs() > NEVER / 4))):
+        if len(far := values.filter(ticks.is_finite() & (ticks.abs() > _FARTHEST))):
             raise InputError(
                 f'{self.place}: {far[0]} is too far from 0 for the "timeUnit" {self.unit}. Check the unit.'
             )
@@ -172,7 +180,8 @@ class Clock:
 
 
 def shifted(time: int, months: int, ticks: int) -> int:
-    if abs(months) > 12 * 70_000:  # beyond the calendar
+    """A time moved by calendar months and then by ticks, and kept between ALWAYS and NEVER."""
+    if abs(months) > _MOST_MONTHS:
         return NEVER if months > 0 else ALWAYS
     if months:
         time = int(pl.Series([time]).cast(pl.Datetime("us")).dt.offset_by(f"{months}mo").to_physical()[0])
@@ -194,7 +203,7 @@ def period(moment: Moment, place: str, unit: Unit | None, zone: str | None = Non
         if instant.tzinfo and zone != AS_WRITTEN:
             instant = instant.astimezone(ZoneInfo(zone) if zone else UTC)
         start = _ticks(instant.replace(tzinfo=None))
-        return start, start + (DAY - 1 if len(text) <= 10 else 0)
+        return start, last_instant(start, DAY) if len(text) <= len("2020-03-15") else start
     except (ValueError, OverflowError):
         raise InputError(
             f'{place}: "{text}" is not a time. Write it like 2020, 2020 Q1, 2020-03, 2020-03-15, 2020-03-15T08:00 '
@@ -208,19 +217,10 @@ def span_ticks(span: float | str, unit: Unit) -> int:
     return min(abs(months * MICROSECONDS["MONTH"] + ticks), NEVER)
 
 
-def shown(times: Array, unit: Unit | None) -> pl.Series:
+def shown(times: Microseconds, unit: Unit | None) -> pl.Series:
     """Ticks as a user would write them: numbers of `unit`, dates or datetimes."""
     series = pl.Series(times)
     if unit:
         size = MICROSECONDS[unit]
-        return series / size if (times % size).any() else series // size
-    return series.cast(pl.Datetime("us")) if (times % DAY).any() else (series // DAY).cast(pl.Int32).cast(pl.Date)
-
-
-def coarsest(times: Array, grain: int = 1) -> int:
-    """The longest of a day, a minute and a second of which all these multiples of `grain` are multiples."""
-    for size in (DAY, 60_000_000, 1_000_000):
-        step = size // grain
-        if step <= 1 or (not (times[:64] % step).any() and (times // step * step == times).all()):
-            return max(size, grain)
-    return grain
+        return series // size if on_grain(times, size) else series / size
+    return (series // DAY).cast(pl.Int32).cast(pl.Date) if on_grain(times, DAY) else series.cast(pl.Datetime("us"))

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Keys
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import mix
 
@@ -104,7 +104,7 @@ def as_number(values: pl.Series, place: str, separator: str = ",") -> tuple[pl.S
     return numbers.set(~finite, None).alias(name), odd
 
 
-def _keys(ids: pl.Series) -> Array:
+def _keys(ids: pl.Series) -> Keys:
     if ids.dtype.is_integer() and ids.dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
         return nameless(ids).cast(pl.Int64).fill_null(NO_KEY).to_numpy()
     import polars_hash
@@ -128,7 +128,7 @@ def _keys(ids: pl.Series) -> Array:
     return np.repeat(keys, runs["len"].to_numpy())
 
 
-def as_keys(ids: pl.DataFrame) -> Array:
+def as_keys(ids: pl.DataFrame) -> Keys:
     """One int64 for each id: 7, 7.0 and "7" give 7, and other text its hash. A missing id gives NO_KEY."""
     keys, *others = map(_keys, ids)
     for more in others:

@@ -13,11 +13,15 @@ from causaldisc.runtime.spill import SpillStore
 T = TypeVar("T")
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]  # as `Engine.map_local`
 
-_IN_MEMORY = 10_000_000  # events
+_IN_MEMORY = 10_000_000  # events; more are kept in temporary files
 
 
 class Engine:
-    """Runs functions on threads. A handle stands for a value that stays where it was made."""
+    """Runs functions on threads. `Cluster` runs the same calls on other machines.
+
+    A handle stands for a value that stays where it was made; on threads it is the value itself. A call is a tuple of
+    arguments, and the function receives each handle among them as its value.
+    """
 
     def __init__(self, threads: int | None = None, memory: int | None = None, progress: Progress | None = None) -> None:
         if threads is not None and not 1 <= threads <= 1024:
@@ -33,6 +37,7 @@ class Engine:
         self._spills: list[SpillStore] = []
 
     def spill(self, events: int) -> SpillStore:
+        """A place to keep so many events until the engine closes."""
         self._spills.append(SpillStore(on_disk=events > _IN_MEMORY))
         return self._spills[-1]
 
@@ -41,7 +46,7 @@ class Engine:
         return value
 
     def hold(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Handles on the results of `function`, which takes handles as their values."""
+        """A handle on the result of each call."""
         return list(self.map(function, calls))
 
     def derive(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
@@ -51,9 +56,10 @@ class Engine:
     def map(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[T]:
         """The results in order. Few are in flight at once, so that they can be added up as they come."""
         waiting: deque[Future[T]] = deque()
-        for done in range(-2 * self.threads, len(calls)):
-            if done + 2 * self.threads < len(calls):
-                waiting.append(self._pool.submit(function, *calls[done + 2 * self.threads]))
+        ahead = 2 * self.threads
+        for done in range(-ahead, len(calls)):
+            if done + ahead < len(calls):
+                waiting.append(self._pool.submit(function, *calls[done + ahead]))
             if done >= 0:
                 yield waiting.popleft().result()
                 self.progress.step(done + 1, len(calls))

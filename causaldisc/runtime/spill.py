@@ -12,6 +12,7 @@ from causaldisc.runtime.arrays import Array
 from causaldisc.runtime.errors import RunError
 
 _SMALLEST_SPILLED = 65_536  # bytes
+_ALIGNMENT = 64  # bytes, as in a line of the processor's cache
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Spilled:
         return np.frombuffer(view, self.dtype, stop - start, skip)
 
 
-Kept = Array | Spilled
+Kept = Array | Spilled  # `kept[:]` is an array either way
 
 
 def section(kept: Kept, start: int, stop: int) -> Kept:
@@ -59,7 +60,7 @@ class SpillStore:
             if thread not in self._files:
                 self._files[thread] = tempfile.TemporaryFile()  # noqa: SIM115
             file = self._files[thread]
-            file.write(bytes(-file.tell() % 64))
+            file.write(bytes(-file.tell() % _ALIGNMENT))
             offset = file.tell()
             file.write(np.ascontiguousarray(array).data)
             file.flush()
