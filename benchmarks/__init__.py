@@ -1,0 +1,1 @@
+"""The measurements behind the figures in the docs. `python -m benchmarks --help` lists them."""

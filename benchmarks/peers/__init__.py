@@ -1,0 +1,1 @@
+"""What a skilled analyst would run instead of causaldisc."""
