@@ -1,91 +1,69 @@
-"""Accuracy and speed of `causaldisc interactions` on random signs with one planted pair.
-
-python benchmarks/interactions.py recall|null|speed [--runs 20] [--rows 1000] [--columns 100000]
-"""
+"""Accuracy and speed of `causaldisc interactions` on random signs with one planted pair."""
 
 import argparse
 import resource
 import time
+from collections import Counter
 
 import numpy as np
-import polars as pl
-from causaldisc.analyses.interactions.inputs import read_inputs
-from causaldisc.analyses.interactions.pipeline import find_interactions, search
-from causaldisc.analyses.interactions.settings import InteractionSettings
 
-SETTINGS = InteractionSettings("y", event="1")
+import causaldisc
+from benchmarks.options import Suites, add_count, add_group, add_seeds, add_suite, seeds
+from benchmarks.peers.product import matrix_product
+from benchmarks.simulators.signs import as_table, simulate
+from benchmarks.timing import RSS_PER_MB, Stages
 
-
-def simulate(rows: int, columns: int, seed: int, strength: float = 0.8) -> tuple[np.ndarray, np.ndarray, list[int]]:
-    """Signs of shape (columns, rows), a response that follows one pair with probability `strength`, and the pair."""
-    rng = np.random.default_rng(seed)
-    x = rng.integers(2, size=(columns, rows), dtype=np.int8) * 2 - 1
-    pair = sorted(rng.choice(columns, 2, replace=False).tolist())
-    return x, x[pair].prod(axis=0) * np.where(rng.random(rows) < strength, 1, -1), pair
+LEVEL = 0.05
 
 
-def as_table(x: np.ndarray, y: np.ndarray) -> pl.DataFrame:
-    return pl.from_numpy(x.T, [f"x{i}" for i in range(len(x))], orient="row").with_columns(y=y)
+def register(suites: Suites) -> None:
+    group = add_group(suites, "interactions", "Accuracy and speed of `interactions`.")
+    for suite in (recall, null, speed):
+        parser = add_suite(group, suite.__name__, suite)
+        add_count(parser, "--rows", 1000)
+        add_count(parser, "--columns", 100_000)
+        if suite is not speed:
+            add_seeds(parser, count=20, first=0)
 
 
 def recall(options: argparse.Namespace) -> None:
-    found = 0
-    for seed in range(options.runs):
+    """How often the planted pair is ranked first."""
+    first = 0
+    for seed in seeds(options):
         x, y, pair = simulate(options.rows, options.columns, seed)
-        result = find_interactions(as_table(x, y), SETTINGS, seed)
-        found += list(result.interactions.select("id1", "id2").row(0)) == pair
-    print(f"planted pair ranked first in {found} of {options.runs} runs. {result.coverage}")
+        result = causaldisc.interactions(as_table(x, y), event=1, target="y", seed=seed)
+        first += result.interactions.select("id1", "id2").head(1).rows() == [tuple(pair)]
+    print(f"planted pair ranked first in {first} of {options.seeds} runs. {result.coverage}")
 
 
 def null(options: argparse.Namespace) -> None:
     """No pair matters, but columns are lopsided, one has a main effect, and the response is rare or skewed."""
-    false = {"classification": 0, "regression": 0}
-    for seed in range(options.runs):
+    false: Counter[str] = Counter()
+    for seed in seeds(options):
         rng = np.random.default_rng(seed)
         x = (rng.random((options.columns, options.rows)) < rng.uniform(0.02, 0.6, (options.columns, 1))).astype(np.int8)
-        for task, y, settings in (
-            ("classification", 1 * (rng.random(options.rows) < 0.05 + 0.3 * x[0]), SETTINGS),
-            ("regression", x[0] + rng.lognormal(size=options.rows), InteractionSettings("y")),
+        for task, y, event in (
+            ("classification", 1 * (rng.random(options.rows) < 0.05 + 0.3 * x[0]), 1),
+            ("regression", x[0] + rng.lognormal(size=options.rows), None),
         ):
-            false[task] += (find_interactions(as_table(x, y), settings, seed).interactions["pval"] < 0.05).any()
-    print(f"runs of {options.runs} with any pval under 0.05: {false}")
-
-
-def matrix_product(x: np.ndarray, y: np.ndarray, width: int = 2000) -> float:
-    """The best agreement, by a blocked float32 product over the upper triangle."""
-    best = 0.0
-    for top in range(0, len(x), width):
-        weighted = (x[top : top + width] * y).astype(np.float32)
-        for left in range(top, len(x), width):
-            sums = weighted @ x[left : left + width].astype(np.float32).T
-            best = max(best, float((np.triu(sums, 1) if left == top else sums).max()))
-    return (1 + best / len(y)) / 2
+            pairs = causaldisc.interactions(as_table(x, y), event=event, target="y", seed=seed).interactions
+            false[task] += (pairs["pval"] < LEVEL).any()
+    for task, count in false.items():
+        print(f"{task}: a pval under {LEVEL} in {count} of {options.seeds} runs")
 
 
 def speed(options: argparse.Namespace) -> None:
+    """The search, with its encoding of the columns, against a matrix product."""
+    causaldisc.interactions(as_table(*simulate(100, 10, 0)[:2]), event=1, target="y")  # Loads the libraries.
     x, y, _ = simulate(options.rows, options.columns, 0)
-    table = as_table(x, y)
-    times = [time.perf_counter()]
-    problem = read_inputs(table, SETTINGS).problem
-    times.append(time.perf_counter())
-    best = search(problem, SETTINGS, 0).pairs[:1]
-    times.append(time.perf_counter())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    table, stages = as_table(x, y), Stages()
+    began = time.perf_counter()
+    strength = causaldisc.interactions(table, event=1, target="y", progress=stages).interactions["strength"][0]
+    whole, searching = time.perf_counter() - began, stages.seconds["Searching"]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_PER_MB
+    began = time.perf_counter()
     reference = matrix_product(x, y)
-    encoding, searching, product = np.diff([*times, time.perf_counter()])
-    print(f"best strength: search {(1 + problem.moments(*best.T)[0]) / 2:.3f}, matrix product {reference:.3f}")
-    print(f"encoding {encoding:.2f} s, search {searching:.2f} s, matrix product {product:.1f} s, peak {peak:.2f} GB")
-    print(
-        f"the search is {product / searching:.1f} times as fast; with encoding, {product / (encoding + searching):.1f}"
-    )
-
-
-if __name__ == "__main__":
-    studies = {"recall": recall, "null": null, "speed": speed}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=studies)
-    parser.add_argument("--runs", type=int, default=20)
-    parser.add_argument("--rows", type=int, default=1000)
-    parser.add_argument("--columns", type=int, default=100_000)
-    arguments = parser.parse_args()
-    studies[arguments.study](arguments)
+    product = time.perf_counter() - began
+    print(f"best strength: search {strength:.3f}, matrix product {reference:.3f}; matrix product {product:.1f} s")
+    print(f"encoding and search {searching:.2f} s, {product / searching:.1f} times as fast")
+    print(f"the whole call {whole:.2f} s, {product / whole:.1f} times as fast; peak {peak:.0f} MB")

@@ -1,137 +1,196 @@
-"""Times whole processes side by side on a simulated cohort, and gives the ratios.
-
-    python benchmarks/speed.py BENCH FOLDER SUITE [--subjects 1000000] [--repeats 3]
-
-BENCH holds cohort.py and peer.py, which needs duckdb and pyarrow. Cohorts are kept in FOLDER for the next run.
-The first row of each suite is the one that the others are set against. Each time is the median of the repeats.
-"""
+"""Whole processes timed side by side. Each row is the median of its repeats, and is set against the first row."""
 
 import argparse
-import json
-import os
+import shutil
 import statistics
-import subprocess
 import sys
-import time
+import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
+from benchmarks.options import ROOT, Suites, add_cache, add_count, add_group, add_suite, require
+from benchmarks.simulators.clinic import Clinic
+from benchmarks.simulators.cohort import Cohort
+from benchmarks.simulators.database import (
+    patient_column,
+    read_json,
+    selection,
+    simulated,
+    write_json,
+    written_once,
+)
+from benchmarks.simulators.layout import CODE_COLUMNS, CONFIG, Json
+from benchmarks.timing import CAUSALDISC, Command, measure
+
+SUBJECTS, REPEATS = 1_000_000, 3
 PEERS_JOB = {"generateInteractions": False, "estimateRisk": False}
-PYTHON = [sys.executable, "-B"]
-Command = list[str | Path]
+MEMORY_LIMIT = ("--memory-limit", "4GB")
 
 
-def measure(command: Command) -> tuple[float, float]:
-    """Seconds, and peak memory in MB."""
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+@dataclass(frozen=True)
+class Workspace:
+    subjects: int
+    cache: Path  # for simulated data
+    scratch: Path  # for configs and results
 
-
-class Bench:
-    def __init__(self, scripts: Path, folder: Path, subjects: int) -> None:
-        self.scripts, self.folder, self.subjects = scripts, folder, subjects
-        self.data = self.cohort()
-
-    def cohort(self, *flags: str, subjects: int | None = None) -> Path:
-        data = self.folder / "".join([str(subjects or self.subjects), *flags])
-        if not (data / "truth.json").exists():
-            measure([*PYTHON, self.scripts / "cohort.py", data, "--subjects", str(subjects or self.subjects), *flags])
-        return data
+    def cohort(self, **options: object) -> Path:
+        return simulated(replace(Cohort(self.subjects), **options), self.cache)
 
     def retyped(self, name: str, change: pl.Expr) -> Path:
-        data = self.folder / f"{self.subjects}-{name}"
-        if not (data / "config.json").exists():
-            for path in self.data.rglob("*.parquet"):
-                (copy := data / path.relative_to(self.data)).parent.mkdir(parents=True, exist_ok=True)
-                pl.scan_parquet(path).with_columns(change).sink_parquet(copy)
-            (data / "config.json").write_bytes((self.data / "config.json").read_bytes())
-        return data
+        """A copy of the cohort with `change` applied to each table."""
+        original = self.cohort()
 
-    def run(
-        self, name: str, *words: str, data: Path | None = None, edit: Callable | None = None, **keys: object
-    ) -> Command:
-        """A command, by default `build`, on the cohort's config with these keys changed."""
-        data = data or self.data
-        config = json.loads((data / "config.json").read_text()) | keys | {"name": name}
-        if edit:
-            edit(config)
-        (data / f"{name}.json").write_text(json.dumps(config))
-        return [sys.executable, "-m", "causaldisc", *(words or ["build"]), data / f"{name}.json", "--quiet"]
+        def write(folder: Path) -> None:
+            for path in original.rglob("*.parquet"):
+                pl.scan_parquet(path).with_columns(change).sink_parquet(folder / path.relative_to(original), mkdir=True)
+            shutil.copy(original / CONFIG, folder)
 
-    def peer(self) -> dict[str, Command]:
-        return {
-            "peer": [*PYTHON, self.scripts / "peer.py", self.data],
-            "scan": [*PYTHON, self.scripts / "peer.py", self.data, "--scan"],
-            "build, the peer's job": self.run("lean", **PEERS_JOB),
-            "build": self.run("plain"),
-        }
+        return written_once(original.with_name(f"{original.name}-{name}"), write)
 
-    def layouts(self) -> dict[str, Command]:
-        named = self.retyped("named", ("patient-" + pl.col("PatientID").cast(str)).alias("PatientID"))
-        timed = self.retyped("timed", pl.selectors.date().cast(pl.Datetime("us")) + pl.duration(seconds=34_201))
-        cohorts = {"sorted": self.data, "shuffled": self.cohort("--shuffle"), "text ids": named, "datetimes": timed}
-        return {name: self.run("lean", data=data, **PEERS_JOB) for name, data in cohorts.items()}
+    def config(self, name: str, data: Path, changes: Json | None = None) -> Path:
+        """The config of `data` with these keys changed, saved under a new name."""
+        config = read_json(data / CONFIG) | (changes or {}) | {"name": name}
+        config["objects"] = [table | {"source": str(data / table["source"])} for table in config["objects"]]
+        write_json(path := self.scratch / f"{name}.json", config)
+        return path
 
-    def features(self) -> dict[str, Command]:
-        def rich(config: dict) -> None:
-            for item, column in zip(config["objects"][1:], ("Code", "Drug"), strict=True):
-                item["catalogues"] = [{"dimension": column, "prefixLengths": [4, 5]}]
-            space = config["independentVariableSets"][0]["autoSpaceDefinitions"][-1]
-            space["aggregations"] = [{"type": "COUNT"}, {"type": "SUM", "dimension": "Dosage"}]
-
-        def drugs(*numbers: int) -> dict:
-            states = [f"R{number:06d}" for number in numbers]
-            return {"attribute": {"object": "Prescriptions", "dimension": "Drug"}, "selectedStates": states}
-
-        return {
-            "build": self.run("plain"),
-            "SUM and three levels": self.run("rich", edit=rich),
-            "all alternatives": self.run("others", computeAllAlternatives=True),
-            "new users": self.run("users", indexSelections=[drugs(1, 2)], timeAtRisk=[1, 365]),
-            "protective": self.run("protective", findProtective=True),
-            "three suspects": self.run("suspects", alwaysReport=[drugs(50), drugs(500), drugs(900)]),
-            "sites": self.run("sites", clusterDimension={"object": "Patients", "dimension": "Region"}),
-            **{word: self.run("plain", word) for word in ("predict", "validate", "explore", "report", "check")},
-        }
-
-    def growth(self) -> dict[str, Command]:
-        tenth = self.subjects // 10
-        return {
-            "a tenth of the subjects": self.run("plain", data=self.cohort(subjects=tenth)),
-            "ten times the subjects": self.run("plain"),
-            "ten times the codes": self.run("plain", data=self.cohort("--codes", "250000", subjects=tenth)),
-            "ten times the targets": self.run("plain", data=self.cohort("--baseline", "0.15", subjects=tenth)),
-        }
-
-    def candidates(self) -> dict[str, Command]:
-        return {"400,000 codes a table": self.run("plain", data=self.cohort("--codes", "400000"))}
-
-    def limited(self) -> dict[str, Command]:
-        cohorts = {"sorted": self.data, "shuffled": self.cohort("--shuffle")}
-        return {name: self.run("plain", "build", "--memory-limit", "4GB", data=data) for name, data in cohorts.items()}
+    def build(self, name: str, data: Path, changes: Json | None = None) -> Command:
+        return [*CAUSALDISC, "build", self.config(name, data, changes), "--quiet"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("bench", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("suite", choices=["peer", "layouts", "features", "growth", "candidates", "limited"])
-    parser.add_argument("--subjects", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
-    commands = getattr(Bench(args.bench, args.folder, args.subjects), args.suite)()
-    runs = [[measure(command) for command in commands.values()] for _ in range(args.repeats)]
-    medians = [[statistics.median(run[k][j] for run in runs) for j in (0, 1)] for k in range(len(commands))]
-    for name, (seconds, memory) in zip(commands, medians, strict=True):
-        ratios = f"{seconds / medians[0][0]:.3f} of the time, {memory / medians[0][1]:.2f} of the memory"
-        print(f"{name:26}{seconds:7.2f} s {memory:6.0f} MB   {ratios}")
+Comparison = Callable[[Workspace], dict[str, Command]]
 
 
-if __name__ == "__main__":
-    main()
+def peer(space: Workspace) -> dict[str, Command]:
+    """A build against DuckDB and a lasso, and against only decoding the events."""
+    require("duckdb", "pyarrow")
+    data = space.cohort()
+    return {
+        "peer": [sys.executable, "-m", "benchmarks.peers.lasso", data],
+        "scan": [sys.executable, "-m", "benchmarks.peers.scan", data],
+        "build, the peer's job": space.build("peers-job", data, PEERS_JOB),
+        "build": space.build("plain", data),
+    }
+
+
+def layouts(space: Workspace) -> dict[str, Command]:
+    """The peer's job on sorted and shuffled rows, text ids and datetimes."""
+    text_ids = ("patient-" + pl.col("PatientID").cast(pl.String)).alias("PatientID")
+    datetimes = pl.selectors.date().cast(pl.Datetime("us")) + pl.duration(hours=9, minutes=30, seconds=1)
+    cohorts = {
+        "sorted": space.cohort(),
+        "shuffled": space.cohort(shuffle=True),
+        "text-ids": space.retyped("text-ids", text_ids),
+        "datetimes": space.retyped("datetimes", datetimes),
+    }
+    return {name: space.build(name, data, PEERS_JOB) for name, data in cohorts.items()}
+
+
+def features(space: Workspace) -> dict[str, Command]:
+    """What each optional feature, and each other command, costs."""
+
+    def drugs(*numbers: int) -> Json:
+        return selection("Prescriptions", *(f"R{number:06d}" for number in numbers))
+
+    data = space.cohort()
+    variants = {
+        "build": {},
+        "sum-and-three-levels": _with_sum_and_hierarchies(read_json(data / CONFIG)),
+        "all-alternatives": {"computeAllAlternatives": True},
+        "new-users": {"indexSelections": [drugs(1, 2)], "timeAtRisk": [1, 365]},
+        "protective": {"findProtective": True},
+        "three-suspects": {"alwaysReport": [drugs(50), drugs(500), drugs(900)]},
+        "sites": {"clusterDimension": patient_column("Region")},
+    }
+    builds = {name: space.build(name, data, changes) for name, changes in variants.items()}
+    built = space.config("build", data)  # The other commands use the model of the first row.
+    others = ("predict", "validate", "explore", "report", "check")
+    return builds | {command: [*CAUSALDISC, command, built, "--quiet"] for command in others}
+
+
+def _with_sum_and_hierarchies(config: Json) -> Json:
+    for table in config["objects"][1:]:
+        table["catalogues"] = [{"dimension": CODE_COLUMNS[table["name"]], "prefixLengths": [4, 5]}]
+    prescriptions = config["independentVariableSets"][0]["autoSpaceDefinitions"][-1]
+    prescriptions["aggregations"] = [{"type": "COUNT"}, {"type": "SUM", "dimension": "Dosage"}]
+    return config
+
+
+def growth(space: Workspace) -> dict[str, Command]:
+    """A tenth of the subjects against ten times its subjects, codes and targets."""
+    tenth = space.subjects // 10
+    return {
+        "a tenth of the subjects": space.build("tenth", space.cohort(subjects=tenth)),
+        "ten times the subjects": space.build("subjects", space.cohort()),
+        "ten times the codes": space.build("codes", space.cohort(subjects=tenth, codes=250_000)),
+        "ten times the targets": space.build("targets", space.cohort(subjects=tenth, baseline=0.15)),
+    }
+
+
+def candidates(space: Workspace) -> dict[str, Command]:
+    """A very large search space."""
+    return {"400,000 codes a table": space.build("candidates", space.cohort(codes=400_000))}
+
+
+def limited_sorted(space: Workspace) -> dict[str, Command]:
+    return {"sorted": [*space.build("sorted", space.cohort()), *MEMORY_LIMIT]}
+
+
+def limited(space: Workspace) -> dict[str, Command]:
+    """Sorted and shuffled rows, with --memory-limit 4GB."""
+    return limited_sorted(space) | {"shuffled": [*space.build("shuffled", space.cohort(shuffle=True)), *MEMORY_LIMIT]}
+
+
+def clinic(space: Workspace) -> dict[str, Command]:
+    """The clinic with nothing hidden (ratios) against the one with every confounder (all)."""
+    folders = {world: simulated(Clinic(world, space.subjects), space.cache) for world in ("ratios", "all")}
+    return {world: space.build(world, folder) for world, folder in folders.items()}
+
+
+def register(suites: Suites) -> None:
+    group = add_group(suites, "speed", "Time and memory of whole processes, side by side.")
+    for comparison in (peer, layouts, features, growth, candidates, limited, clinic):
+        parser = add_suite(group, comparison.__name__, run, comparison.__doc__)
+        parser.set_defaults(comparison=comparison)
+        add_count(parser, "--subjects", SUBJECTS)
+        add_count(parser, "--repeats", REPEATS)
+        parser.add_argument("--stages", action="store_true", help="also give the seconds of each build's stages")
+        add_cache(parser)
+    add_count(add_suite(group, "startup", startup), "--repeats", REPEATS)
+
+
+def run(options: argparse.Namespace) -> None:
+    compare(options.comparison, options.subjects, options.repeats, options.cache, options.stages)
+
+
+def compare(comparison: Comparison, subjects: int, repeats: int, cache: Path, with_stages: bool = False) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        commands = comparison(Workspace(subjects, cache, Path(scratch)))
+        # The rows take turns, so that a machine's drift touches all alike.
+        rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(repeats)]
+        seconds = {name: statistics.median(usages[name].seconds for usages in rounds) for name in commands}
+        memory = {name: statistics.median(usages[name].megabytes for usages in rounds) for name in commands}
+        first = next(iter(commands))
+        for name in commands:
+            share = seconds[name] / seconds[first]
+            print(
+                f"{name:24}{seconds[name]:7.2f} s {memory[name]:6.0f} MB   {share:.3f} of the time "
+                f"({1 / share:.2f} times as fast), {memory[name] / memory[first]:.2f} of the memory"
+            )
+        for path in sorted(Path(scratch).glob("results/*/run.json")) if with_stages else ():
+            stages = read_json(path)["commands"]["build"]["stages"]
+            print(f"{path.parent.name}:", ", ".join(f"{stage} {took:.2f} s" for stage, took in stages.items()))
+
+
+def startup(options: argparse.Namespace) -> None:
+    """The first build of the sample, which compiles, later ones, and --help."""
+    with tempfile.TemporaryDirectory() as scratch:
+        build = [*CAUSALDISC, "build", ROOT / "configs" / "sample.json", "--quiet", "--out", Path(scratch, "out")]
+        environment = {"NUMBA_CACHE_DIR": str(Path(scratch, "compiled"))}
+        print(f"first build of the sample: {measure(build, environment).seconds:.2f} s")
+        for name, command in (("later builds", build), ("--help", [*CAUSALDISC, "--help"])):
+            seconds = statistics.median(measure(command, environment).seconds for _ in range(options.repeats))
+            print(f"{name}: {seconds:.2f} s")

@@ -1,95 +1,98 @@
-"""Accuracy and speed of `causaldisc subgroups` on simulated trials.
-
-python benchmarks/subgroups.py coverage|constant|first-split [--runs 200] [--family F] [--confounded]
-python benchmarks/subgroups.py speed
-"""
+"""Accuracy and speed of `causaldisc subgroups`."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from causaldisc.analyses.subgroups.pipeline import find_subgroups
-from causaldisc.analyses.subgroups.settings import SubgroupSettings
-from scipy.special import expit
+
+import causaldisc
+from benchmarks.options import Suites, add_count, add_group, add_seeds, add_suite, positive, public_data, seeds
+from benchmarks.simulators.trial import simulate
+from benchmarks.timing import CAUSALDISC, measure
+
+CUT_DISTANCES = (0.2, 0.25, 0.3, 0.5)  # from the true cut of X1, which is 0
+HORIZON = 900  # days, for the restricted means of the public trials
+# For each public trial: its rows to compare, and its columns of event, time and treatment.
+TRIALS = {
+    "actg175": (pl.col("arms") < 2, "cens", "days", pl.col("arms")),
+    "gbsg2": (pl.lit(True), "status", "rfstime", pl.col("hormon")),
+    "colon": ((pl.col("etype") == 2) & (pl.col("rx") != "Lev"), "status", "time", pl.col("rx") != "Obs"),
+}
 
 
-def simulate(
-    rows: int, seed: int, constant: bool = False, family: str = "continuous", confounded: bool = False
-) -> tuple[pl.DataFrame, np.ndarray]:
-    """The trial of the PRISM vignette, and each row's true effect (for survival, its conditional log hazard ratio)."""
-    rng = np.random.default_rng(seed)
-    x = np.sqrt(0.9) * rng.normal(size=(rows, 50)) + np.sqrt(0.1) * rng.normal(size=(rows, 1))
-    a = (rng.random(rows) < (expit(0.6 * x[:, 1] + 0.6 * x[:, 2]) if confounded else 0.5)).astype(int)
-    tau = np.full(rows, 0.35) if constant else np.array([[0, 0.25], [0.45, 0.65]])[1 * (x[:, 0] > 0), 1 * (x[:, 1] > 0)]
-    prognosis = 0.15 * x[:, 0] + 0.2 * x[:, 1] + 0.1 * x[:, [2, 4, 6]].sum(axis=1)
-    table = {f"X{i + 1}": x[:, i] for i in range(50)} | {"A": a}
-    if family == "binary":
-        tau = tau / 2
-        table["Y"] = (rng.random(rows) < 0.6 * expit(2 * prognosis) + a * tau).astype(int)
-    elif family == "survival":
-        tau = -tau
-        event, censoring = rng.exponential(np.exp(-2 * prognosis - a * tau)), rng.exponential(3, rows)
-        table |= {"Y": (event < censoring).astype(int), "T": np.minimum(event, censoring)}
-    else:
-        table["Y"] = 1.5 + a * tau + prognosis + rng.normal(size=rows)
-    return pl.DataFrame(table), tau
+def register(suites: Suites) -> None:
+    group = add_group(suites, "subgroups", "Accuracy and speed of `subgroups`.")
+    for name, rows, summary in (
+        ("coverage", 800, "Do the intervals hold each subgroup's true effect?"),
+        ("constant", 800, "One effect for all, so that every split is false."),
+        ("first-split", 4000, "Is the first split on the right covariate, at the right place?"),
+    ):
+        parser = add_suite(group, name, accuracy, summary)
+        parser.set_defaults(constant=name == "constant")
+        add_count(parser, "--rows", rows)
+        add_seeds(parser, count=200, first=0)
+        parser.add_argument("--family", choices=["continuous", "binary", "survival"], default="continuous")
+        parser.add_argument("--confounded", action="store_true", help="the treatment depends on X2 and X3")
+        parser.add_argument("--holdout", type=float, help="as in the command")
+    add_suite(group, "speed", speed).add_argument("--rows", type=positive, nargs="+", default=[800, 100_000])
+    add_suite(group, "trials", trials)
 
 
 def accuracy(options: argparse.Namespace) -> None:
-    rows = options.rows or (4000 if options.study == "first-split" else 800)
-    follow_up = "T" if options.family == "survival" else None
-    settings = SubgroupSettings("Y", "A", time=follow_up, propensity=options.confounded, holdout=options.holdout)
+    settings = {"time": "T" if options.family == "survival" else None, "propensity": options.confounded}
+    if options.holdout is not None:
+        settings["holdout"] = options.holdout
     overall, within, roots = [], [], []
-    for seed in range(options.seed, options.seed + options.runs):
-        table, tau = simulate(rows, seed, options.study == "constant", options.family, options.confounded)
-        result = find_subgroups(table, settings, seed)
+    for seed in seeds(options):
+        table, effects = simulate(options.rows, seed, options.constant, options.family, options.confounded)
+        result = causaldisc.subgroups(table, "Y", "A", seed=seed, **settings)
         groups = result.patients["subgroup"].to_numpy()
         for number, low, high in result.subgroups.select("subgroup", "LCL", "UCL").iter_rows():
-            truth = tau[(groups == number) | (number == 0)].mean()
+            truth = effects[(groups == number) | (number == 0)].mean()
             (within if number else overall).append(low is not None and low <= truth <= high)
-        roots += [result.rules.tree] if result.rules.tree else []
-    print(f"{options.study}: {options.runs} runs of {rows} rows, {options.family}; {len(roots)} split")
+        if result.rules.tree:
+            roots.append(result.rules.tree)
+    print(f"{options.seeds} runs of {options.rows} rows, {options.family}; {len(roots)} split")
     # A marginal hazard ratio is not the mean of the conditional ones, so there is no simple truth to cover.
     if options.family != "survival":
         print(f"truth in the interval: everyone {sum(overall)}/{len(overall)}, subgroups {sum(within)}/{len(within)}")
     cuts = np.abs([root.threshold for root in roots if root.feature == "X1"])
-    print(
-        f"first split on X1: {len(cuts)};", *(f"within {d} of 0: {(cuts <= d).sum()};" for d in (0.2, 0.25, 0.3, 0.5))
-    )
+    near = "; ".join(f"within {distance} of 0: {(cuts <= distance).sum()}" for distance in CUT_DISTANCES)
+    print(f"first split on X1: {len(cuts)}; {near}")
 
 
-def speed() -> None:
+def speed(options: argparse.Namespace) -> None:
     """The whole command, with start-up and plots, beside the time that Python takes to import its libraries."""
-
-    def seconds(*command: object) -> float:
-        start = time.perf_counter()
-        subprocess.run([str(part) for part in command], check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start
-
-    imports = min(seconds(sys.executable, "-c", "import polars, sklearn.ensemble, matplotlib.figure") for _ in range(2))
+    importing = [sys.executable, "-c", "import polars, sklearn.ensemble, matplotlib.figure"]
+    imports = min(measure(importing).seconds for _ in range(2))
     print(f"importing the libraries: {imports:.2f} s")
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (800, 100_000):
+        for rows in options.rows:
             path = Path(folder, f"trial{rows}.parquet")
             simulate(rows, 0)[0].write_parquet(path)
-            program = Path(sys.executable).with_name("causaldisc")
-            took = seconds(program, "subgroups", path, "--outcome", "Y", "--treatment", "A")
-            print(f"{rows} rows: {took:.2f} s, {took / imports:.1f} times the imports")
+            seconds = measure([*CAUSALDISC, "subgroups", path, "--outcome", "Y", "--treatment", "A", "--quiet"]).seconds
+            print(f"{rows} rows: {seconds:.2f} s, {seconds / imports:.1f} times the imports")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["coverage", "constant", "first-split", "speed"])
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--rows", type=int)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--family", choices=["continuous", "binary", "survival"], default="continuous")
-    parser.add_argument("--confounded", action="store_true")
-    parser.add_argument("--holdout", type=float, default=SubgroupSettings.holdout)
-    arguments = parser.parse_args()
-    speed() if arguments.study == "speed" else accuracy(arguments)
+def trials(options: argparse.Namespace) -> None:
+    """The overall effects in the trials under $CAUSALDISC_DATASETS/trials, beside lifelines if it is installed."""
+    public_data("trials")
+    if not (has_peer := find_spec("lifelines") is not None):
+        print("The peer is left out. For it, pip install lifelines, in another environment: it may downgrade pandas.")
+    line = "{:8} {:10} log hazard ratio {:.6g}, its error {:.6g}, difference in restricted means {:.6g}"
+    for name, (is_compared, event, time, treated) in TRIALS.items():
+        table = pl.read_csv(public_data("trials", f"{name}.csv"), null_values=["NA"]).filter(is_compared)
+        table = table.select("age", event=event, time=time, treated=treated.cast(pl.Int8))
+        cox, means = (
+            causaldisc.subgroups(table, "event", "treated", time="time", horizon=HORIZON, param=param).subgroups
+            for param in ("cox", "rmst")
+        )
+        print(line.format(name, "causaldisc", cox["est"][0], cox["SE"][0], means["est"][0]))
+        if has_peer:
+            from benchmarks.peers.survival import overall_effects
+
+            print(line.format(name, "lifelines", *overall_effects(table, HORIZON)))

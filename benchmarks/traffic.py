@@ -1,48 +1,70 @@
-"""Builds on two Dask workers on this machine, and measures what crosses the network. Linux only.
+"""What crosses the network in a build on a cluster."""
 
-python benchmarks/traffic.py CONFIG
-"""
-
+import argparse
 import pickle
 import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-
-import distributed
+from typing import Any
+from unittest.mock import patch
 
 import causaldisc
-from causaldisc import cluster
+from benchmarks.options import Suites, add_cache, add_count, add_suite, require
+from benchmarks.simulators.cohort import Cohort
+from benchmarks.simulators.database import simulated
+from benchmarks.simulators.layout import CONFIG
+
+LOOPBACK_BYTES = Path("/sys/class/net/lo/statistics/rx_bytes")
+WORKERS = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
 
 
-def loopback_bytes() -> int:
-    return int(Path("/sys/class/net/lo/statistics/rx_bytes").read_text())
+def register(suites: Suites) -> None:
+    parser = add_suite(suites, "traffic", run)
+    add_count(parser, "--subjects", 1_000_000)
+    add_cache(parser)
 
 
-def main() -> None:
-    sizes: Counter[str] = Counter()
-    result, call = cluster.Cluster._result, cluster._Call.__init__
+def run(options: argparse.Namespace) -> None:
+    """The bytes that a build sends to and from two Dask workers on this machine. Linux only."""
+    require("distributed")
+    import distributed
 
-    def received(self: cluster.Cluster, future: object) -> object:
-        sizes["to the client"] += len(pickle.dumps(value := result(self, future)))
-        return value
-
-    def sent(self: cluster._Call, function: object, fixed: dict) -> None:
-        sizes["from the client"] += len(pickle.dumps(fixed))
-        call(self, function, fixed)
-
-    cluster.Cluster._result, cluster._Call.__init__ = received, sent
-    workers = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with tempfile.TemporaryDirectory() as out, distributed.LocalCluster(**workers) as local:
-        before, began = loopback_bytes(), time.perf_counter()
-        remote = causaldisc.build(sys.argv[1], scheduler=local.scheduler_address, out=out).model
-        seconds, sizes["on the wire in all"] = time.perf_counter() - began, loopback_bytes() - before
-        is_same = causaldisc.build(sys.argv[1], out=out).model.to_bytes() == remote.to_bytes()
+    if not LOOPBACK_BYTES.exists():
+        sys.exit(f"This suite reads {LOOPBACK_BYTES}, which only Linux has.")
+    config = simulated(Cohort(options.subjects), options.cache) / CONFIG
+    with tempfile.TemporaryDirectory() as out, distributed.LocalCluster(**WORKERS) as cluster:
+        with _counted_bytes() as sizes:
+            began = time.perf_counter()
+            remote = causaldisc.build(config, scheduler=cluster.scheduler_address, out=out).model
+            seconds = time.perf_counter() - began
+        is_same = causaldisc.build(config, out=out).model.to_bytes() == remote.to_bytes()
     print(f"{seconds:.1f} s; the same model as a local run: {is_same}")
     for name, size in sizes.items():
-        print(f"{name}: {size / 1e6:,.0f} MB")
+        print(f"{name}: {size / 1e6:,.1f} MB")
 
 
-if __name__ == "__main__":
-    main()
+@contextmanager
+def _counted_bytes() -> Iterator[Counter[str]]:
+    """Counts the pickled tasks that Dask's client submits, the results that it fetches, and all loopback traffic."""
+    from distributed import Client, Future
+
+    sizes: Counter[str] = Counter()
+    submit, result = Client.submit, Future.result
+
+    def counted_submit(client: Client, task: object, *arguments: Any, **options: Any) -> Future:
+        sizes["from the client"] += len(pickle.dumps(task))  # A task holds its data; the arguments are handles.
+        return submit(client, task, *arguments, **options)
+
+    def counted_result(future: Future, *arguments: Any, **options: Any) -> object:
+        value = result(future, *arguments, **options)
+        sizes["to the client"] += len(pickle.dumps(value))
+        return value
+
+    before = int(LOOPBACK_BYTES.read_text())
+    with patch.object(Client, "submit", counted_submit), patch.object(Future, "result", counted_result):
+        yield sizes
+    sizes["on the wire in all"] = int(LOOPBACK_BYTES.read_text()) - before

@@ -1,57 +1,69 @@
-"""Runs the tests' simulations over many seeds, with and without their effect, at the default significance.
-
-python -m benchmarks.worlds [--seeds 30] [NAME ...]
-"""
+"""The tests' own simulations over many seeds, at the default significance."""
 
 import argparse
-from functools import partial
+from dataclasses import dataclass, field
 
 import causaldisc
-from tests.search import worlds
+from benchmarks.options import Suites, add_seeds, add_suite, require, seeds
+from benchmarks.simulators.layout import Json
 
-# Each simulation, and the codes that have an effect in it.
+SEEDS_WITH_EFFECT, SEEDS_OF_CONTROLS = 10, 5  # at most
+
+
+@dataclass(frozen=True)
+class World:
+    simulation: str  # a function of tests.search.worlds
+    planted: tuple[str, ...] = ("A",)  # the codes that have an effect
+    remaining: tuple[str, ...] = ()  # those that keep theirs in the runs without the effect
+    options: Json = field(default_factory=dict)
+
+
 WORLDS = {
-    "rare_class": (worlds.rare_class, {"C"}),
-    "dose": (worlds.dose, {"A"}),
-    "and_not": (worlds.and_not, {"A", "B"}),
-    "three_way": (worlds.three_way, {"A", "B", "C"}),
-    "delayed": (worlds.delayed, {"A"}),
-    "few_codes": (worlds.busy, {"A"}),
-    "frail_machines": (worlds.frail_machines, {"A"}),
-    "drop_out": (worlds.drop_out, {"A"}),
-    "sites": (worlds.sites, {"A"}),
-    "small_sites": (partial(worlds.sites, count=300), {"A"}),
-    "protective": (worlds.protective, {"A", "P"}),
+    "rare_class": World("rare_class", ("C",)),
+    "dose": World("dose"),
+    "and_not": World("and_not", ("A", "B")),
+    "three_way": World("three_way", ("A", "B", "C")),
+    "delayed": World("delayed"),
+    "few_codes": World("busy"),
+    "frail_machines": World("frail_machines"),
+    "drop_out": World("drop_out"),
+    "sites": World("sites"),
+    "small_sites": World("sites", options={"count": 300}),
+    "protective": World("protective", ("A", "P"), remaining=("A",)),
 }
 
 
-def codes(config: dict) -> set[str]:
-    variables = causaldisc.build(config).model.having("cause", "protective")
-    return {state for variable in variables for term in variable.terms for state in term.states.values()}
+def register(suites: Suites) -> None:
+    parser = add_suite(suites, "worlds", run)
+    parser.add_argument("--only", nargs="+", choices=[*WORLDS, "controls"], default=[*WORLDS, "controls"])
+    add_seeds(parser, count=30, first=100)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", default=[*WORLDS, "controls"])
-    parser.add_argument("--seeds", type=int, default=30)
-    args = parser.parse_args()
-    seeds = range(100, 100 + args.seeds)
-    for name in args.names:
-        if name == "controls":
-            configs = (worlds.protective(seed, False, alwaysReport=worlds.controls()) for seed in seeds[:5])
-            reported = (causaldisc.build(config).model.having("reported") for config in configs)
-            held = [sum(v.rate_ratio_interval[0] <= 1 <= v.rate_ratio_interval[1] for v in own) for own in reported]
-            print(f"controls: of 100 intervals, {held} hold 1")
-            continue
-        world, planted = WORLDS[name]
-        found = sum(planted <= codes(world(seed)) for seed in seeds[:10])
-        # Without protection, that simulation still has its cause.
-        false = sum(bool(codes(world(seed, False)) - ({"A"} if name == "protective" else set())) for seed in seeds)
-        print(
-            f"{name}: found in {found} of {len(seeds[:10])}; without the effect, {false} of {len(seeds)} report a code",
-            flush=True,
-        )
+def run(options: argparse.Namespace) -> None:
+    """The tests' simulations, with and without their effect, and negative controls."""
+    require("pytest")
+    for name in options.only:
+        print(f"{name}:", _controls(seeds(options)) if name == "controls" else _recovery(WORLDS[name], seeds(options)))
 
 
-if __name__ == "__main__":
-    main()
+def _recovery(world: World, seeds: range) -> str:
+    from tests.search import worlds
+
+    def codes(seed: int, effect: bool) -> set[str]:
+        config = getattr(worlds, world.simulation)(seed, effect, **world.options)
+        variables = causaldisc.build(config).model.having("cause", "protective")
+        return {state for variable in variables for term in variable.terms for state in term.states.values()}
+
+    found = [codes(seed, True).issuperset(world.planted) for seed in seeds[:SEEDS_WITH_EFFECT]]
+    false = sum(bool(codes(seed, False).difference(world.remaining)) for seed in seeds)
+    return f"found in {sum(found)} of {len(found)}; without the effect, {false} of {len(seeds)} report a code"
+
+
+def _controls(seeds: range) -> str:
+    from tests.search import worlds
+
+    controls, held = worlds.controls(), []
+    for seed in seeds[:SEEDS_OF_CONTROLS]:
+        reported = causaldisc.build(worlds.protective(seed, False, alwaysReport=controls)).model.having("reported")
+        held.append(sum(low <= 1 <= high for low, high in (variable.rate_ratio_interval for variable in reported)))
+    return f"of {len(controls)} intervals, {held} hold 1"

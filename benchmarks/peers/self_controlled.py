@@ -14,7 +14,9 @@ FALSE_ALARM = 0.1  # Bonferroni's bound over all drugs, as at a build's default 
 def find_causes(folder: Path) -> Json:
     """The drugs after which first targets cluster, in the form of a model.json as far as the scorer reads it."""
     drugs = _counts(folder)
-    observed, expected, variance = (drugs[name].to_numpy().astype(float) for name in ("observed", "expected", "variance"))
+    observed, expected, variance = (
+        drugs[name].to_numpy().astype(float) for name in ("observed", "expected", "variance")
+    )
     # The Poisson log-likelihood ratio, scaled to the binomial variance.
     gain = (xlogy(observed, observed / expected) - observed + expected) * expected / variance
     is_harmful = (observed > expected) & (gain > norm.isf(FALSE_ALARM / max(len(drugs), 1)) ** 2 / 2)
@@ -33,7 +35,9 @@ def _counts(folder: Path) -> pl.DataFrame:
         .join(cases, on="PatientID")
         .with_columns(pl.col("Since", "Until").to_physical(), day=pl.col("Date").to_physical())
         .sort("PatientID", "Drug", "day")
-        .with_columns(until=pl.min_horizontal(day + SUPPLY, day.shift(-1).over("PatientID", "Drug"), pl.col("Until") - 1))
+        .with_columns(
+            until=pl.min_horizontal(day + SUPPLY, day.shift(-1).over("PatientID", "Drug"), pl.col("Until") - 1)
+        )
     )
     users = fills.group_by("Drug", "PatientID").agg(
         share=(until - day).sum() / (pl.col("Until") - pl.col("Since")).first(),

@@ -1,0 +1,30 @@
+"""Rerun the figures in the docs. `SUITE --help` gives a suite's options."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks import accuracy, clinic, graph, headline, interactions, nightly, speed, subgroups, traffic, worlds
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    suites = top.add_subparsers(title="suites", metavar="SUITE", required=True)
+    for module in (headline, accuracy, clinic, worlds, nightly, speed, traffic, graph, subgroups, interactions):
+        module.register(suites)
+    return top
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = parser().parse_args(arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        if getattr(options, "no_cache", False):
+            options.cache = Path(scratch)
+        options.run(options)
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)  # Runs are long, so show each line at once, also through a pipe.
+    main()

@@ -1,0 +1,34 @@
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.__main__ import main
+from benchmarks.timing import measure
+
+
+def test_a_line_a_run_and_then_the_totals(capsys):
+    main(["clinic", "--peer", "--subjects", "500", "--only", "ratios", "all", "--seeds", "2", "--no-cache"])
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines] == ["ratios", "ratios", "all", "all", "ratios", "all", "total"]
+    assert "/32, false codes" in lines[-1]
+    assert "shown 0/18" in lines[-1]
+
+
+def test_a_build_is_scored(capsys):
+    main(["planted", "--only", "terminal", "--subjects", "1000", "--seeds", "1", "--first-seed", "7", "--no-cache"])
+    run, total = capsys.readouterr().out.splitlines()
+    assert "seed 7" in run
+    assert "/3, exact" in total
+
+
+@pytest.mark.parametrize("suite", ["graph public", "graph alarms", "subgroups trials"])
+def test_suites_on_public_data_name_their_variable(suite, monkeypatch):
+    monkeypatch.delenv("CAUSALDISC_DATASETS", raising=False)
+    with pytest.raises(SystemExit, match="Set CAUSALDISC_DATASETS"):
+        main(suite.split())
+
+
+def test_memory_is_that_of_the_command_alone():
+    held = np.ones(100 * 2**20, np.uint8)
+    assert measure([sys.executable, "-c", "pass"]).megabytes < held.nbytes / 2**20 / 2
