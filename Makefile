@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+SUITE ?= headline
 
-.PHONY: sample test lint constraints
+.PHONY: sample test lint bench constraints
 
 sample: $(VENV)/.installed
 	$(BIN)/causaldisc build configs/sample.json
@@ -16,6 +17,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(SUITE)
+
 constraints:
 	uv pip compile --universal --all-extras --python-version 3.11 --no-header --no-annotate -q pyproject.toml -o constraints.txt
 
@@ -26,4 +30,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.installed
 	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@
+
+$(VENV)/.bench: $(VENV)/.installed
+	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"
 	touch $@
