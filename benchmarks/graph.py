@@ -49,14 +49,6 @@ def search(table: pl.DataFrame, target: str | None = None, **options: Any) -> An
     return causaldisc.graph(table, target=target, all=target is None, **options).graph
 
 
-def find(table: pl.DataFrame, target: str | None = None, **options: Any) -> Any:
-    """As `search`, but on the table as it is, with no reading or typing before it. Only the tests use it."""
-    from causaldisc.analyses.graph.table import table_graph
-    from causaldisc.config.graph import GraphSettings
-
-    return table_graph(table, target, GraphSettings(), significance=0.9, whole=target is None, **options)
-
-
 def false_edges(graph: Any, truth: pl.DataFrame) -> int:
     return score(graph.edges, truth).false
 

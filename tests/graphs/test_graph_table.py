@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.graph import false_edges, find, read_network, simulate
+from benchmarks.graph import false_edges, read_network, simulate
 from causaldisc.config.graph import GraphSettings
 from causaldisc.graphs.orient import settled_arcs
 from causaldisc.graphs.table import table_graph
@@ -15,6 +15,10 @@ from causaldisc.graphs.truth import accuracy
 from causaldisc.runtime.errors import InputError
 
 public = pytest.mark.skipif("CAUSALDISC_DATASETS" not in os.environ, reason="needs the public data")
+
+
+def find(table, target=None, **options):
+    return table_graph(table, target, GraphSettings(), significance=0.9, whole=target is None, **options)
 
 
 def drawn(graph):

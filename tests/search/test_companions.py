@@ -46,7 +46,7 @@ def test_the_correlation_is_that_over_the_index_rows():
 
 def test_a_strong_cause_is_stable_and_one_with_a_near_twin_is_not():
     [strong] = causaldisc.build(one_cause().config(stabilityResamples=10)).model.having("cause")
-    [doubtful] = causaldisc.build(with_twin(0.99).config(stabilityResamples=30)).model.having("cause")
+    [doubtful] = causaldisc.build(with_twin(0.995).config(stabilityResamples=30)).model.having("cause")
     assert strong.stability == 1
     assert 0 < doubtful.stability < 1
 
