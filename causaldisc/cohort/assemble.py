@@ -13,21 +13,25 @@ from causaldisc.cohort.rows import IndexRows, Scope
 from causaldisc.cohort.surrogates import surrogate_rows
 from causaldisc.config.derived import Sampling
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import Stream
+
+_ALMOST_ALL = 0.9  # of the instances: a first target that more have is likely to be one that recurs
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """The index rows, and how they came about."""
+
     rows: IndexRows
     scope: Scope
     risk: AtRisk | None = None  # where targets are events in continuous time
-    sampling: Sampling | None = None
+    sampling: Sampling | None = None  # how the control times were drawn, where they are evenly spaced
     warnings: list[str] = field(default_factory=list)
 
 
-def in_scope(design: Design, store: Store, among: Array | None = None) -> Scope:
+def in_scope(design: Design, store: Store, among: Mask | None = None) -> Scope:
     records = store.records
     scope = Scope(np.ones(len(records), bool) if among is None else among)
     if design.scope:
@@ -36,7 +40,7 @@ def in_scope(design: Design, store: Store, among: Array | None = None) -> Scope:
 
 
 def _require_both(targets: int, others: int, design: Design, scope: Scope) -> None:
-    rules = "; ".join(f"{rule['removed']:,} {rule['rule']}" for rule in scope.attrition if rule["removed"])
+    rules = "; ".join(f"{rule.removed:,} {rule.rule}" for rule in scope.attrition if rule.removed)
     left_out = f" Left out: {rules}." if rules else ""
     if not targets:
         raise InputError(f"targetSelections: no target is left in scope.{left_out} Widen the target, period or scope.")
@@ -45,8 +49,12 @@ def _require_both(targets: int, others: int, design: Design, scope: Scope) -> No
         raise InputError(f"targetSelections: every instance is a target, so none is left to compare.{left_out} {fix}")
 
 
-def assemble(design: Design, store: Store, among: Array | None = None, sampling: Sampling | None = None) -> Cohort:
-    """`among` masks the instances that may take part."""
+def assemble(design: Design, store: Store, among: Mask | None = None, sampling: Sampling | None = None) -> Cohort:
+    """The targets and non-targets of a design.
+
+    among: (n_instances,) who may take part; by default, all.
+    sampling: that of a saved model, to draw the control times as it did.
+    """
     config, records = design.config, store.records
     warnings = absent_states(design, store) + idle_keys(design)
     scope, risk = in_scope(design, store, among), None
@@ -59,11 +67,11 @@ def assemble(design: Design, store: Store, among: Array | None = None, sampling:
             )
     else:
         risk = at_risk(design, store, observe(design, store, scope), scope)
-        _require_both(len(risk.targets[0]), 1, design, scope)
+        _require_both(len(risk.targets.time), 1, design, scope)
         if config.target_occurrences == "first":
             if scope.kept.sum() < 2:
                 _require_both(1, 0, design, scope)
-            if len(risk.targets[0]) > 0.9 * scope.kept.sum():
+            if len(risk.targets.time) > _ALMOST_ALL * scope.kept.sum():
                 again = f" {store.sizes[TARGET]:,} target events are on record." if store.sizes[TARGET] else ""
                 warnings.append(
                     f'Almost every instance has the target.{again} If it recurs, set targetOccurrences to "every".'
@@ -72,7 +80,7 @@ def assemble(design: Design, store: Store, among: Array | None = None, sampling:
             sampling = sampling or Sampling(spacing=risk.spacing(), moved=risk.coinciding)
             rows = risk.rows(sampling.spacing, sampling.moved)
         else:
-            rows = surrogate_rows(risk, scope)
+            rows = surrogate_rows(design, risk, scope)
             if (strategy := config.non_target_relative_time_reference_type) in ("first_event", "last_event"):
                 warnings.append(
                     f'With "{strategy}", the histories of non-targets differ in length from those of targets, which '

@@ -61,7 +61,7 @@ def _codes(design: Design, store: Store, test: Matcher) -> pl.Series | None:
     if design.database.is_static(test.ref.object):
         return nameless(store.records.values(test.ref)).unique()
     for name, request in store.requests.items():
-        if any(test is own for own in request.tests()) or (column_name(name, test.ref),) in request.coded:
+        if any(test is requested for requested in request.tests()) or (column_name(name, test.ref),) in request.coded:
             return store.codes(name, test.ref) if store.stats[name].rows or name == design.object else None
     return None
 

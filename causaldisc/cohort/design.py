@@ -34,22 +34,31 @@ class Design:
     period: Periods  # in which a target counts
     target: Tests
     primary: Tests  # the part of `target` that says what the target is, and not when or where
-    scope: Tests
+    scope: Tests  # modelScopeSelections
     space: Tests  # of the events among which the first is the target or not
-    episode: Tests
-    index: Tests
-    required: Tests
-    ignored: Tests
-    rejected: Tests
-    reported: Tests
+    episode: Tests  # startOfEpisodeSelections
+    index: Tests  # indexSelections
+    required: Tests  # independentAggregationConstraints
+    ignored: Tests  # ignoreEvents
+    rejected: Tests  # rejectAsExplanation
+    reported: Tests  # alwaysReport
 
     @cached_property
     def grid(self) -> WindowGrid:
         return WindowGrid(self.config)
 
     @property
+    def least_history(self) -> int:
+        """The microseconds of observation that must come before a time at risk: the margin, or minHistory."""
+        return max(self.grid.nearest_age(-self.grid.margin), self.grid.ticks(self.config.min_history))
+
+    def has_windows(self, name: str) -> bool:
+        """Whether terms on this object have windows, which takes both an index time and a time of each event."""
+        return self.is_timed and self.database.time_of(name) is not None
+
+    @property
     def lengths(self) -> dict[str, float | None]:
-        """The keys that count back from an index time."""
+        """The config's keys that are lengths of time before an index time, and their values."""
         return {
             "predictOnRelativeTimeWithMarginOf": self.config.margin,
             "relativeIndependentEventsPeriod": self.config.relative_independent_events_period,
@@ -75,7 +84,7 @@ class Design:
 
     @staticmethod
     def streams(objects: list[str]) -> list[str]:
-        """Hidden events explain nothing, but they still show that an instance was observed."""
+        """The streams of all events of these objects. Hidden ones explain nothing, but do show observation."""
         return [name + part for name in objects for part in ("", HIDDEN)]
 
     def is_hidden_column(self, name: str, dimension: str) -> bool:

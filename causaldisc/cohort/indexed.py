@@ -5,16 +5,17 @@ import numpy as np
 from causaldisc.cohort import timeline
 from causaldisc.cohort.design import ALL_TIME, INDEX, SPACE, TARGET, Design
 from causaldisc.cohort.observation import Spans, first_selected, observe
-from causaldisc.cohort.risk import drop_earlier_targets, target_span
+from causaldisc.cohort.risk import drop_earlier_targets
 from causaldisc.cohort.rows import IndexRows, Scope
 from causaldisc.config.units import DAY, NEVER
-from causaldisc.config.windows import WindowGrid
+from causaldisc.data.grains import last_instant, round_down
 from causaldisc.data.store import Store
 from causaldisc.data.values import as_text
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Floats, Mask, Microseconds
 
 
-def index_times(design: Design, store: Store, scope: Scope) -> Array:
+def index_times(design: Design, store: Store, scope: Scope) -> Microseconds:
+    """(n_instances,) each index time. An instance with none gets NEVER, and leaves the scope."""
     config, records = design.config, store.records
     if design.space:
         times = timeline.extent(store, [SPACE])[0]
@@ -25,54 +26,61 @@ def index_times(design: Design, store: Store, scope: Scope) -> Array:
     else:
         times = first_selected(design, store, INDEX)
         scope.require(times < NEVER, "no event in indexSelections")
-    return (times + WindowGrid(config).ticks(config.index_offset)).clip(max=NEVER)
+    return (times + design.grid.ticks(config.index_offset)).clip(max=NEVER)
 
 
-def _observed_at(design: Design, store: Store, scope: Scope, times: Array, is_followed: bool) -> Spans:
+def _observed_at(design: Design, store: Store, scope: Scope, times: Microseconds, is_followed: bool) -> Spans:
     """The period of observation that holds each instance's index time."""
     config = design.config
     # An index time shows that its instance is observed, so no event need come before it.
     spans = observe(design, store, Scope(scope.kept), open_ended=not is_followed, seen=times).holding(times)
     scope.require(scope.among(spans.instance), "not under observation at the index time")
     if config.min_history:
-        is_long = times[spans.instance] - spans.start >= WindowGrid(config).ticks(config.min_history)
+        is_long = times[spans.instance] - spans.start >= design.grid.ticks(config.min_history)
         scope.require(scope.among(spans.instance[is_long]), "less history than minHistory")
     return spans
 
 
-def _hazard_shares(entry: Array, leaving: Array, target: Array) -> Array:
-    """Follow-up on the clock of the cumulative hazard (Nelson-Aalen), on which a hazard that changes is constant."""
-    times, events = np.unique(leaving[target], return_counts=True)
+def _hazard_shares(entry: Microseconds, leaving: Microseconds, is_target: Mask) -> Floats:
+    """(n_rows,) the share of the cumulative hazard (Nelson-Aalen) that falls within each row's follow-up.
+
+    With that as person-time, a constant rate fits however the hazard changes with time since the index.
+    entry, leaving: (n_rows,) when follow-up begins and ends, counted from the index time.
+    """
+    times, events = np.unique(leaving[is_target], return_counts=True)
     present = np.searchsorted(np.sort(entry), times, "right") - np.searchsorted(np.sort(leaving), times)
     hazard = np.concatenate([[0], np.cumsum(events / present)])
-    shares: Array = hazard[np.searchsorted(times, leaving, "right")] - hazard[np.searchsorted(times, entry)]
+    shares: Floats = hazard[np.searchsorted(times, leaving, "right")] - hazard[np.searchsorted(times, entry)]
     return shares / (hazard[-1] or 1)
 
 
-def _followed(design: Design, store: Store, scope: Scope, times: Array, spans: Spans) -> IndexRows:
+def _followed(design: Design, store: Store, scope: Scope, times: Microseconds, spans: Spans) -> IndexRows:
+    """One row an instance, followed through timeAtRisk until its target or the end of its observation."""
     grid = design.grid
     start, end = design.config.time_at_risk or (None, None)
     floor = store.floor(design.object)
-    zero = times // floor * floor
+    zero = round_down(times, floor)
     opens = zero + (floor if start is None else grid.ticks(start))
     closes = np.full(len(times), NEVER) if end is None else zero + grid.ticks(end)
     if end is not None and not design.database.unit and grid.size >= DAY and not (times[scope.kept] % DAY).any():
-        closes += DAY - 1  # from a date, the last day counts whole
+        closes = last_instant(closes, DAY)  # from a date, the last day counts whole
     drop_earlier_targets(design, store, scope)
     first = timeline.extent(store, [TARGET])[0]
     scope.require(first >= opens, "had the target before the time at risk")
-    spans = spans.clip(opens[spans.instance], closes[spans.instance]).clip(*target_span(design, store))
+    spans = spans.clip(opens[spans.instance], closes[spans.instance]).clip(
+        *timeline.recorded_span(store, design.object)
+    )
     spans = spans.clip(design.period[0][0], design.period[-1][1])
     scope.require(scope.among(spans.instance), "no follow-up in the time at risk")
-    spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
-    own, zero = first[spans.instance], zero[spans.instance]
-    target, duration = own <= spans.last, np.minimum(own, spans.last) - zero
+    spans = spans.of_instances(scope.kept)
+    target_time, zero = first[spans.instance], zero[spans.instance]
+    target, duration = target_time <= spans.last, np.minimum(target_time, spans.last) - zero
     shares = _hazard_shares(spans.first - zero, duration, target)
     return IndexRows(spans.instance, times[spans.instance], target, spans.start, shares, "rate", duration)
 
 
-def _outcomes(design: Design, store: Store, scope: Scope) -> Array:
-    """A target that is a fact about the instance."""
+def _outcomes(design: Design, store: Store, scope: Scope) -> Mask:
+    """(n_instances,) who has a target that is a fact about the instance, with no time."""
     records = store.records
     if not design.database.is_static(design.object):
         return timeline.extent(store, [TARGET])[0] < NEVER
@@ -84,7 +92,7 @@ def _outcomes(design: Design, store: Store, scope: Scope) -> Array:
 
 
 def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool = True) -> IndexRows:
-    """Without targets, the rows are those that could be scored."""
+    """One row for each instance that stays in scope. Without targets, they are the rows that could be scored."""
     count = len(scope.kept)
     target = _outcomes(design, store, scope) if design.mode == "fixed" and with_targets else np.zeros(count, bool)
     if not design.is_timed:
@@ -101,5 +109,5 @@ def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool 
     spans = _observed_at(design, store, scope, times, is_followed)
     if is_followed:
         return _followed(design, store, scope, times, spans)
-    spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
+    spans = spans.of_instances(scope.kept)
     return IndexRows.binary(spans.instance, times[spans.instance], target[spans.instance], spans.start)

@@ -11,32 +11,53 @@ from causaldisc.cohort.rows import Scope
 from causaldisc.config.selections import Limits, Reference
 from causaldisc.config.settings import PeriodTable
 from causaldisc.config.units import ALWAYS, DAY, NEVER
+from causaldisc.data.events import Events
+from causaldisc.data.grains import last_instant, round_down, round_up
 from causaldisc.data.records import Records
 from causaldisc.data.selections import Periods
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Indices, Mask, Microseconds
 
 
 @dataclass(frozen=True)
 class Spans:
-    """Stretches of time, both ends included, sorted by instance and time."""
+    """Spans of time, both ends included, sorted by instance and time. Each array is (n_spans,)."""
 
-    instance: Array
-    first: Array
-    last: Array
-    start: Array  # of the observation that the stretch is part of
+    instance: Indices
+    first: Microseconds
+    last: Microseconds
+    start: Microseconds  # of the period of observation that the span is part of
 
     def __len__(self) -> int:
         return len(self.instance)
 
-    def take(self, chosen: Array) -> "Spans":
-        return Spans(*(values.take(chosen) for values in (self.instance, self.first, self.last, self.start)))
+    def take(self, chosen: Indices) -> "Spans":
+        return Spans(
+            self.instance.take(chosen), self.first.take(chosen), self.last.take(chosen), self.start.take(chosen)
+        )
 
-    def clip(self, first: Array | int = ALWAYS, last: Array | int = NEVER) -> "Spans":
+    def clip(self, first: Microseconds | int = ALWAYS, last: Microseconds | int = NEVER) -> "Spans":
+        """Cut to these limits, each one time or (n_spans,). Spans that become empty are dropped."""
         first = self.first if first is ALWAYS else np.maximum(self.first, first)
         clipped = replace(self, first=first, last=self.last if last is NEVER else np.minimum(self.last, last))
         is_left = clipped.first <= clipped.last
         return clipped if is_left.all() else clipped.take(np.flatnonzero(is_left))
+
+    def of_instances(self, is_kept: Mask) -> "Spans":
+        """The spans of the instances in a mask, (n_instances,)."""
+        return self.take(np.flatnonzero(is_kept[self.instance]))
+
+    def on_grain(self, grain: int) -> "Spans":
+        """With both ends moved inwards to multiples of the grain."""
+        return replace(self, first=round_up(self.first, grain), last=round_down(self.last, grain)).clip()
+
+    def locate(self, instances: Indices, times: Microseconds, n_instances: int) -> Indices:
+        """For each pair of an instance and a time, the span that holds it, or -1."""
+        span = Events.of(self.instance, self.first, n_instances).edges(instances, times, [0])[:, 0] - 1
+        if not len(self):
+            return span
+        is_inside = (span >= 0) & (self.instance.take(span) == instances) & (times <= self.last.take(span))
+        return np.where(is_inside, span, -1)
 
     def within(self, periods: Periods) -> "Spans":
         if len(periods) == 1:
@@ -44,20 +65,21 @@ class Spans:
         repeated = self.take(np.repeat(np.arange(len(self)), len(periods)))
         return repeated.clip(*np.tile(np.array(periods, np.int64).reshape(-1, 2), (len(self), 1)).T)
 
-    def holding(self, times: Array) -> "Spans":
-        """The stretch of each instance that holds its time, if one does."""
-        own = times.take(self.instance)
-        return self.take(np.flatnonzero((self.first <= own) & (own <= self.last)))
+    def holding(self, times: Microseconds) -> "Spans":
+        """The span of each instance that holds its time, if one does. times: (n_instances,)."""
+        time = times.take(self.instance)
+        return self.take(np.flatnonzero((self.first <= time) & (time <= self.last)))
 
 
-def _ends(records: Records, ref: Reference, of: str | None = None) -> Array:
-    """A missing end is still open, and a date lasts its whole day."""
+def _ends(records: Records, ref: Reference, of: str | None = None) -> Microseconds:
+    """A column of ends, as their last instants: a missing one is NEVER, and a date lasts its whole day."""
     ends = records.database.clock(ref).ticks(records.values(ref, of), NEVER)
     is_date = not records.database.unit and not (ends[ends < NEVER] % DAY).any()
-    return (ends + (DAY - 1) * is_date).clip(max=NEVER)
+    return last_instant(ends, DAY if is_date else 1).clip(max=NEVER)
 
 
 def _listed(records: Records, table: PeriodTable) -> Spans:
+    """The periods that a table of observationPeriods lists."""
     database = records.database
     start, end = (Reference(object=table.object, dimension=column) for column in (table.start, table.end))
     for ref in (start, end):
@@ -83,7 +105,7 @@ def _listed(records: Records, table: PeriodTable) -> Spans:
     return Spans(instance, first, last, first)
 
 
-def first_selected(design: Design, store: Store, mark: str) -> Array:
+def first_selected(design: Design, store: Store, mark: str) -> Microseconds:
     """Each instance's first event that passes the episode or index selections; NEVER for none."""
     if mark in store.sizes:
         return timeline.extent(store, [mark])[0]
@@ -93,10 +115,13 @@ def first_selected(design: Design, store: Store, mark: str) -> Array:
     return np.where(records.matching(tests), records.times(time), NEVER)
 
 
-def observe(design: Design, store: Store, scope: Scope, open_ended: bool = False, seen: Array | None = None) -> Spans:
-    """With `open_ended`, the last event ends nothing: only the config can end an observation.
+def observe(
+    design: Design, store: Store, scope: Scope, open_ended: bool = False, seen: Microseconds | None = None
+) -> Spans:
+    """The periods of observation of all instances. Those with none leave the `scope`.
 
-    `seen` is a time for each instance at which it is known to have come under observation, events or not.
+    open_ended: an instance's last event does not end its observation; only the config can.
+    seen: (n_instances,) a time by which each is known to have come under observation, events or not.
     """
     config, database, records = design.config, design.database, store.records
     everyone = np.arange(len(records), dtype=np.int32)

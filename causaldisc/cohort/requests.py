@@ -16,14 +16,15 @@ def _hiding(design: Design, name: str) -> list[Tests]:
 
 
 def request_for(design: Design, name: str) -> Request:
+    """Which events of one object are read, which are hidden from the search, and which go into marked streams."""
     config, database = design.config, design.database
     below_model = [above for above in database.lineage(name) if not database.is_static(above)]
-    own = config.independent_event_constraints.get(name, Limits())
+    of_object = config.independent_event_constraints.get(name, Limits())
     limits = [
         database.limits(
             config.independent_event_from_date, config.independent_event_to_date, "independentEventFromDate"
         ),
-        database.limits(own.start, own.to, "independentEventConstraints"),
+        database.limits(of_object.start, of_object.to, "independentEventConstraints"),
     ]
     request = Request(
         required=tuple(test for test in design.required if test.ref.object in below_model),

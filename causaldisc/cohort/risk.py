@@ -1,4 +1,4 @@
-"""Time at risk of a target event, and evenly spaced moments in it."""
+"""Time at risk of a target event, and evenly spaced control times in it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,24 +9,30 @@ import numpy as np
 from causaldisc.cohort import timeline
 from causaldisc.cohort.design import ALL_TIME, EARLIER, TARGET, Design
 from causaldisc.cohort.observation import Spans
-from causaldisc.cohort.rows import IndexRows, Scope, merged
-from causaldisc.config.units import ALWAYS, DAY, NEVER
+from causaldisc.cohort.rows import IndexRows, Scope, Times, merged
+from causaldisc.config.units import ALWAYS, NEVER
+from causaldisc.data.grains import common_grain, last_instant, round_down
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Indices, Keys, Mask, Microseconds
 from causaldisc.runtime.compiled import kernel
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import Stream, mix, salted, uniform
 
-MOMENTS_A_TARGET = 14  # a spacing that is a power of two then gives 10 to 20
-_AMPLE_MOMENTS, _FEWEST_A_TARGET = 150_000, 3.5  # with very many targets, more moments add little but time
-_RECURRING_MOMENTS = 200_000  # a few machines have short windows in long lives, which sparse moments would miss
-MOST_MOMENTS = 200_000_000
-Times = tuple[Array, Array, Array]  # instance, time, start of observation
+CONTROLS_PER_TARGET = 14  # a spacing that is a power of two then gives 10 to 20
+_AMPLE_CONTROLS, _FEWEST_PER_TARGET = 150_000, 3.5  # with very many targets, more controls add little but time
+_LEAST_PER_TARGET = 2  # however few rows a caller asks for
+_RECURRING_CONTROLS = 200_000  # a few machines have short windows in long lives, which sparse controls would miss
+MOST_CONTROLS = 200_000_000
 
 
 @kernel
-def _moments(first: Array, last: Array, offsets: Array, grain: int, step: int) -> tuple[Array, Array]:
-    """The times in each stretch that lie `step` grains apart from its offset, and the stretch of each."""
+def _control_times(
+    first: Microseconds, last: Microseconds, offsets: Keys, grain: int, step: int
+) -> tuple[Indices, Microseconds]:
+    """Every `step`-th grain of each span, as (the span's number, time).
+
+    first, last, offsets: (n_spans,). A grain is taken where its number equals the span's offset, modulo `step`.
+    """
     nearest, size = np.empty(len(first), np.int64), 0
     for k in range(len(first)):
         nearest[k] = first[k] + (offsets[k] - first[k] // grain) % step * grain
@@ -45,94 +51,106 @@ def drop_earlier_targets(design: Design, store: Store, scope: Scope) -> None:
         scope.require(timeline.extent(store, [EARLIER])[0] >= design.period[0][0], "had the target before its period")
 
 
-def target_span(design: Design, store: Store) -> tuple[int, int]:
-    """Outside the span of its table, no target could have been recorded."""
-    facts = store.stats[design.object]
-    return facts.first, facts.last + store.floor(design.object) - 1
-
-
 @dataclass(frozen=True)
 class AtRisk:
-    design: Design
+    """The targets, and the time at risk from which control times are drawn."""
+
     store: Store
     spans: Spans  # up to and with a first target; both ends are multiples of the grain
     targets: Times
     grain: int  # what the targets' times are multiples of
+    floor: int  # what an event's time is rounded down to when it serves as an index time
+    keys: Keys  # (n_instances,) the instances' ids
+    seed: int
+    is_recurring: bool  # whether every target of an instance counts, or only its first
+    reference_streams: list[str]  # the events that a control time may be moved to
+    companion_streams: list[str]  # those of them that count as recorded together with a target
+    targets_are_companions: bool  # whether those streams hold the targets themselves
 
-    @property
-    def keys(self) -> Array:
-        return self.store.records.keys
+    def of_instances(self, is_kept: Mask) -> "AtRisk":
+        """The targets and time at risk of the instances in a mask, (n_instances,)."""
+        is_left = is_kept[self.targets.instance]
+        targets = Times._make(values[is_left] for values in self.targets)
+        return replace(self, spans=self.spans.of_instances(is_kept), targets=targets)
 
     @cached_property
     def steps(self) -> float:
         """All time at risk, in grains."""
-        return float(round((self.spans.last - self.spans.first).sum(dtype=np.float64) / self.grain) + len(self.spans))
+        spans = self.spans
+        return float(round((spans.last - spans.first).sum(dtype=np.float64) / self.grain) + len(spans))
 
     def spacing(self, most: float = math.inf) -> int:
-        """Ticks between moments, for about `most` of them or fewer, but two a target.
+        """The microseconds between control times that give about `most` of them or fewer, but two for each target.
 
-        It is rounded, so that tomorrow's moments are nearly today's.
+        It is the grain times a power of two, so that with a day's more data the control times are nearly the same.
         """
-        targets = len(self.targets[0])
-        wanted: float = min(MOMENTS_A_TARGET * targets, max(_AMPLE_MOMENTS, _FEWEST_A_TARGET * targets))
-        if self.design.config.target_occurrences == "every":
-            wanted = max(wanted, _RECURRING_MOMENTS)
-        wanted = max(min(wanted, most), 2 * targets)
+        n_targets = len(self.targets.time)
+        wanted: float = min(CONTROLS_PER_TARGET * n_targets, max(_AMPLE_CONTROLS, _FEWEST_PER_TARGET * n_targets))
+        if self.is_recurring:
+            wanted = max(wanted, _RECURRING_CONTROLS)
+        wanted = max(min(wanted, most), _LEAST_PER_TARGET * n_targets)
         return self.grain << max(0, round(math.log2(self.steps / wanted)))
 
     @cached_property
     def coinciding(self) -> float:
         """The share of targets, to a tenth, that are recorded together with another event."""
         instance, time, _ = self.targets
-        design, end = self.design, time + (self.grain - 1 if self.store.floor(self.design.object) > 1 else 0)
-        # The row that a target takes its time from, such as its visit, is no other event.
-        database, clock = design.database, design.database.time_of(design.object)
-        own = {name for name in database.lineage(design.object)[1:] if database.time_of(name) == clock}
-        others = [name for name in design.reference_objects if name not in own] or design.reference_objects
-        events = timeline.between(self.store, design.streams(others), instance, time, end)
-        if design.object in design.reference_objects:
+        end = last_instant(time, self.grain if self.floor > 1 else 1)
+        events = timeline.between(self.store, self.companion_streams, instance, time, end)
+        if self.targets_are_companions:
             events -= timeline.between(self.store, [TARGET], instance, time, end)
         return round(float((events > 0).mean()), 1)
 
-    def next_events(self, instance: Array, time: Array) -> Array:
-        found = timeline.nearest(self.store, self.design.streams(self.design.reference_objects), instance, time)
-        floor = self.store.floor(self.design.object)
-        return np.where(found < NEVER, found // floor * floor, NEVER)
+    def next_events(self, instance: Indices, time: Microseconds) -> Microseconds:
+        """The index time of the first reference event from each time on, or NEVER."""
+        event_times = timeline.nearest(self.store, self.reference_streams, instance, time)
+        return np.where(event_times < NEVER, round_down(event_times, self.floor), NEVER)
 
     @cached_property
-    def _offsets(self) -> Array:
-        return mix(salted(self.keys.take(self.spans.instance), self.design.config.seed, Stream.CONTROL_TIMES))
+    def _offsets(self) -> Keys:
+        """(n_spans,) a random integer for each span's instance."""
+        return mix(salted(self.keys.take(self.spans.instance), self.seed, Stream.CONTROL_TIMES))
 
     def rows(self, spacing: int, moved: float) -> IndexRows:
-        """The targets, and a moment every `spacing` ticks, of which the share `moved` go to the next event."""
+        """The targets, and a control time every `spacing` microseconds. The share `moved` go on to the next event."""
         spans, step = self.spans, max(spacing // self.grain, 1)
-        if self.steps / step > MOST_MOMENTS:
+        if self.steps / step > MOST_CONTROLS:
             raise InputError(
-                f"targetSelections: gives more than the limit of {MOST_MOMENTS:,} index rows. Narrow the scope."
+                f"targetSelections: gives more than the limit of {MOST_CONTROLS:,} index rows. Narrow the scope."
             )
-        owner, time = _moments(spans.first, spans.last, self._offsets, self.grain, step)
-        keys, instance = self._offsets, spans.instance.take(owner)
+        span, time = _control_times(spans.first, spans.last, self._offsets, self.grain, step)
+        instance = spans.instance.take(span)
         if moved:
-            chosen = np.flatnonzero(uniform(keys[owner] + time, 0, Stream.MOVED_CONTROLS) < moved)
+            # The offsets already depend on the seed.
+            chosen = np.flatnonzero(uniform(self._offsets[span] + time, 0, Stream.MOVED_CONTROLS) < moved)
             time[chosen] = self.next_events(instance[chosen], time[chosen])
-        kept = np.flatnonzero(time <= spans.last[owner])
-        rows = merged(self.targets, (instance[kept], time[kept], spans.start[owner[kept]]), len(self.keys))
-        # A moment that falls on a target is that target.
-        is_new = np.concatenate(
-            [[True], (rows.instance[1:] != rows.instance[:-1]) | (rows.index_time[1:] != rows.index_time[:-1])]
-        )
-        same = np.cumsum(is_new)
-        is_taken = np.zeros(len(rows) + 1, bool)
-        is_taken[same[rows.is_target]] = True
-        return rows.take(np.flatnonzero(rows.is_target | ~is_taken[same]))
+        kept = np.flatnonzero(time <= spans.last[span])
+        rows = merged(self.targets, Times(instance[kept], time[kept], spans.start[span[kept]]), len(self.keys))
+        return _without_controls_on_targets(rows)
+
+
+def _without_controls_on_targets(rows: IndexRows) -> IndexRows:
+    """A control time that falls on a target of its instance is that target."""
+    is_new = (rows.instance[1:] != rows.instance[:-1]) | (rows.index_time[1:] != rows.index_time[:-1])
+    group = np.cumsum(np.concatenate([[True], is_new]))
+    has_target = np.zeros(len(rows) + 1, bool)
+    has_target[group[rows.is_target]] = True
+    return rows.take(np.flatnonzero(rows.is_target | ~has_target[group]))
+
+
+def _companion_objects(design: Design) -> list[str]:
+    """The reference objects, but for any that a target takes its time from, such as its visit, if others are left."""
+    database, clock = design.database, design.database.time_of(design.object)
+    same_clock = {name for name in database.lineage(design.object)[1:] if database.time_of(name) == clock}
+    return [name for name in design.reference_objects if name not in same_clock] or design.reference_objects
 
 
 def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRisk:
-    config, grid = design.config, design.grid
+    """The part of the `observed` time in which a target could have been recorded, after enough history."""
+    config, records, history = design.config, store.records, design.least_history
     drop_earlier_targets(design, store, scope)
-    history = max(grid.nearest_age(-grid.margin), grid.ticks(config.min_history))
-    opens, closes = target_span(design, store)
-    # Stretches that end up empty are dropped once, at the end: each drop copies them all.
+    opens, closes = timeline.recorded_span(store, design.object)
+    # Spans that end up empty are dropped once, at the end: each drop copies them all.
     last = np.minimum(observed.last, closes)
     spans = replace(observed, first=np.maximum(observed.first, observed.start + history).clip(min=opens), last=last)
     if config.target_occurrences == "first":
@@ -149,13 +167,25 @@ def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRi
     if config.constrain_surrogate_targets_to_target_time_frame and design.period != ALL_TIME:
         spans = spans.within(design.period)
     if config.target_occurrences == "first":
-        ill = spans.holding(first)
-        targets = ill.instance, first[ill.instance], ill.start
+        with_target = spans.holding(first)
+        targets = Times(with_target.instance, first[with_target.instance], with_target.start)
     else:
         places, times = timeline.all_times(store, [TARGET], spans.instance, spans.first, spans.last)
-        targets = spans.instance[places], times, spans.start[places]
+        targets = Times(spans.instance[places], times, spans.start[places])
         scope.note("targets repeated, out of scope or without history", store.sizes[TARGET] - len(times), "rows")
-    grain = math.gcd(DAY, int(np.gcd.reduce(targets[1])))
-    spans = replace(spans, first=-(-spans.first // grain) * grain, last=spans.last // grain * grain).clip()
+    grain = common_grain(targets.time)
+    spans = spans.on_grain(grain)
     scope.require(scope.among(spans.instance), "no time at risk", always=bool(config.min_history))
-    return AtRisk(design, store, spans, targets, grain)
+    return AtRisk(
+        store=store,
+        spans=spans,
+        targets=targets,
+        grain=grain,
+        floor=store.floor(design.object),
+        keys=records.keys,
+        seed=config.seed,
+        is_recurring=config.target_occurrences == "every",
+        reference_streams=design.streams(design.reference_objects),
+        companion_streams=design.streams(_companion_objects(design)),
+        targets_are_companions=design.object in design.reference_objects,
+    )

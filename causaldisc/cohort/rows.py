@@ -1,13 +1,21 @@
 """Index rows, and the account of who was left out."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from causaldisc.data.events import arrange
-from causaldisc.runtime.arrays import Array, Floats, Indices, Keys, Mask, Microseconds
+from causaldisc.runtime.arrays import Floats, Indices, Keys, Mask, Microseconds
 from causaldisc.runtime.randomness import Stream, mix, uniform
+
+
+class Times(NamedTuple):
+    """Times that are to become index rows. Each array is (n_times,)."""
+
+    instance: Indices
+    time: Microseconds
+    start: Microseconds  # of the period of observation that the time lies in
 
 
 @dataclass(frozen=True)
@@ -42,35 +50,45 @@ class IndexRows:
         return uniform(mix(keys[self.instance]) + self.index_time, seed, stream)
 
 
-def merged(targets: tuple[Array, Array, Array], others: tuple[Array, Array, Array], instances: int) -> IndexRows:
-    """Rows from the (instance, time, start) of targets and of non-targets."""
-    instance, time, start = (np.concatenate(pair) for pair in zip(targets, others, strict=True))
-    instance, is_target = instance.astype(np.int32, copy=False), np.arange(len(time)) < len(targets[0])
-    order = arrange(instance, None, time, instances)[2]
+def merged(targets: Times, others: Times, n_instances: int) -> IndexRows:
+    """The sorted rows of these targets and non-targets."""
+    instance, time, start = Times._make(np.concatenate(pair) for pair in zip(targets, others, strict=True))
+    instance, is_target = instance.astype(np.int32, copy=False), np.arange(len(time)) < len(targets.time)
+    order = arrange(instance, None, time, n_instances)[2]
     if order is not None:
         instance, time, is_target, start = instance[order], time[order], is_target[order], start[order]
     return IndexRows.binary(instance, time, is_target, start)
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """One line of the attrition table."""
+
+    rule: str
+    removed: int
+    of: Literal["instances", "rows"]
 
 
 @dataclass
 class Scope:
     """Which instances take part, and what each rule removed."""
 
-    kept: Array
-    attrition: list[dict[str, Any]] = field(default_factory=list)
+    kept: Mask  # (n_instances,)
+    attrition: list[Exclusion] = field(default_factory=list)
 
-    def require(self, is_good: Array, rule: str, always: bool = True) -> None:
-        """Keeps the instances that pass. A rule that the config did not ask for is listed only if it bites."""
+    def require(self, is_good: Mask, rule: str, always: bool = True) -> None:
+        """Keeps the instances that pass. `always` is false for a rule that the config did not ask for."""
         removed = int((self.kept & ~is_good).sum())
         self.kept = self.kept & is_good
         self.note(rule, removed, "instances", always)
 
-    def note(self, rule: str, removed: int, of: str, always: bool = False) -> None:
+    def note(self, rule: str, removed: int, of: Literal["instances", "rows"], always: bool = False) -> None:
+        """Lists what a rule removed. Without `always`, only if it removed anything."""
         if removed or always:
-            self.attrition.append({"rule": rule, "removed": int(removed), "of": of})
+            self.attrition.append(Exclusion(rule, int(removed), of))
 
-    def among(self, instances: Array) -> Array:
-        """A mask of the listed instances."""
+    def among(self, instances: Indices) -> Mask:
+        """(n_instances,) true for the listed instances."""
         mask = np.zeros(len(self.kept), bool)
         mask[instances] = True
         return mask

@@ -1,4 +1,7 @@
-"""Questions about when an instance's events happen, answered shard by shard."""
+"""Questions about when an instance's events happen, answered shard by shard.
+
+`instances` is sorted, and each array that goes with it has its length. A range includes its `first` and `last` time.
+"""
 
 from collections.abc import Sequence
 
@@ -6,27 +9,33 @@ import numpy as np
 
 from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.events import Events, Shard
+from causaldisc.data.grains import last_instant
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Counts, Floats, Indices, Microseconds
 
 
 def _present(shard: Shard, streams: Sequence[str]) -> list[Events]:
     return [shard[name] for name in streams if name in shard]
 
 
-def _nearest(shard: Shard, instances: Array, moments: Array, streams: Sequence[str], forward: bool) -> Array:
-    times = np.full(len(instances), NEVER if forward else ALWAYS)
+def _nearest(
+    shard: Shard, instances: Indices, times: Microseconds, streams: Sequence[str], forward: bool
+) -> Microseconds:
+    closest = np.full(len(instances), NEVER if forward else ALWAYS)
     for events in _present(shard, streams):
-        (np.minimum if forward else np.maximum)(times, events.nearest(instances, moments, forward), out=times)
-    return times
+        (np.minimum if forward else np.maximum)(closest, events.nearest(instances, times, forward), out=closest)
+    return closest
 
 
-def nearest(store: Store, streams: Sequence[str], instances: Array, moments: Array, forward: bool = True) -> Array:
-    """The first event from each moment on (or NEVER); or the last up to it (or ALWAYS)."""
-    return store.gather(_nearest, instances, [moments], streams, forward)
+def nearest(
+    store: Store, streams: Sequence[str], instances: Indices, times: Microseconds, forward: bool = True
+) -> Microseconds:
+    """The first event from each time on (or NEVER); or the last up to it (or ALWAYS)."""
+    return store.gather(_nearest, instances, [times], streams, forward)
 
 
-def _extent(shard: Shard, instances: Array, streams: Sequence[str]) -> Array:
+def _extent(shard: Shard, instances: Indices, streams: Sequence[str]) -> Microseconds:
+    """(n_instances, 2) the first and the last time."""
     extent = np.full((len(instances), 2), (NEVER, ALWAYS))
     for events in _present(shard, streams):
         if events.times.size:
@@ -38,57 +47,74 @@ def _extent(shard: Shard, instances: Array, streams: Sequence[str]) -> Array:
     return extent
 
 
-def extent(store: Store, streams: Sequence[str]) -> tuple[Array, Array]:
+def extent(store: Store, streams: Sequence[str]) -> tuple[Microseconds, Microseconds]:
     """Each instance's first and last event; NEVER and ALWAYS where it has none."""
     first, last = store.gather(_extent, np.arange(len(store.records), dtype=np.int32), [], streams).T
     return first.copy(), last.copy()
 
 
-def _between(shard: Shard, instances: Array, first: Array, last: Array, streams: Sequence[str]) -> Array:
+def recorded_span(store: Store, name: str) -> tuple[int, int]:
+    """The first and last instant of an object's whole table, outside which no event could have been recorded."""
+    stats = store.stats[name]
+    return stats.first, last_instant(stats.last, store.floor(name))
+
+
+def _between(
+    shard: Shard, instances: Indices, first: Microseconds, last: Microseconds, streams: Sequence[str]
+) -> Counts:
     counts = np.zeros(len(instances), np.int64)
     for events in _present(shard, streams):
         counts += events.edges(instances, last, [0])[:, 0] - events.edges(instances, first, [1])[:, 0]
     return counts
 
 
-def between(store: Store, streams: Sequence[str], instances: Array, first: Array, last: Array) -> Array:
+def between(
+    store: Store, streams: Sequence[str], instances: Indices, first: Microseconds, last: Microseconds
+) -> Counts:
     """How many events lie from `first` to `last`, both included."""
     return store.gather(_between, instances, [first, last], streams)
 
 
 def _all_times(
-    shard: Shard, instances: Array, first: Array, last: Array, places: Array, streams: Sequence[str]
-) -> Array:
-    found = [np.empty((0, 2), np.int64)]
+    shard: Shard, instances: Indices, first: Microseconds, last: Microseconds, ranges: Indices, streams: Sequence[str]
+) -> Microseconds:
+    """(n_times, 2) the number of a range, taken from `ranges`, and a time in it."""
+    parts = [np.empty((0, 2), np.int64)]
     for events in _present(shard, streams):
         low, high = events.edges(instances, first, [1])[:, 0], events.edges(instances, last, [0])[:, 0]
         owner, step = spread(np.maximum(high - low, 0))
-        found.append(np.column_stack([places[owner], events.ticks(low[owner] + step)]))
-    pairs = np.concatenate(found)
+        parts.append(np.column_stack([ranges[owner], events.ticks(low[owner] + step)]))
+    pairs = np.concatenate(parts)
     pairs = pairs[np.lexsort((pairs[:, 1], pairs[:, 0]))]
     is_new = np.concatenate([np.ones(min(len(pairs), 1), bool), (pairs[1:] != pairs[:-1]).any(axis=1)])
     return pairs.compress(is_new, axis=0)
 
 
-def all_times(store: Store, streams: Sequence[str], instances: Array, first: Array, last: Array) -> tuple[Array, Array]:
+def all_times(
+    store: Store, streams: Sequence[str], instances: Indices, first: Microseconds, last: Microseconds
+) -> tuple[Indices, Microseconds]:
     """The distinct times of events in each range, as (the range's number, time)."""
-    places, times = store.gather(_all_times, instances, [first, last, np.arange(len(first))], streams).T
-    return places.copy(), times.copy()
+    ranges, times = store.gather(_all_times, instances, [first, last, np.arange(len(first))], streams).T
+    return ranges.copy(), times.copy()
 
 
-def _drawn(shard: Shard, instances: Array, first: Array, last: Array, draws: Array, streams: Sequence[str]) -> Array:
-    places, times = _all_times(shard, instances, first, last, np.arange(len(first)), streams).T
-    counts = np.bincount(places, minlength=len(first))
+def _drawn(
+    shard: Shard, instances: Indices, first: Microseconds, last: Microseconds, draws: Floats, streams: Sequence[str]
+) -> Microseconds:
+    ranges, times = _all_times(shard, instances, first, last, np.arange(len(first)), streams).T
+    counts = np.bincount(ranges, minlength=len(first))
     picks = np.cumsum(counts) - counts + (draws * counts).astype(np.int64)
     return np.where(counts > 0, np.append(times, NEVER)[picks], NEVER)
 
 
-def drawn(store: Store, streams: Sequence[str], instances: Array, first: Array, last: Array, draws: Array) -> Array:
+def drawn(
+    store: Store, streams: Sequence[str], instances: Indices, first: Microseconds, last: Microseconds, draws: Floats
+) -> Microseconds:
     """One event time in each range, picked by a number in [0, 1); NEVER where there is none."""
     return store.gather(_drawn, instances, [first, last, draws], streams)
 
 
-def spread(counts: Array) -> tuple[Array, Array]:
+def spread(counts: Counts) -> tuple[Indices, Indices]:
     """For counts (2, 0, 3): the owners (0, 0, 2, 2, 2) and the steps (0, 1, 0, 1, 2)."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

@@ -1,4 +1,7 @@
-"""A saved model's probabilities for index rows."""
+"""A saved model's probabilities for index rows.
+
+Throughout, `columns` has the rows for which each of the model's variables holds, in the order of its finalVariableSet.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ from causaldisc.cohort.rows import IndexRows
 from causaldisc.data.times import shown
 from causaldisc.model.curves import positions
 from causaldisc.model.saved import Adjustment, Model, Variable
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.runtime.errors import InputError
 from causaldisc.stats.baseline import log_scale
 from causaldisc.stats.splines import Covariate
@@ -19,23 +22,30 @@ from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator
 from causaldisc.variables.labels import DEFAULT_LABEL
 
+_MOST_LOG_SCALE = 30  # keeps the scale finite and above 0, however far the covariates lie from those fitted
+
 
 @dataclass(frozen=True)
 class Scores:
-    eta: Array  # the probability is 1 - exp(-η)
-    top_cause: pl.Series
+    eta: Floats  # (n_rows,) the cumulative hazard: the probability is 1 - exp(-η)
+    top_cause: pl.Series  # (n_rows,) the label of the variable that adds most to it
 
     @property
-    def probability(self) -> Array:
+    def probability(self) -> Floats:
         return np.abs(np.expm1(-self.eta))
 
 
 def theta(variable: Variable) -> float:
+    """What a variable adds to η where it holds: its beta as a cumulative hazard."""
     return -math.log1p(-(variable.beta or 0))
 
 
-def summed(default: Array, parts: Sequence[tuple[Variable, Array, Array | float]]) -> Scores:
-    """Adds each variable's amounts, in its rows, to the default. Names each row's largest."""
+def summed(default: Floats, parts: Sequence[tuple[Variable, Indices, Floats | float]]) -> Scores:
+    """The default plus what each variable adds, and which of them adds most.
+
+    default: (n_rows,).
+    parts: each a variable, the rows for which it holds, and what it adds to each of them.
+    """
     labels = list(dict.fromkeys([DEFAULT_LABEL, *(variable.label for variable, _, _ in parts)]))
     total, most, top = default.copy(), default.copy(), np.zeros(len(default), np.uint32)
     for variable, rows, amounts in parts:
@@ -45,50 +55,56 @@ def summed(default: Array, parts: Sequence[tuple[Variable, Array, Array | float]
     return Scores(total, pl.Series("topCause", labels, pl.Enum(labels)).gather(top))
 
 
-def multiplier(model: Model, columns: Sequence[Array], count: int) -> Array:
-    """What the protective variables multiply each row's rate by. `columns` follow the model's variables."""
-    factor = np.ones(count)
+def multiplier(model: Model, columns: Sequence[Indices], n_rows: int) -> Floats:
+    """(n_rows,) what the protective variables multiply each row's rate by."""
+    factor = np.ones(n_rows)
     for variable, rows in zip(model.final_variable_set, columns, strict=True):
         if variable.role == "protective":
             factor[rows] *= variable.rate_ratio or 0
     return factor
 
 
-def default_amounts(model: Model, columns: Sequence[Array], count: int, amounts: Sequence[float]) -> Array:
-    """Each row's default. A row in a cell that the model has not seen gets their mean."""
+def default_amounts(model: Model, columns: Sequence[Indices], n_rows: int, amounts: Sequence[float]) -> Floats:
+    """(n_rows,) the amount of the default variable that holds for each row or, if none does, their mean.
+
+    amounts: one for each of the model's variables.
+    """
     defaults = [k for k, variable in enumerate(model.final_variable_set) if variable.role == "default"]
     weights = [model.final_variable_set[k].support or 1 for k in defaults]
-    found = np.full(count, np.average([amounts[k] for k in defaults], weights=weights) if defaults else 0.0)
+    default = np.full(n_rows, np.average([amounts[k] for k in defaults], weights=weights) if defaults else 0.0)
     for k in defaults:
-        found[columns[k]] = amounts[k]
-    return found
+        default[columns[k]] = amounts[k]
+    return default
 
 
-def noisy_or(model: Model, columns: Sequence[Array], scale: Array) -> Scores:
-    """`columns` lists the rows of each of the model's variables, and `scale` is without the multipliers."""
-    variables, count = model.final_variable_set, len(scale)
+def noisy_or(model: Model, columns: Sequence[Indices], scale: Floats) -> Scores:
+    """The model's scores. scale: (n_rows,) from `scale_at`."""
+    variables, n_rows = model.final_variable_set, len(scale)
     causes = [k for k, variable in enumerate(variables) if variable.is_additive and variable.role != "default"]
-    default = default_amounts(model, columns, count, [theta(variable) for variable in variables])
+    default = default_amounts(model, columns, n_rows, [theta(variable) for variable in variables])
     scores = summed(default, [(variables[k], columns[k], theta(variables[k])) for k in causes])
-    return Scores(scores.eta * scale * multiplier(model, columns, count), scores.top_cause)
+    return Scores(scores.eta * scale * multiplier(model, columns, n_rows), scores.top_cause)
 
 
-def scale_at(study: Study, adjustment: Adjustment, covariates: dict[str, Covariate], count: int) -> Array:
+def scale_at(study: Study, adjustment: Adjustment, covariates: dict[str, Covariate], n_rows: int) -> Floats:
+    """(n_rows,) the factor by which the adjustment's curves scale the rate at these covariates."""
     for curve in adjustment.curves:
         if curve.name not in covariates or bool(curve.levels) != (covariates[curve.name].levels is not None):
             raise InputError(f'The model is adjusted for "{curve.name}", which this data lacks or types differently.')
     coefficients = np.array([*(value for curve in adjustment.curves for value in curve.log_ratios), 0.0])
-    logs = log_scale(positions(adjustment.curves, covariates, count, study.engine.map_local), coefficients)
-    scale: Array = np.exp(np.clip(logs + adjustment.intercept, -30, 30))
+    logs = log_scale(positions(adjustment.curves, covariates, n_rows, study.engine.map_local), coefficients)
+    scale: Floats = np.exp(np.clip(logs + adjustment.intercept, -_MOST_LOG_SCALE, _MOST_LOG_SCALE))
     return scale
 
 
 class Scorer:
+    """Applies a model to any rows of a study that was opened with its terms."""
+
     def __init__(self, study: Study, model: Model) -> None:
         self.study, self.model = study, model
         self.evaluator = TermEvaluator(study.dictionary, [variable.terms for variable in model.final_variable_set])
 
-    def scale(self, rows: IndexRows) -> Array:
+    def scale(self, rows: IndexRows) -> Floats:
         return scale_at(self.study, self.model.adjustment, self.study.covariates.at(rows), len(rows))
 
     def scores(self, rows: IndexRows) -> Scores:
@@ -96,6 +112,7 @@ class Scorer:
 
 
 def predictions(study: Study, rows: IndexRows, scores: Scores) -> pl.DataFrame:
+    """The table of predictions.csv."""
     times = (
         shown(rows.index_time, study.database.unit)
         if study.design.is_timed

@@ -8,7 +8,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from causaldisc.cohort.assemble import Cohort, assemble
-from causaldisc.cohort.rows import IndexRows
+from causaldisc.cohort.rows import Exclusion, IndexRows
 from causaldisc.config.windows import WindowGrid
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import FORMAT_VERSION, Attrition, Interval, Model, Rates, Saved, Scope, Search, Variable
@@ -46,10 +46,11 @@ def _masked(item: S, least: int, counts: tuple[str, ...], derived: tuple[str, ..
 
 
 def scope_of(study: Study, cohort: Cohort) -> Scope:
-    left_out = [{"rule": rule, "removed": n, "of": "rows"} for rule, n in sorted(study.records.left_out.items()) if n]
+    left_out = [Exclusion(rule, n, "rows") for rule, n in sorted(study.records.left_out.items()) if n]
     least, targets = study.config.min_cell_count, int(cohort.rows.is_target.sum())
     attrition = tuple(
-        _masked(Attrition.model_validate(rule), least, ("removed",)) for rule in left_out + cohort.scope.attrition
+        _masked(Attrition(rule=rule.rule, removed=rule.removed, of=rule.of), least, ("removed",))
+        for rule in left_out + cohort.scope.attrition
     )
     scope = Scope(
         instances=len(study.records), targets=targets, non_targets=len(cohort.rows) - targets, attrition=attrition

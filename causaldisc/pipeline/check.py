@@ -1,5 +1,6 @@
 """What a config finds in its data, without a fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from causaldisc.data.database import Database
 from causaldisc.model.saved import Scope
 from causaldisc.pipeline.build import scope_of
 from causaldisc.study.study import Study
+from causaldisc.variables.cells import CodeDictionary
+from causaldisc.variables.plans import Plan
 from causaldisc.variables.spaces import build_spaces
 
 _COMPARED_ROWS = 5_000_000
@@ -26,7 +29,7 @@ class Check:
 
 
 def _duplicate_share(database: Database, name: str) -> float:
-    """Of a very large table, among the rows of a share of its parents."""
+    """The share of rows that repeat another. A very large table is judged by the rows of a sample of its parents."""
     source, item = database.source(name), database.objects[name]
     step = 1 + sum(source.sizes) // _COMPARED_ROWS
     columns = [column for column, dtype in source.schema.items() if not dtype.is_nested()]
@@ -41,47 +44,41 @@ def _duplicate_share(database: Database, name: str) -> float:
     return round(1 - everything.n_unique() / len(everything), 4) if len(everything) else 0.0
 
 
-def check(study: Study) -> Check:
-    database, store, objects = study.database, study.store, []
-    study.engine.progress.stage("Checking")
+def _objects(study: Study) -> pl.DataFrame:
+    database, records, store, table = study.database, study.records, study.store, []
     for name, item in database.objects.items():
-        facts = store.stats.get(name)
+        stats = store.stats.get(name)
         span = (
-            [study.database.when(facts.first), study.database.when(facts.last)]
-            if facts and facts.last > ALWAYS
-            else [None, None]
+            (database.when(stats.first), database.when(stats.last)) if stats and stats.last > ALWAYS else (None, None)
         )
         has_source = item.source is not None
-        rows = sum(database.source(name).sizes) if has_source else len(study.records.table(name).ids)
-        objects.append((name, rows, _duplicate_share(database, name) if has_source else 0.0, *span))
-    searched = [
-        (
-            plan.object,
-            " × ".join(plan.column),
-            "UNDERWAY"
-            if plan.under_way
-            else f"{plan.aggregation}({plan.value_name})"
-            if plan.value
-            else plan.aggregation,
-            len(study.dictionary.cells(plan).table) if plan.axes else None,
-        )
-        for plan in study.plans
-    ]
+        rows = sum(database.source(name).sizes) if has_source else len(records.table(name).ids)
+        table.append((name, rows, _duplicate_share(database, name) if has_source else 0.0, *span))
+    return pl.DataFrame(table, ["object", "rows", "duplicateShare", "first", "last"], orient="row")
+
+
+def _aggregation_name(plan: Plan) -> str:
+    if plan.under_way:
+        return "UNDERWAY"
+    return f"{plan.aggregation}({plan.value_name})" if plan.value else plan.aggregation
+
+
+def _searched(dictionary: CodeDictionary, plans: Sequence[Plan]) -> pl.DataFrame:
+    table = []
+    for plan in plans:
+        n_states = len(dictionary.cells(plan).table) if plan.axes else None
+        table.append((plan.object, " × ".join(plan.column), _aggregation_name(plan), n_states))
+    columns = ["object", "columns", "aggregation", "states"]
+    return pl.DataFrame(list(dict.fromkeys(table)), columns, orient="row", infer_schema_length=None)
+
+
+def check(study: Study) -> Check:
+    study.engine.progress.stage("Checking")
+    objects, searched = _objects(study), _searched(study.dictionary, study.plans)
     scope, size, warnings = None, None, ["No target is named yet, so none was counted. Name one with --target."]
     if study.design.target:
-        cohort = assemble(study.design, store)
+        cohort = assemble(study.design, study.store)
         study.covariates.at(cohort.rows.take(np.arange(1)))  # raises if a column cannot be adjusted for
         spaces, warnings = build_spaces(study.dictionary, study.plans, cohort.rows)
         scope, size, warnings = scope_of(study, cohort), sum(space.size for space in spaces), cohort.warnings + warnings
-    return Check(
-        pl.DataFrame(objects, ["object", "rows", "duplicateShare", "first", "last"], orient="row"),
-        pl.DataFrame(
-            list(dict.fromkeys(searched)),
-            ["object", "columns", "aggregation", "states"],
-            orient="row",
-            infer_schema_length=None,
-        ),
-        scope,
-        size,
-        study.warnings + warnings,
-    )
+    return Check(objects, searched, scope, size, study.warnings + warnings)

@@ -12,22 +12,27 @@ from causaldisc.cohort.indexed import indexed_rows
 from causaldisc.cohort.observation import Spans, observe
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.units import ALWAYS, NEVER
+from causaldisc.data.grains import last_instant
+from causaldisc.data.store import Store
 from causaldisc.model.saved import Adjustment, Model, Rates, Variable
 from causaldisc.model.scoring import Scorer, Scores, default_amounts, multiplier, scale_at, summed
 from causaldisc.pipeline.risk import usual_period
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Floats
 from causaldisc.runtime.errors import InputError
 from causaldisc.study.study import Study
 
 _POINTS = 500  # in the horizon, at which the calendar and season are looked up; a few would skip whole months
+_INTEGRATION_STEPS = 200  # of the midpoint rule in `unforeseen`
 
 
 def unforeseen(variable: Variable, horizon: float) -> float:
     """The share of a horizon's exposure that comes from events which have yet to happen.
 
-    A term that needs k events in its window holds s ahead on past events alone if all k are older than s.
+    A term that needs k events in its window holds at a later time on past events alone if all k lie in the part of
+    the window that is already past. Events are taken to be spread evenly over the window.
     """
-    ahead, foreseen = (np.arange(200) + 0.5) / 200 * horizon, np.ones(200)
+    ahead = (np.arange(_INTEGRATION_STEPS) + 0.5) / _INTEGRATION_STEPS * horizon
+    foreseen = np.ones(_INTEGRATION_STEPS)
     for term in variable.terms:
         far, near = term.window or (None, 0)
         if far is not None and not term.negated:
@@ -36,8 +41,13 @@ def unforeseen(variable: Variable, horizon: float) -> float:
     return float(1 - foreseen.mean())
 
 
+def _last_seen(store: Store, as_of: int) -> int:
+    """The last instant of which anything is known: `as_of` unless that is NEVER, and else the end of the data."""
+    return as_of if as_of != NEVER else max(timeline.recorded_span(store, name)[1] for name in store.stats)
+
+
 def _present(study: Study, last_seen: int) -> IndexRows:
-    """The instances that are in scope and under observation, and that can still have the target."""
+    """A row just after `last_seen` for each instance that is in scope, observed, and can still have the target."""
     design, store = study.design, study.store
     scope = in_scope(design, store)
     spans = observe(design, store, scope, open_ended=True).clip(first=last_seen)
@@ -48,10 +58,14 @@ def _present(study: Study, last_seen: int) -> IndexRows:
     return IndexRows.binary(spans.instance, np.full(len(spans), last_seen + 1), np.zeros(len(spans), bool), spans.start)
 
 
-def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Array:
-    """Activity and the length of history stay as they are, since each is read in the light of the other."""
+def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Floats:
+    """(n_rows,) the adjustment's scale, averaged over a horizon of `ticks` microseconds.
+
+    Age, the calendar and the season move on. Activity and the length of history stay as they are: the curve of each
+    was fitted given the other, and future activity is unknown.
+    """
     shared = [curve for curve in rates.adjustment.curves if curve.name in ("calendar", "season")]
-    own = [curve for curve in rates.adjustment.curves if curve not in shared]
+    individual = [curve for curve in rates.adjustment.curves if curve not in shared]
     covariates = study.covariates.at(rows)
     if "age" in covariates:
         covariates["age"] = study.covariates.of_time(replace(rows, index_time=rows.index_time + ticks // 2))["age"]
@@ -59,25 +73,24 @@ def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Arra
     points = rows.take(np.zeros(_POINTS, np.int32))
     points = replace(points, index_time=points.index_time + ticks // (2 * _POINTS) * np.arange(1, 2 * _POINTS, 2))
     passing = scale_at(study, Adjustment(intercept=0, curves=tuple(shared)), study.covariates.of_time(points), _POINTS)
-    scale = scale_at(study, rates.adjustment.model_copy(update={"curves": own}), covariates, len(rows))
+    scale = scale_at(study, rates.adjustment.model_copy(update={"curves": individual}), covariates, len(rows))
     return scale * float(passing.mean())
 
 
 def _forecast(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> Scores:
-    model, grid = scorer.model, scorer.evaluator.grid
+    """Each row's hazard, summed over the horizon, for a model of events in continuous time."""
+    study, model, evaluator = scorer.study, scorer.model, scorer.evaluator
+    grid = study.grid
     variables, ticks = model.final_variable_set, grid.ticks(horizon)
-    columns, scale = (
-        scorer.evaluator.rows(rows.instance, rows.index_time),
-        _mean_scale(scorer.study, rates, rows, ticks),
-    )
+    columns, scale = evaluator.rows(rows.instance, rows.index_time), _mean_scale(study, rates, rows, ticks)
     causes = model.having("cause", "adjustment")
     grain = rates.grain if ticks >= rates.grain else 1
-    spans = Spans(rows.instance, rows.index_time, rows.index_time + ticks - 1, rows.start)
-    exposed = scorer.evaluator.exposure(spans, grain, [cause.terms for cause in causes], each=True)
+    spans = Spans(rows.instance, rows.index_time, last_instant(rows.index_time, ticks), rows.start)
+    exposed = evaluator.exposure(spans, grain, [cause.terms for cause in causes], each=True)
     parts = []
     for cause, steps in zip(causes, exposed.T, strict=True):
-        own = np.flatnonzero(steps)
-        parts.append((cause, own, steps[own] * grain / grid.size * (cause.rate or 0)))
+        holding = np.flatnonzero(steps)
+        parts.append((cause, holding, steps[holding] * grain / grid.size * (cause.rate or 0)))
     default = default_amounts(model, columns, len(rows), [(v.rate or 0) * horizon for v in variables])
     scores = summed(default * scale, parts)
     # Causes also strike those who have no sign of them yet, and the busy more often.
@@ -86,17 +99,14 @@ def _forecast(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> 
 
 
 def predict(study: Study, model: Model, horizon: float | None) -> tuple[pl.DataFrame, str]:
-    """The scores, and what their probability is of."""
+    """The table of instance, probability and topCause, and in words what the probability is of."""
     design, scorer, grid = study.design, Scorer(study, model), study.grid
     unit = f"{study.config.unit.lower()}s"
     if design.mode == "sampled":
         if not model.rates:
             raise InputError("The model has no rates to predict with. Build it with estimateRisk set to true.")
         horizon = horizon or usual_period(grid)
-        last_seen = study.database.horizon
-        if last_seen == NEVER:
-            ends = (facts.last + study.store.floor(name) - 1 for name, facts in study.store.stats.items())
-            last_seen = max(ends)
+        last_seen = _last_seen(study.store, study.database.horizon)
         rows = _present(study, last_seen)
         meaning = f"the target within {horizon:g} {unit} of {study.database.when(last_seen + 1)}"
     else:

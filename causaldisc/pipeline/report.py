@@ -16,14 +16,18 @@ from causaldisc.pipeline.validate import Validation, summary
 from causaldisc.runtime.randomness import Stream
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator
+from causaldisc.variables.labels import labelled
 
 MOST_CHARTED = 40  # variables
 _MOST_ROWS = 20_000  # of each group in a chart of timing, which then has a standard error of at most 0.35 points
-_STRETCHES = 12
+_STRETCHES = 12  # the bars of such a chart
+_MOST_HISTORIES = 0.9  # the quantile of the histories' lengths that a chart reaches back to, if no window says
 
 
 @dataclass(frozen=True)
 class Timing:
+    """When the events of one term happen before the index time."""
+
     event: str
     window: tuple[float | None, float] | None
     shares: pl.DataFrame  # from, to, targets, nonTargets; null where masked, or where nobody was observed
@@ -46,17 +50,21 @@ def _share(count: int, total: int, least: int) -> float | None:
 
 
 def _thinned(study: Study, rows: IndexRows) -> IndexRows:
+    """About `_MOST_ROWS` at most of the targets, and of the non-targets."""
     sizes = np.where(rows.is_target, rows.is_target.sum(), (~rows.is_target).sum())
     draws = rows.draw(study.keys, study.config.seed, Stream.CHARTS)
     return rows.take(np.flatnonzero(draws * sizes < _MOST_ROWS))
 
 
-def _stretches(evaluator: TermEvaluator, term: Term, rows: IndexRows) -> list[tuple[float, float]]:
-    """Equal stretches that reach twice as far back as the window, or else as far as most histories do."""
+def _stretches(term: Term, rows: IndexRows, unit: int, floor: int) -> list[tuple[float, float]]:
+    """Equal stretches that reach twice as far back as the window, or else as far as most histories do.
+
+    unit, floor: in microseconds, the config's unit of time, and the shortest stretch that the events' times allow.
+    """
     far = term.window[0] if term.window and not term.under_way else None
-    history = np.quantile(rows.index_time - rows.start, 0.9) / evaluator.grid.size
+    history = np.quantile(rows.index_time - rows.start, _MOST_HISTORIES) / unit
     step = (-2 * far if far else history or 1) / _STRETCHES
-    step = max(step, evaluator.store.floor(term.object) / evaluator.grid.size)
+    step = max(step, floor / unit)
     step = round(step) if step >= 1 else round(step, 1 - math.floor(math.log10(step)))
     return [(plain(round(-k * step, 9)), plain(round((1 - k) * step, 9))) for k in range(_STRETCHES, 0, -1)]
 
@@ -65,27 +73,29 @@ def _timing(study: Study, evaluator: TermEvaluator, term: Term, rows: IndexRows)
     event = term.but(negated=False, under_way=False, window=None)
     if term.aggregation.startswith("COUNT"):
         event = event.but(aggregation="COUNT", dimension=None, at_least=1, below=None)
-    stretches, least, found = _stretches(evaluator, term, rows), study.config.min_cell_count, []
+    grid, least, table = study.grid, study.config.min_cell_count, []
+    stretches = _stretches(term, rows, grid.size, study.store.floor(term.object))
     columns = evaluator.rows(rows.instance, rows.index_time, [(event.but(window=window),) for window in stretches])
     for (far, near), having in zip(stretches, columns, strict=True):
         # Those who were not yet under observation would make old events look rare.
-        is_observed = rows.index_time - rows.start >= evaluator.grid.ticks(-near)
+        is_observed = rows.index_time - rows.start >= grid.ticks(-near)
         groups = is_observed & rows.is_target, is_observed & ~rows.is_target
-        found.append((far, near, *(_share(int(own[having].sum()), int(own.sum()), least) for own in groups)))
-    shares = pl.DataFrame(found, dict.fromkeys(("from", "to", "targets", "nonTargets"), pl.Float64), orient="row")
+        table.append((far, near, *(_share(int(group[having].sum()), int(group.sum()), least) for group in groups)))
+    shares = pl.DataFrame(table, dict.fromkeys(("from", "to", "targets", "nonTargets"), pl.Float64), orient="row")
     return Timing(study.label([event]), None if term.under_way else term.window, shares)
 
 
 def _target_words(study: Study) -> str:
     parts = []
     for selection in study.config.target_selections:
-        states = tuple(map(study.database.hierarchy(selection.attribute).label, selection.selected_states))
-        words = selection.model_copy(update={"selected_states": states}).describe()
-        parts.append(f"{selection.attribute.dimension}: {words}" if states == selection.selected_states else words)
+        shown = labelled(study.database, selection)
+        is_bare = shown.selected_states == selection.selected_states
+        parts.append(f"{selection.attribute.dimension}: {shown.describe()}" if is_bare else shown.describe())
     return " and ".join(parts)
 
 
 def evidence(study: Study, model: Model, rows: IndexRows) -> ReportFigures:
+    """The report's figures for a model on these rows, which need not be those that it was built on."""
     scorer, least = Scorer(study, model), study.config.min_cell_count
     study.engine.progress.stage("Scoring")
     columns = scorer.evaluator.rows(rows.instance, rows.index_time)

@@ -1,9 +1,5 @@
 """The timing check. A true cause raises the rate both on the days of other records and between them."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from causaldisc.cohort.assemble import Cohort
 from causaldisc.cohort.risk import AtRisk
 from causaldisc.config.terms import variable_id
@@ -77,9 +73,7 @@ def on_other_times(
     """The model on fewer control times of a `share` of the instances, of which the share `moved` lie on events."""
     if share < 1:
         is_in = uniform(study.keys, study.config.seed, Stream.TIMING_CHECK) < share
-        instance, time, start = (values[is_in[risk.targets[0]]] for values in risk.targets)
-        spans = risk.spans.take(np.flatnonzero(is_in[risk.spans.instance]))
-        risk = replace(risk, spans=spans, targets=(instance, time, start))
+        risk = risk.of_instances(is_in)
     if not len(risk.targets[0]) or (rows := risk.rows(risk.spacing(_PROBED_ROWS * share), moved)).is_target.all():
         return None
     return model.moved_to(baseline_design(study, rows, curves=model.sample.curves), evaluator)

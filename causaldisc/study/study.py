@@ -25,7 +25,9 @@ from causaldisc.study.suspects import reported_term
 from causaldisc.variables import labels
 from causaldisc.variables.cells import CodeDictionary, check_crossing
 from causaldisc.variables.covariates import Covariates, activities
-from causaldisc.variables.plans import Axis, Plan, idle_constraints, idle_exclusions, plan_of, reference, search_plans
+from causaldisc.variables.patterns import idle_exclusions
+from causaldisc.variables.planner import search_plans
+from causaldisc.variables.plans import Axis, Plan, idle_constraints, plan_of, reference
 
 _SAMPLED_ROWS = 100_000  # whose states show, before all is read, that a crossing of columns is too large
 

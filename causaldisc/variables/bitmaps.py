@@ -1,4 +1,4 @@
-"""Which terms are true for which rows, without the rows × candidates matrix."""
+"""Which terms hold for which rows, as a sparse matrix of rows by cells whose values are sets of bits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,21 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Bits, Floats, Indices, Mask
 from causaldisc.runtime.compiled import kernel, trailing_zeros, typed
 
 
 @kernel
-def _tally(starts: Array, cells: Array, masks: Array, rows: Array, weights: Array, windows: int, out: Array) -> None:
-    inner = 0
+def _add_changes(
+    starts: Indices, cells: Indices, masks: Bits, rows: Indices, weights: Floats, run: int, out: Floats
+) -> None:
+    """See `TermBitmap.add_changes`. The loop over the channels, three at most, is unrolled."""
+    has_previous = 0  # the bits that are not the first of their run
     for bit in range(out.shape[1]):
-        inner |= (bit % windows != 0) << bit
-    flat, channels = out.reshape(out.size), weights.shape[1]  # three at most
+        has_previous |= (bit % run != 0) << bit
+    flat, channels = out.reshape(out.size), weights.shape[1]
     for k in range(len(rows)):
         first, second, third = weights[k, 0], weights[k, min(1, channels - 1)], weights[k, channels - 1]
         for entry in range(np.uint32(starts[rows[k]]), np.uint32(starts[rows[k] + 1])):
             mask, base = masks[entry], cells[entry] * out.shape[1]
-            changes = mask ^ (mask << 1 & inner)
+            changes = mask ^ (mask << 1 & has_previous)
             while changes:
                 bit = trailing_zeros(changes)
                 changes &= changes - 1
@@ -33,37 +36,41 @@ def _tally(starts: Array, cells: Array, masks: Array, rows: Array, weights: Arra
 
 
 @kernel
-def _taken(starts: Array, cells: Array, masks: Array, rows: Array) -> tuple[Array, Array, Array]:
-    firsts = np.zeros(len(rows) + 1, np.int32)
+def _taken(starts: Indices, cells: Indices, masks: Bits, rows: Indices) -> tuple[Indices, Indices, Bits]:
+    """The starts, cells and masks of just these rows."""
+    new_starts = np.zeros(len(rows) + 1, np.int32)
     for k in range(len(rows)):
-        firsts[k + 1] = firsts[k] + starts[rows[k] + 1] - starts[rows[k]]
-    own_cells, own_masks = np.empty(firsts[-1], np.int32), np.empty(firsts[-1], np.int64)
+        new_starts[k + 1] = new_starts[k] + starts[rows[k] + 1] - starts[rows[k]]
+    new_cells, new_masks = np.empty(new_starts[-1], np.int32), np.empty(new_starts[-1], np.int64)
     for k in range(len(rows)):
-        shift = starts[rows[k]] - firsts[k]
-        for place in range(firsts[k], firsts[k + 1]):
-            own_cells[place], own_masks[place] = cells[place + shift], masks[place + shift]
-    return firsts, own_cells, own_masks
+        shift = starts[rows[k]] - new_starts[k]
+        for entry in range(new_starts[k], new_starts[k + 1]):
+            new_cells[entry], new_masks[entry] = cells[entry + shift], masks[entry + shift]
+    return new_starts, new_cells, new_masks
 
 
 @kernel
-def _transposed(starts: Array, cells: Array, masks: Array, count: int) -> tuple[Array, Array, Array]:
-    """The entries by cell: where each cell's begin, their rows, and their masks."""
-    firsts = np.zeros(count + 2, np.int64)
+def _transposed(starts: Indices, cells: Indices, masks: Bits, n_cells: int) -> tuple[Indices, Indices, Bits]:
+    """The entries in order of cell: (n_cells + 1,) where each cell's begin, then their rows, and their masks."""
+    # A counting sort. `cursors[cell + 1]` moves from the cell's start to its end, which is the next cell's start.
+    cursors = np.zeros(n_cells + 2, np.int64)
     for cell in cells:
-        firsts[cell + 2] += 1
-    for cell in range(count):
-        firsts[cell + 2] += firsts[cell + 1]
-    rows, moved = np.empty(len(cells), np.int32), np.empty(len(cells), np.int64)
+        cursors[cell + 2] += 1
+    for cell in range(n_cells):
+        cursors[cell + 2] += cursors[cell + 1]
+    rows, new_masks = np.empty(len(cells), np.int32), np.empty(len(cells), np.int64)
     for row in range(len(starts) - 1):
         for entry in range(starts[row], starts[row + 1]):
-            place = firsts[cells[entry] + 1]
-            rows[place], moved[place] = row, masks[entry]
-            firsts[cells[entry] + 1] += 1
-    return firsts[:-1], rows, moved
+            place = cursors[cells[entry] + 1]
+            rows[place], new_masks[place] = row, masks[entry]
+            cursors[cells[entry] + 1] += 1
+    return cursors[:-1], rows, new_masks
 
 
 @dataclass(frozen=True)
 class Shape:
+    """How many of each an aggregation has."""
+
     cells: int
     thresholds: int
     windows: int
@@ -74,14 +81,14 @@ class Shape:
 
     @property
     def run(self) -> int:
-        """How many neighbouring bits are nested terms, which mostly agree."""
+        """The length of a run: consecutive bits that mostly agree, as the windows of one threshold do."""
         return self.windows if self.windows > 1 else self.thresholds
 
-    def zeros(self, channels: int) -> Array:
+    def zeros(self, channels: int) -> Floats:
         return np.zeros((self.cells, self.bits, channels))
 
-    def summed(self, changes: Array) -> Array:
-        """(cells, bits, channels): the sums for each term, from their changes between one window and the next."""
+    def summed(self, changes: Floats) -> Floats:
+        """Turns the differences of `TermBitmap.add_changes` into each term's sums, in place."""
         runs = changes.reshape(-1, self.run, changes.shape[2])
         for k in range(1, self.run):
             runs[:, k] += runs[:, k - 1]
@@ -90,15 +97,20 @@ class Shape:
 
 @dataclass(frozen=True)
 class TermBitmap:
-    """For each row, the cells that it has events in, and a mask of the terms that hold there."""
+    """A row has one entry for each cell in which it has events. In any other cell, no term holds for it."""
 
-    starts: Array  # (rows + 1,)
-    cells: Array
-    masks: Array
-    results: Array | None = None  # (entries, windows) the aggregates themselves, where asked for
+    starts: Indices  # (n_rows + 1,) where each row's entries begin
+    cells: Indices  # (n_entries,)
+    masks: Bits  # (n_entries,) bit `threshold * n_windows + window` is set where that term holds
+    results: Floats | None = None  # (n_entries, n_windows) the aggregates themselves, where asked for
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.starts) - 1
 
     @staticmethod
     def joined(parts: Sequence["TermBitmap"]) -> "TermBitmap":
+        """The rows of all parts, one after another."""
         offsets = np.cumsum([0, *(len(part.cells) for part in parts)])
         shifted = (part.starts[1:] + np.int32(offset) for part, offset in zip(parts, offsets, strict=False))
         starts = np.concatenate([np.zeros(1, np.int32), *shifted])
@@ -110,59 +122,66 @@ class TermBitmap:
             np.concatenate(results) if results else None,
         )
 
-    def take(self, rows: Array) -> "TermBitmap":
+    def take(self, rows: Indices) -> "TermBitmap":
         return TermBitmap(*_taken(self.starts, self.cells, self.masks, typed(rows, np.int32)))
 
-    def rows_with(self, is_wanted: Array) -> Array:
-        """The rows that have an entry of any wanted cell."""
+    def rows_with(self, is_wanted: Mask) -> Indices:
+        """The rows that have an entry of any wanted cell. is_wanted: (n_cells,)."""
         starts, rows, _ = self._by_cell
-        has_any = np.zeros(len(self.starts) - 1, bool)
+        has_any = np.zeros(self.n_rows, bool)
         for cell in np.flatnonzero(is_wanted[: len(starts) - 1]):
             has_any[rows[starts[cell] : starts[cell + 1]]] = True
         return np.flatnonzero(has_any)
 
-    def placed(self, rows: Array, count: int) -> "TermBitmap":
-        """As these `rows` among `count`, the rest of which have no entries."""
-        starts = np.repeat(self.starts, np.diff(rows, prepend=-1, append=count))
+    def placed(self, rows: Indices, n_rows: int) -> "TermBitmap":
+        """The reverse of `take`: a bitmap of `n_rows`, in which these are `rows` and the others are empty."""
+        starts = np.repeat(self.starts, np.diff(rows, prepend=-1, append=n_rows))
         return TermBitmap(starts, self.cells, self.masks)
 
-    def owners(self) -> Array:
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+    def owners(self) -> Indices:
+        """(n_entries,) each entry's row."""
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), np.diff(self.starts))
 
-    def add_changes(self, rows: Array, weights: Array, shape: Shape, out: Array) -> None:
-        """Adds the rows' `weights` (rows, channels) where a term differs from that of the next shorter window."""
+    def add_changes(self, rows: Indices, weights: Floats, shape: Shape, out: Floats) -> None:
+        """As `tally`, but adds to `out` only each term's difference from the bit before it in its run.
+
+        A mask changes once or twice along a run, so that takes far fewer additions than one for each bit that is set.
+        """
         given = typed(rows, np.int32), typed(weights, np.float64)
-        _tally(self.starts, self.cells, self.masks, *given, shape.run, out)
+        _add_changes(self.starts, self.cells, self.masks, *given, shape.run, out)
 
-    def tally(self, rows: Array, weights: Array, shape: Shape) -> Array:
-        """(cells, bits, channels): for each term, the sum of the weights of those of the rows that it is true for."""
+    def tally(self, rows: Indices, weights: Floats, shape: Shape) -> Floats:
+        """(n_cells, n_bits, n_channels) for each term, the total weight of those of the rows for which it holds.
+
+        weights: (len(rows), n_channels), with at most three channels.
+        """
         changes = shape.zeros(weights.shape[1])
         self.add_changes(rows, weights, shape, changes)
         return shape.summed(changes)
 
     @cached_property
-    def _by_cell(self) -> tuple[Array, Array, Array]:
+    def _by_cell(self) -> tuple[Indices, Indices, Bits]:
         return _transposed(self.starts, self.cells, self.masks, int(self.cells.max(initial=0)) + 1)
 
-    def rows_of(self, cell: int, bit: int) -> Array:
-        """The rows that a term is true for, in order."""
+    def rows_of(self, cell: int, bit: int) -> Indices:
+        """The rows for which a term holds, in order."""
         starts, rows, masks = self._by_cell
         if cell + 1 >= len(starts):
             return rows[:0]
-        own = slice(starts[cell], starts[cell + 1])
-        found: Array = rows[own][(masks[own] & (1 << bit)) != 0]
-        return found
+        entries = slice(starts[cell], starts[cell + 1])
+        holding: Indices = rows[entries][(masks[entries] & (1 << bit)) != 0]
+        return holding
 
 
-def common(parts: Sequence[tuple[Array, bool]], count: int) -> Array:
+def common(parts: Sequence[tuple[Indices, bool]], n_rows: int) -> Indices:
     """The rows for which all terms hold. Each part is a term's rows, and whether it is negated."""
     if len(parts) == 1 and not parts[0][1]:
         return parts[0][0]
-    plain = sorted((rows for rows, negated in parts if not negated), key=len)
-    found = plain[0] if plain else np.arange(count, dtype=np.int32)
+    positive = sorted((rows for rows, negated in parts if not negated), key=len)
+    holding = positive[0] if positive else np.arange(n_rows, dtype=np.int32)
     for rows, negated in parts:
-        if rows is not found or negated:
-            is_in = np.zeros(count, bool)
+        if rows is not holding or negated:
+            is_in = np.zeros(n_rows, bool)
             is_in[rows] = True
-            found = found[is_in[found] != negated]
-    return found
+            holding = holding[is_in[holding] != negated]
+    return holding

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from causaldisc.data.hierarchies import LEAF, Hierarchy
 from causaldisc.data.selections import matcher
 from causaldisc.data.store import Store, number_rows
 from causaldisc.data.values import as_text, nameless
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Codes, Indices, Mask, Numbers
 from causaldisc.runtime.errors import InputError, suggest
 from causaldisc.runtime.randomness import mix
 from causaldisc.variables.plans import Plan
@@ -23,57 +24,83 @@ MISSING = "(missing)"
 _MOST_NAMED, _MOST_SUGGESTED = 5, 20_000  # absent states that are named, and states that they are compared with
 
 
+class CodeCells(NamedTuple):
+    """Code `codes[k]` lies in cell `cells[k]`. A code may lie in several cells, one for each level of a hierarchy."""
+
+    codes: Codes
+    cells: Indices
+    n_cells: int
+
+
 @dataclass(frozen=True)
 class Cells:
-    table: pl.DataFrame  # level0, state0, level1, …: one row a cell
-    codes: Array  # with `cells`, the pairs that belong together, sorted by code
-    cells: Array
-    dropped: int = 0
+    table: pl.DataFrame  # one row a cell, with the columns depth{k}, level{k} and state{k} for axis k
+    codes: Codes  # with `cells`, as in `CodeCells`
+    cells: Indices
+    dropped: int = 0  # how many rarer cells maxNumberVariablesPerAttribute left out
+
+    @property
+    def pairs(self) -> CodeCells:
+        return CodeCells(self.codes, self.cells, len(self.table))
 
 
-def code_map(codes: Array, cells: Array, count: int) -> tuple[Array, Array]:
-    """Pairs as (where each code's cells start, the cells)."""
-    starts = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=count))])
+def code_map(codes: Codes, cells: Indices, n_codes: int) -> tuple[Indices, Indices]:
+    """Pairs of a code and a cell, as the `cell_starts` and `cell_ids` of a `WindowAggregation`."""
+    starts = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=n_codes))])
     return starts.astype(np.int32), cells[np.argsort(codes, kind="stable")].astype(np.int32)
 
 
+def _is_first_with_its_codes(codes: Codes, cells: Indices, n_cells: int) -> Mask:
+    """(n_cells,) false for a class with just the members of an earlier, finer cell, which says nothing new."""
+    fingerprints = np.zeros(n_cells, np.int64)
+    np.add.at(fingerprints, cells, mix(codes.astype(np.int64)))
+    is_first = np.zeros(n_cells, bool)
+    is_first[np.unique(fingerprints, return_index=True)[1]] = True
+    return is_first
+
+
 class CodeDictionary:
-    """The states that the data holds, at every level."""
+    """Translates between the data's codes, the cells of a plan, and the states that terms name."""
 
     def __init__(self, design: Design, store: Store) -> None:
         self.design, self.store, self.database = design, store, design.database
+        self.records = store.records
         self.warnings: list[str] = []
-        self._plain: dict[tuple[str, tuple[str, ...]], tuple[pl.DataFrame, Array]] = {}
-        self._expanded: dict[tuple[str, tuple[str, ...], int], pl.DataFrame] = {}
+        self._static_codes: dict[tuple[str, tuple[str, ...]], tuple[pl.DataFrame, Codes]] = {}
+        self._level_tables: dict[tuple[str, tuple[str, ...], int], pl.DataFrame] = {}
 
-    def is_visible(self, ref: Reference, values: pl.Series | None = None) -> Array | None:
-        """Which values of a plain column, by default the instances', the constraints let be seen; None for all."""
-        values, design = self.store.records.values(ref) if values is None else values, self.design
+    def is_visible(self, ref: Reference, values: pl.Series | None = None) -> Mask | None:
+        """Which values of a column of the instances pass the config's constraints on it; None if it has none.
+
+        values: by default, the column itself.
+        """
+        values, design = self.records.values(ref) if values is None else values, self.design
         tests = [test(values) for test in design.required if str(test.ref) == str(ref)]
         tests += [~test(values) for test in design.ignored if str(test.ref) == str(ref) and not test.selection.is_whole]
         return np.logical_and.reduce(tests) if tests else None
 
-    def coded(self, plan: Plan) -> tuple[pl.DataFrame, Array]:
-        """The distinct states of plain columns, and each instance's code."""
+    def coded(self, plan: Plan) -> tuple[pl.DataFrame, Codes]:
+        """For a plan on columns of the instances: its vocabulary, and (n_instances,) each instance's code."""
         key = plan.object, plan.column
-        if key not in self._plain:
+        if key not in self._static_codes:
             columns = {}
             for name, axis in zip(plan.column, plan.axes, strict=True):
-                values, visible = self.store.records.values(axis.ref), self.is_visible(axis.ref)
+                values, visible = self.records.values(axis.ref), self.is_visible(axis.ref)
                 shown = None if visible is None else pl.when(pl.Series(visible)).then(nameless(values))
                 columns[name] = values if shown is None else pl.select(shown).to_series()
-            self._plain[key] = number_values(pl.DataFrame(columns))
-        return self._plain[key]
+            self._static_codes[key] = number_values(pl.DataFrame(columns))
+        return self._static_codes[key]
 
     def vocabulary(self, plan: Plan) -> pl.DataFrame:
+        """One row for each code, with its state on each axis."""
         if not plan.axes:
             return pl.DataFrame({"": [""]})
         return self.coded(plan)[0] if plan.is_static else self.store.stats[plan.object].vocabularies[plan.column]
 
     def _levels(self, plan: Plan, k: int) -> pl.DataFrame:
-        """(code, level, state) for one axis."""
+        """The columns code, level and state: each code's state on axis k, at every level of its hierarchy."""
         key = plan.object, plan.column, k
-        if key not in self._expanded:
+        if key not in self._level_tables:
             states = self.vocabulary(plan).to_series(k).alias("state").to_frame().with_row_index("code").drop_nulls()
             hierarchy = self.database.hierarchy(plan.axes[k].ref)
             if hierarchy.levels:
@@ -81,10 +108,11 @@ class CodeDictionary:
                 states = states.rename({"state": "leaf"}).join(above, on="leaf").select("code", "level", "state")
             else:
                 states = states.select("code", level=pl.lit(LEAF), state="state")
-            self._expanded[key] = states
-        return self._expanded[key]
+            self._level_tables[key] = states
+        return self._level_tables[key]
 
     def _searched(self, plan: Plan, k: int) -> pl.DataFrame:
+        """The rows of `_levels` that the config lets be searched, as code, depth{k}, level{k} and state{k}."""
         axis, pairs = plan.axes[k], self._levels(plan, k)
         if self.database.is_static(axis.ref.object) and not plan.is_static:
             visible = self.is_visible(axis.ref, self.vocabulary(plan).to_series(k))
@@ -105,6 +133,10 @@ class CodeDictionary:
         depth = self.database.hierarchy(axis.ref).ranked(pairs)
         return pairs.select("code", depth.alias(f"depth{k}"), pl.col("level", "state").name.suffix(str(k)))
 
+    def _frequencies(self, plan: Plan) -> Numbers:
+        """(n_codes,) how many instances, or events, have each code."""
+        return np.bincount(self.coded(plan)[1]) if plan.is_static else self.store.stats[plan.object].counts[plan.column]
+
     def cells(self, plan: Plan) -> Cells:
         """The cells that occur. The finest come first, so that they win a tie."""
         if not plan.axes:
@@ -120,22 +152,12 @@ class CodeDictionary:
             pairs = pairs.sort("code")
             table, cells = pairs.drop("code"), np.arange(len(pairs))
         codes = pairs["code"].to_numpy().astype(np.int32)
-        is_kept = np.ones(len(table), bool)
-        if has_levels:  # a class with just the members of a finer cell says nothing new
-            marks = np.zeros(len(table), np.int64)
-            np.add.at(marks, cells, mix(codes.astype(np.int64)))
-            is_kept[:] = False
-            is_kept[np.unique(marks, return_index=True)[1]] = True
+        is_kept = _is_first_with_its_codes(codes, cells, len(table)) if has_levels else np.ones(len(table), bool)
         dropped = max(0, int(is_kept.sum()) - (plan.most or len(table)))
         if dropped:
-            counts = (
-                np.bincount(self.coded(plan)[1])
-                if plan.is_static
-                else self.store.stats[plan.object].counts[plan.column]
-            )
-            sizes = np.bincount(cells, counts[codes], len(table)) * is_kept
+            sizes = np.bincount(cells, self._frequencies(plan)[codes], len(table)) * is_kept
             is_kept[np.argsort(-sizes, kind="stable")[plan.most :]] = False
-        numbers, used = np.cumsum(is_kept) - 1, is_kept[cells]
+        numbers, used = np.cumsum(is_kept, dtype=np.int64) - 1, is_kept[cells]
         return Cells(table.filter(is_kept), codes[used], numbers[cells[used]], dropped)
 
     def subject(self, plan: Plan, cells: Cells, cell: int) -> Term:
@@ -152,7 +174,7 @@ class CodeDictionary:
             under_way=plan.under_way,
         )
 
-    def codes_of(self, plan: Plan, term: Term) -> Array:
+    def codes_of(self, plan: Plan, term: Term) -> Codes:
         """The codes that belong to a term's cell."""
         vocabulary = self.vocabulary(plan)
         if term.selection:
@@ -165,14 +187,17 @@ class CodeDictionary:
             pairs, state, level = self._levels(plan, k), term.states[name], term.level_of(name)
             if level:
                 level = self.database.hierarchy(plan.axes[k].ref).level(level, name, plan.place)
-            own = pairs["code"].filter((pairs["state"] == state) & (pairs["level"] == (level or LEAF))).to_numpy()
+            on_axis = pairs["code"].filter((pairs["state"] == state) & (pairs["level"] == (level or LEAF))).to_numpy()
             if state == MISSING and plan.is_static:
-                own = np.setdiff1d(np.arange(len(vocabulary)), pairs["code"].filter(pairs["level"] == (level or LEAF)))
-            codes = np.intersect1d(codes, own) if k else np.sort(own)
+                on_axis = np.setdiff1d(
+                    np.arange(len(vocabulary)), pairs["code"].filter(pairs["level"] == (level or LEAF))
+                )
+            codes = np.intersect1d(codes, on_axis) if k else np.sort(on_axis)
         return codes
 
 
 def check_crossing(plan: Plan, sizes: list[int]) -> None:
+    """Refuses a crossing with too many cells. sizes: the number of states on each axis."""
     if math.prod(sizes) > MOST_CROSSED:
         raise InputError(
             f"{plan.place}: {' × '.join(plan.column)} has {math.prod(sizes):,} cells or more, over the limit of "
@@ -180,8 +205,11 @@ def check_crossing(plan: Plan, sizes: list[int]) -> None:
         )
 
 
-def number_values(frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
-    """As `number_rows`, for raw columns. Only their distinct values are turned into text."""
+def number_values(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
+    """The distinct rows of columns of any type, as sorted text, and (n_rows,) each row's position among them.
+
+    Of a single column, only the distinct values are turned into text.
+    """
     if frame.width > 1:
         return number_rows(pl.DataFrame([as_text(column) for column in frame]))
     values = nameless(frame.to_series())

@@ -1,6 +1,7 @@
 """What the default adjustment knows of a row: how busy, how long observed, when, and any columns asked for."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from causaldisc.config.derived import Activity
 from causaldisc.config.selections import Reference
 from causaldisc.config.settings import Nuisance
 from causaldisc.data.events import Shard
+from causaldisc.data.grains import round_down
+from causaldisc.data.records import Records
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Floats, Indices, Microseconds
 from causaldisc.runtime.errors import InputError
 from causaldisc.stats.splines import Covariate
 from causaldisc.variables.cells import number_values
@@ -25,17 +28,24 @@ MOST_LEVELS = 2000
 ACTIVITY = "activity "  # how the names of those covariates start
 
 
+class _ActivityStream(NamedTuple):
+    name: str
+    floor: int  # the grain that index times are rounded down to
+    ages: list[int] | None  # the windows' edges; None for all events
+
+
 def activities(store: Store, plans: Sequence[Plan]) -> list[Activity]:
-    found = []
+    """For each searched object, which of its events count as activity."""
+    counted = []
     for name in sorted({plan.object for plan in plans if not plan.is_static}):
-        facts = store.stats[name]
+        stats = store.stats[name]
         keys = sorted(
             (key for key in store.requests[name].coded if len(key) == 1),
-            key=lambda k: (-len(facts.counts[k]), k),
+            key=lambda k: (-len(stats.counts[k]), k),
         )
         left_out = []
         if keys:
-            counts, states = facts.counts[keys[0]], facts.vocabularies[keys[0]].to_series()
+            counts, states = stats.counts[keys[0]], stats.vocabularies[keys[0]].to_series()
             order = np.argsort(-counts, kind="stable")
             rest = np.cumsum(counts[order][::-1])[::-1]
             is_minor = np.append(counts[order] <= _DOMINANT * rest, True)
@@ -43,38 +53,67 @@ def activities(store: Store, plans: Sequence[Plan]) -> list[Activity]:
             if len(left_out) == len(states):
                 continue
         if keys or store.requests[name].coded:
-            found.append(Activity(object=name, columns=tuple(key[0] for key in keys), left_out=tuple(left_out)))
-    return found
+            counted.append(Activity(object=name, columns=tuple(key[0] for key in keys), left_out=tuple(left_out)))
+    return counted
 
 
-def _activity(
-    shard: Shard, instances: Array, moments: Array, streams: list[tuple[str, int, list[int] | None]], windows: int
-) -> Array:
-    """The events in each window, and then those of each stream in the longest."""
-    counts = np.zeros((windows + len(streams), len(instances)), np.float32)
+def _log_activity(
+    shard: Shard, instances: Indices, index_times: Microseconds, streams: list[_ActivityStream], n_windows: int
+) -> Floats:
+    """(n_windows + n_streams, n_rows) log(1 + events): of all streams in each window, then of each in the longest."""
+    counts = np.zeros((n_windows + len(streams), len(instances)), np.float32)
     for k, (stream, floor, ages) in enumerate(streams):
         if ages:
-            edges = shard[stream].edges(instances, moments // floor * floor, ages)
-            own = (edges[:, :1] - edges[:, 1:]).T
+            edges = shard[stream].edges(instances, round_down(index_times, floor), ages)
+            in_windows = (edges[:, :1] - edges[:, 1:]).T
         else:
-            own = np.diff(shard[stream].starts[:])[None, instances]
-        counts[:windows] += own
-        counts[windows + k] = own[-1]
+            in_windows = np.diff(shard[stream].starts[:])[None, instances]
+        counts[:n_windows] += in_windows
+        counts[n_windows + k] = in_windows[-1]
     return np.log1p(counts)
 
 
+def _activity_stream(design: Design, store: Store, activity: Activity) -> _ActivityStream:
+    stream = name = activity.object
+    if activity.left_out:
+        states = store.stats[name].vocabularies[activity.columns[:1]].to_series()
+        is_counted = ~states.is_in(activity.left_out).fill_null(False).to_numpy()
+        stream = store.narrowed(name, activity.columns[:1], is_counted)
+    grid = design.grid
+    return _ActivityStream(stream, store.floor(name), grid.ages(grid.windows) if design.has_windows(name) else None)
+
+
+def _instance_column(records: Records, ref: Reference, place: str) -> Covariate:
+    """(n_instances,) a column to adjust for. `place` is the config's key that names it."""
+    database = records.database
+    kind = database.kind(database.require(ref, place, plain=True))
+    if (ref.dimension,) == database.objects[ref.object].key and ref.object == database.model:
+        raise InputError(f'{place}: "{ref}" is the instances\' id, which a model never holds. Name a group of them.')
+    if kind == "number" and place == "adjustFor":
+        return Covariate(records.numbers(ref))
+    levels, codes = number_values(records.states(ref).to_frame())
+    if len(levels) > MOST_LEVELS:
+        raise InputError(
+            f'{place}: "{ref}" has {len(levels):,} states, over the limit of {MOST_LEVELS:,}. Use a coarser one.'
+        )
+    return Covariate(codes, tuple(levels.to_series()))
+
+
 class Covariates:
+    """Computes the covariates of any index rows, by the names that their curves have in a saved model."""
+
     def __init__(
         self, design: Design, store: Store, counted: Sequence[Activity], adjust_for: Sequence[Nuisance | Reference]
     ) -> None:
-        self.design, self.store = design, store
-        self._adjust_for = adjust_for
-        self.config, self.grid = self.design.config, self.design.grid
-        self.counted = list(counted) if "activity" in self._adjust_for else []
-        self._streams = [self._stream(activity) for activity in self.counted]
-        refs = [(ref, "adjustFor") for ref in self._adjust_for if isinstance(ref, Reference)]
-        refs += [(self.config.cluster_dimension, "clusterDimension")] if self.config.cluster_dimension else []
-        self._columns = {str(ref): self._column(ref, place) for ref, place in refs}
+        config, database = design.config, design.database
+        self.store, self._adjust_for = store, adjust_for
+        self._grid, self._birth = design.grid, config.birth_dimension
+        self._is_timed, self._has_dates = design.is_timed, not database.unit
+        self.counted = list(counted) if "activity" in adjust_for else []
+        self._streams = [_activity_stream(design, store, activity) for activity in self.counted]
+        refs = [(ref, "adjustFor") for ref in adjust_for if isinstance(ref, Reference)]
+        refs += [(config.cluster_dimension, "clusterDimension")] if config.cluster_dimension else []
+        self._columns = {str(ref): _instance_column(store.records, ref, place) for ref, place in refs}
 
     @property
     def has_few_states(self) -> bool:
@@ -82,53 +121,33 @@ class Covariates:
         counts = (self.store.stats[own.object].counts[own.columns[:1]] for own in self.counted if own.columns)
         return any(own.sum() ** 2 < _FEW * (own**2).sum() for own in counts)
 
-    def _stream(self, activity: Activity) -> tuple[str, int, list[int] | None]:
-        stream = name = activity.object
-        if activity.left_out:
-            states = self.store.stats[name].vocabularies[activity.columns[:1]].to_series()
-            is_counted = ~states.is_in(activity.left_out).fill_null(False).to_numpy()
-            stream = self.store.narrowed(name, activity.columns[:1], is_counted)
-        is_timed = self.design.is_timed and self.design.database.time_of(name)
-        return stream, self.store.floor(name), self.grid.ages(self.grid.windows) if is_timed else None
-
-    def _column(self, ref: Reference, place: str) -> Covariate:
-        database, records = self.design.database, self.store.records
-        kind = database.kind(database.require(ref, place, plain=True))
-        if (ref.dimension,) == database.objects[ref.object].key and ref.object == database.model:
-            raise InputError(
-                f'{place}: "{ref}" is the instances\' id, which a model never holds. Name a group of them.'
-            )
-        if kind == "number" and place == "adjustFor":
-            return Covariate(records.numbers(ref))
-        levels, codes = number_values(records.states(ref).to_frame())
-        if len(levels) > MOST_LEVELS:
-            raise InputError(
-                f'{place}: "{ref}" has {len(levels):,} states, over the limit of {MOST_LEVELS:,}. Use a coarser one.'
-            )
-        return Covariate(codes, tuple(levels.to_series()))
-
     def of_time(self, rows: IndexRows) -> dict[str, Covariate]:
         """The covariates that are known for any time ahead."""
-        if not self.design.is_timed:
+        if not self._is_timed:
             return {}
-        values, asked, size = {}, self._adjust_for, self.grid.size
+        values, asked, size = {}, self._adjust_for, self._grid.size
         if "lifetime" in asked:
             values["lifetime"] = np.log1p(((rows.index_time - rows.start) / size).astype(np.float32))
         if "calendar" in asked:
             values["calendar"] = rows.index_time / size
-        if "season" in asked and not self.design.database.unit:
+        if "season" in asked and self._has_dates:
             values["season"] = (rows.index_time % YEAR).astype(np.float32) * np.float32(12 / YEAR)
-        if ref := self.config.birth_dimension:
+        if ref := self._birth:
             values["age"] = (rows.index_time - births(self.store.records, ref)[rows.instance]) / YEAR
         return {name: Covariate(column) for name, column in values.items()}
 
     def at(self, rows: IndexRows) -> dict[str, Covariate]:
-        found = {}
+        """Every covariate, each (n_rows,)."""
+        of_activity = {}
         if self._streams:
-            fars = [far for far, _ in self.grid.windows] if self.design.is_timed else [None]
-            shards = self.store.over(_activity, rows.instance, [rows.index_time], self._streams, len(fars))
+            fars = [far for far, _ in self._grid.windows] if self._is_timed else [None]
+            shards = self.store.over(_log_activity, rows.instance, [rows.index_time], self._streams, len(fars))
             names = [f"{ACTIVITY}since {'start' if far is None else far}" for far in fars]
             names += [f"{ACTIVITY}in {activity.object}" for activity in self.counted] if len(self.counted) > 1 else []
-            found = {name: Covariate(counts) for name, counts in zip(names, np.hstack(list(shards)), strict=False)}
-        columns = {name: Covariate(own.values[rows.instance], own.levels) for name, own in self._columns.items()}
-        return found | self.of_time(rows) | columns
+            of_activity = {
+                name: Covariate(counts) for name, counts in zip(names, np.hstack(list(shards)), strict=False)
+            }
+        columns = {
+            name: Covariate(column.values[rows.instance], column.levels) for name, column in self._columns.items()
+        }
+        return of_activity | self.of_time(rows) | columns

@@ -1,194 +1,144 @@
-"""Given variables: the rows that they are true for, and for how long."""
+"""Given variables: the rows that they hold for, the numbers behind them, and the time for which they hold."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from causaldisc.cohort.observation import Spans
 from causaldisc.config.terms import Term
-from causaldisc.config.windows import Window, WindowGrid
-from causaldisc.data.events import Events, Shard, arrange
-from causaldisc.runtime.arrays import Array
-from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at, shard_bitmaps
-from causaldisc.variables.bitmaps import TermBitmap, common
-from causaldisc.variables.cells import CodeDictionary
+from causaldisc.config.windows import Window
+from causaldisc.runtime.arrays import Codes, Floats, Indices, Mask, Microseconds
+from causaldisc.variables.aggregations import WindowAggregation, bitmaps_at
+from causaldisc.variables.batches import TermAddress, TermBatch, mask_sized, threshold_of
+from causaldisc.variables.cells import CodeCells, CodeDictionary
+from causaldisc.variables.event_terms import event_aggregation
+from causaldisc.variables.exposure import shard_exposure
 from causaldisc.variables.plans import Plan, plan_of
-from causaldisc.variables.spaces import event_aggregation
 from causaldisc.variables.static import number_aggregation, numbers_of, state_aggregation
 
-Variable = tuple[Term, ...]
+Variable = tuple[Term, ...]  # holds where all of its terms do
+_Column = tuple[str, tuple[str, ...]]  # an object, and the dimensions that its codes stand for
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """Variables as few recipes. Each term is a (recipe, cell, bit, negated)."""
-
-    aggregations: list[WindowAggregation]
-    variables: list[list[tuple[int, int, int, bool]]]
-
-    def rows(self, bitmap: Sequence[TermBitmap], count: int) -> list[Array]:
-        return [
-            common([(bitmap[k].rows_of(cell, bit), negated) for k, cell, bit, negated in terms], count)
-            for terms in self.variables
-        ]
+class _Cell(NamedTuple):
+    plan: Plan
+    codes: Codes
 
 
-def _threshold(term: Term) -> float:
-    return next(value for value in (term.at_least, term.below, 1) if value is not None)
+class _Family(NamedTuple):
+    """What terms must agree in to share an aggregation."""
 
-
-def _fitting(terms: list[Term]) -> Iterator[list[Term]]:
-    """The terms in runs whose thresholds and windows fit one mask."""
-    run: list[Term] = []
-    for term in terms:
-        if len({_threshold(t) for t in (*run, term)}) * len({t.window for t in (*run, term)}) > MOST_BITS:
-            yield run
-            run = []
-        run.append(term)
-    yield run
+    plan: Plan
+    near_edge: float | None
+    below: bool
+    at_index: bool
 
 
 class TermEvaluator:
-    """Answers for these variables, and for any other terms on the same cells."""
+    """Evaluates these variables, and any others whose terms are about the same cells.
+
+    In each method, `instances` and `index_times` are (n_rows,), sorted by instance and time.
+    """
 
     def __init__(self, dictionary: CodeDictionary, variables: Sequence[Variable]) -> None:
-        self.dictionary, self.store, self.variables = dictionary, dictionary.store, list(variables)
-        self.grid = WindowGrid(dictionary.design.config)
-        self._cells: dict[str, tuple[Plan, Array]] = {}
-        self._plain: dict[str, WindowAggregation] = {}
-        self._streams: dict[tuple[str, tuple[str, ...]], str] = {}
-        wanted: dict[tuple[str, tuple[str, ...]], Array] = {}
-        for plan, codes in (self._cell(term) for terms in variables for term in terms):
-            if plan.axes and not plan.is_static:
-                size = len(dictionary.vocabulary(plan))
-                wanted.setdefault((plan.object, plan.column), np.zeros(size, bool))[codes] = True
+        design = dictionary.design
+        self.dictionary, self.store, self.grid = dictionary, dictionary.store, design.grid
+        self.variables = list(variables)
+        self._is_timed, self._index_offset = design.is_timed, self.grid.ticks(design.config.index_offset)
+        self._cells: dict[str, _Cell] = {}  # by the term's subject
+        self._static: dict[tuple[str, ...], WindowAggregation] = {}  # by the subjects of their cells
         # The few events that matter are picked out once, so that each question is quick.
-        self._streams = {key: self.store.narrowed(*key, mask) for key, mask in wanted.items()}
+        self._streams = {column: self.store.narrowed(*column, mask) for column, mask in self._used_codes().items()}
 
-    def _cell(self, term: Term) -> tuple[Plan, Array]:
-        if term.subject not in self._cells:
-            plan = plan_of(self.dictionary.database, term)
-            self._cells[term.subject] = replace(plan, below=False), self.dictionary.codes_of(plan, term)
-        return self._cells[term.subject]
-
-    def _aggregation(
-        self, plan: Plan, terms: list[Term], subjects: list[str], windows: list[Window]
-    ) -> WindowAggregation:
-        codes = [self._cells[subject][1] for subject in subjects]
-        pairs = np.concatenate(codes), np.repeat(np.arange(len(codes)), list(map(len, codes))), len(codes)
-        if plan.is_static:
-            if (key := "\0".join(subjects)) not in self._plain and plan.value:
-                column, is_age = numbers_of(self.dictionary, plan), plan.aggregation == "AGE"
-                self._plain[key] = number_aggregation(self.dictionary, [column], [np.ones(1)], is_age)
-            elif key not in self._plain:
-                self._plain[key] = state_aggregation(self.dictionary, [(plan, *pairs)])
-            return self._plain[key]
-        ages = self.grid.ages(windows) if windows and self.dictionary.design.is_timed else None
-        if terms[0].at_index:
-            offset = self.grid.ticks(self.grid.config.index_offset)
-            ages = [offset, offset + 1]
-        aggregation = event_aggregation(self.dictionary, plan, pairs, ages)
-        stream = self._streams.get((plan.object, plan.column), plan.object)
-        return replace(aggregation, stream=stream, floor=1 if terms[0].at_index else aggregation.floor)
-
-    def _batch(self, variables: Sequence[Variable]) -> _Batch:
-        families: dict[tuple[Plan, float | None, bool, bool], list[Term]] = {}
-        for term in dict.fromkeys(term for terms in variables for term in terms):
-            near = term.window[1] if term.window else None
-            families.setdefault((self._cell(term)[0], near, term.below is not None, term.at_index), []).append(term)
-        aggregations: list[WindowAggregation] = []
-        places: dict[Term, tuple[int, int, int, bool]] = {}
-        for (plan, _, below, _), family in families.items():
-            for terms in _fitting(family):
-                subjects = list(dict.fromkeys(term.subject for term in terms))
-                cuts = sorted({_threshold(term) for term in terms})
-                windows = sorted({t.window for t in terms if t.window}, key=lambda w: self.grid.expiry_age(w[0]))
-                aggregation = self._aggregation(plan, terms, subjects, windows)
-                for term in terms:
-                    window = windows.index(term.window) if term.window and aggregation.ages else 0
-                    bit = cuts.index(_threshold(term)) * aggregation.shape.windows + window
-                    places[term] = len(aggregations), subjects.index(term.subject), bit, term.negated
-                aggregations.append(replace(aggregation, thresholds=np.array([cuts], np.float64), below=below))
-        return _Batch(aggregations, [[places[term] for term in terms] for terms in variables])
-
-    def rows(self, instances: Array, moments: Array, variables: Sequence[Variable] | None = None) -> list[Array]:
-        """For each variable, the rows that it is true for. Rows are sorted by instance and time."""
+    def rows(
+        self, instances: Indices, index_times: Microseconds, variables: Sequence[Variable] | None = None
+    ) -> list[Indices]:
+        """For each variable, by default the evaluator's, the rows for which it holds."""
         batch = self._batch(self.variables if variables is None else variables)
-        return batch.rows(bitmaps_at(self.store, batch.aggregations, instances, moments), len(instances))
+        return batch.rows(bitmaps_at(self.store, batch.aggregations, instances, index_times), len(instances))
 
-    def values(self, term: Term, instances: Array, moments: Array) -> Array:
-        """The number that a term compares with its threshold: 0 for no events to count, and else NaN."""
-        [bitmap] = bitmaps_at(self.store, self._batch([(term,)]).aggregations, instances, moments, with_results=True)
+    def values(self, term: Term, instances: Indices, index_times: Microseconds) -> Floats:
+        """(n_rows,) the aggregate that a term compares with its threshold. Without events a count is 0, others NaN."""
+        aggregations = self._batch([(term,)]).aggregations
+        [bitmap] = bitmaps_at(self.store, aggregations, instances, index_times, with_results=True)
         is_count = term.aggregation.startswith("COUNT") or (term.aggregation == "VALUE" and bool(term.states))
         values = np.full(len(instances), 0.0 if is_count else np.nan)
         if bitmap.results is not None:
             values[bitmap.owners()] = bitmap.results[:, 0]
         return values
 
-    def exposure(self, spans: Spans, grain: int, variables: Sequence[Variable], each: bool = False) -> Array:
-        """How many moments of the stretches, `grain` apart, each variable is true for.
+    def exposure(self, spans: Spans, grain: int, variables: Sequence[Variable], each: bool = False) -> Floats:
+        """The time within the spans for which each variable holds, in grains.
 
-        The result is (variables,) or, with `each`, (stretches, variables).
+        The result is (n_variables,) or, with `each`, (n_spans, n_variables).
         """
         batches = [self._batch([terms]) for terms in variables]
-        found = self.store.gather(_exposure, spans.instance, [spans.first, spans.last], batches, grain, each)
-        return found if each else found.sum(axis=0)
+        exposure = self.store.gather(shard_exposure, spans.instance, [spans.first, spans.last], batches, grain, each)
+        return exposure if each else exposure.sum(axis=0)
 
+    def _cell(self, term: Term) -> _Cell:
+        if term.subject not in self._cells:
+            plan = plan_of(self.dictionary.database, term)
+            self._cells[term.subject] = _Cell(replace(plan, below=False), self.dictionary.codes_of(plan, term))
+        return self._cells[term.subject]
 
-def _turning_points(events: Events, aggregation: WindowAggregation) -> Iterator[tuple[Array, Array]]:
-    """Instances and times at which a recipe's terms may change."""
-    floor = aggregation.floor
-    for age in aggregation.ages or ():
-        if age < 2**61:
-            yield events.owners(), -(-(events.ticks() + age) // floor) * floor
-    if aggregation.operation in ("AGE", "UNDERWAY") and aggregation.value:
-        values = events.columns[aggregation.value][:].astype(np.float64)
-        for shift in aggregation.thresholds[0] * aggregation.parameter if aggregation.operation == "AGE" else [1]:
-            is_known = values < 2**60
-            yield events.owners()[is_known], -(-np.ceil(values[is_known] + shift).astype(np.int64) // floor) * floor
+    def _used_codes(self) -> dict[_Column, Mask]:
+        """For each column of events, (n_codes,) whether any of the variables reads a code."""
+        used: dict[_Column, Mask] = {}
+        for plan, codes in (self._cell(term) for terms in self.variables for term in terms):
+            if plan.axes and not plan.is_static:
+                n_codes = len(self.dictionary.vocabulary(plan))
+                used.setdefault((plan.object, plan.column), np.zeros(n_codes, bool))[codes] = True
+        return used
 
+    def _batch(self, variables: Sequence[Variable]) -> TermBatch:
+        families: dict[_Family, list[Term]] = {}
+        for term in dict.fromkeys(term for terms in variables for term in terms):
+            near_edge = term.window[1] if term.window else None
+            family = _Family(self._cell(term).plan, near_edge, term.below is not None, term.at_index)
+            families.setdefault(family, []).append(term)
+        aggregations: list[WindowAggregation] = []
+        addresses: dict[Term, TermAddress] = {}
+        for family, members in families.items():
+            for terms in mask_sized(members):
+                subjects = tuple(dict.fromkeys(term.subject for term in terms))
+                thresholds = sorted({threshold_of(term) for term in terms})
+                windows = sorted({t.window for t in terms if t.window}, key=lambda w: self.grid.expiry_age(w[0]))
+                aggregation = (
+                    self._of_instances(family.plan, subjects)
+                    if family.plan.is_static
+                    else self._of_events(family, subjects, windows)
+                )
+                aggregation = replace(aggregation, thresholds=np.array([thresholds], np.float64), below=family.below)
+                for term in terms:
+                    window = windows.index(term.window) if term.window and aggregation.ages else 0
+                    bit = thresholds.index(threshold_of(term)) * aggregation.shape.windows + window
+                    addresses[term] = TermAddress(len(aggregations), subjects.index(term.subject), bit, term.negated)
+                aggregations.append(aggregation)
+        return TermBatch(aggregations, [[addresses[term] for term in terms] for terms in variables])
 
-def _pieces(points: list[tuple[Array, Array]], spans: Spans, grain: int, count: int) -> tuple[Array, Array, Array]:
-    """Cuts stretches at these (instances, times). Gives each piece's stretch, first moment and number of moments."""
-    owners, times = (np.concatenate(parts) for parts in zip((spans.instance, spans.first), *points, strict=True))
-    span, times = np.arange(len(spans)), -(-times // grain) * grain
-    if points:
-        _, times, order = arrange(owners, None, times, count)
-        owners = owners if order is None else owners.take(order)
-        span = Events.of(spans.instance, spans.first, count).edges(owners, times, [0])[:, 0].astype(np.intp) - 1
-    own = spans.take(span)
-    inside = np.flatnonzero((own.instance == owners) & (own.first <= times) & (times <= own.last))
-    span, times, ends = span[inside], times[inside], own.last[inside] + 1
-    np.copyto(ends[:-1], times[1:], where=span[1:] == span[:-1])
-    return span, times, -((times - ends) // grain)
+    def _code_cells(self, subjects: Sequence[str]) -> CodeCells:
+        """One cell for each subject."""
+        codes = [self._cells[subject].codes for subject in subjects]
+        return CodeCells(np.concatenate(codes), np.repeat(np.arange(len(codes)), list(map(len, codes))), len(codes))
 
+    def _of_instances(self, plan: Plan, subjects: tuple[str, ...]) -> WindowAggregation:
+        """For terms on columns of the instances. It is kept, as making it adds a stream to the store."""
+        if subjects not in self._static:
+            if plan.value:
+                column, is_age = numbers_of(self.dictionary, plan), plan.aggregation == "AGE"
+                self._static[subjects] = number_aggregation(self.dictionary, [column], [np.ones(1)], is_age)
+            else:
+                self._static[subjects] = state_aggregation(self.dictionary, [(plan, *self._code_cells(subjects))])
+        return self._static[subjects]
 
-def _exposure(
-    shard: Shard, instances: Array, first: Array, last: Array, batches: list[_Batch], grain: int, each: bool
-) -> Array:
-    """A variable is constant between turning points, so its value at each gives the intervals in which it holds."""
-    found = np.zeros((len(instances) if each else 1, len(batches)))
-    for number, batch in enumerate(batches):
-        own = [
-            shard[r.stream].where(r.column, r.used_codes) if r.column else shard[r.stream] for r in batch.aggregations
-        ]
-        # Only instances with events for every term that needs some can be exposed. They are numbered anew.
-        matters = np.ones(own[0].starts.size - 1, bool)
-        for k in {k for k, _, _, negated in batch.variables[0] if not negated}:
-            starts = own[k].starts[:]
-            matters &= starts[1:] > starts[:-1]
-        kept, places = np.flatnonzero(matters), np.flatnonzero(matters.take(instances))
-        if not len(places):
-            continue
-        own = [events.of_instances(kept) for events in own]
-        spans = Spans(np.searchsorted(kept, instances[places]).astype(np.int32), first[places], last[places], places)
-        points = [pair for both in zip(own, batch.aggregations, strict=True) for pair in _turning_points(*both)]
-        span, times, lengths = _pieces(points, spans, grain, len(kept))
-        aggregations = [replace(aggregation, stream=str(k)) for k, aggregation in enumerate(batch.aggregations)]
-        bitmap = shard_bitmaps(
-            {str(k): events for k, events in enumerate(own)}, spans.instance[span], times, aggregations
-        )
-        [true] = batch.rows(bitmap, len(times))
-        found[:, number] = np.bincount(places[span[true]] * each, lengths[true], len(found))
-    return found
+    def _of_events(self, family: _Family, subjects: Sequence[str], windows: list[Window]) -> WindowAggregation:
+        plan = family.plan
+        ages = self.grid.ages(windows) if windows and self._is_timed else None
+        if family.at_index:  # a window of the one instant of the index event
+            ages = [self._index_offset, self._index_offset + 1]
+        aggregation = event_aggregation(self.dictionary, plan, self._code_cells(subjects), ages)
+        stream = self._streams.get((plan.object, plan.column), plan.object)
+        return replace(aggregation, stream=stream, floor=1 if family.at_index else aggregation.floor)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from causaldisc.config.selections import Selection
 from causaldisc.config.terms import Term
 from causaldisc.data.database import Database
 from causaldisc.variables.plans import reference
@@ -35,12 +36,16 @@ def _when(term: Term, unit: str) -> str:
     return f" from {-far:,.10g} to {length(-near, unit)} before" if near else f" in the {length(-far, unit)} before"
 
 
+def labelled(database: Database, selection: Selection) -> Selection:
+    """The selection with each state replaced by its label in the hierarchy, for display."""
+    states = tuple(map(database.hierarchy(selection.attribute).label, selection.selected_states))
+    return selection.model_copy(update={"selected_states": states})
+
+
 def _cell(database: Database, term: Term) -> str:
     if term.selection:
-        labelled = database.hierarchy(term.selection.attribute).label
-        states = tuple(map(labelled, term.selection.selected_states))
-        what = term.selection.model_copy(update={"selected_states": states}).describe()
-        return f"{term.selection.attribute.dimension} {what}"
+        dimension = term.selection.attribute.dimension
+        return f"{dimension} {labelled(database, term.selection).describe()}"
     parts = []
     for name, state in term.states.items():
         text = database.hierarchy(reference(database, term.object, name, "terms")).label(state)

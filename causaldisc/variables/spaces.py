@@ -1,4 +1,4 @@
-"""Plans and data, as spaces of candidate terms."""
+"""Spaces of candidate terms: plans, with the cells and thresholds that the data gives them."""
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
@@ -12,40 +12,45 @@ from causaldisc.config.base import plain
 from causaldisc.config.spaces import COUNT_THRESHOLDS
 from causaldisc.config.terms import Term
 from causaldisc.config.windows import Window, WindowGrid
-from causaldisc.data.reading import END
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Floats, Indices, Keys
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import Stream
 from causaldisc.variables import thresholds
 from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at
-from causaldisc.variables.cells import Cells, CodeDictionary, code_map
+from causaldisc.variables.cells import Cells, CodeDictionary
+from causaldisc.variables.event_terms import event_aggregation
 from causaldisc.variables.plans import Plan
 from causaldisc.variables.static import YEAR, number_aggregation, numbers_of, state_aggregation
 
 MOST_CANDIDATES = 100_000_000
 _SAMPLED_ROWS = 2000  # of targets, and of non-targets, whose aggregates give the default thresholds
+_MOST_UNSAMPLED_ROWS = 20_000  # up to which the thresholds of a column of the instances come from all rows
 
 
 @dataclass(frozen=True)
 class Space:
+    """The terms of one aggregation. Each is named by a cell and a bit, and becomes a `Term` only when asked for."""
+
     number: int  # its place in the order that settles ties
     aggregation: WindowAggregation
-    windows: Sequence[Window | None]
-    subject: Callable[[int], Term]
-    cells: Array  # each cell's number in the whole space
-    negations: bool = False
-    prunable: bool = True
+    windows: Sequence[Window | None]  # from the shortest; [None] where time does not matter
+    subject: Callable[[int], Term]  # from a cell of the unrestricted space to its term, without window or threshold
+    cells: Indices  # (n_cells,) each cell's number in the unrestricted space
+    negations: bool = False  # whether the negation of each term is a candidate too
+    prunable: bool = True  # the config's allowedToPrune
     given: frozenset[float] = frozenset()  # the thresholds that the config wrote
-    variant: int = 0  # how many boundaries the near edge has moved back; past those, it numbers a finer variant
+    variant: int = 0  # 0 as configured; `delayed` and `refined` give other numbers
 
     @property
     def size(self) -> int:
+        """The number of candidates."""
         table = self.aggregation.thresholds
         terms = int((~np.isnan(table)).sum()) * (len(self.cells) if len(table) == 1 else 1) * len(self.windows)
         return terms * (1 + self.negations)
 
     def term(self, cell: int, bit: int) -> Term:
+        """`cell` is a position in `cells`."""
         subject, table = self.subject(int(self.cells[cell])), self.aggregation.thresholds
         threshold, window = divmod(bit, len(self.windows))
         if subject.aggregation == "VALUE" and subject.states:
@@ -53,21 +58,20 @@ class Space:
         value = plain(table[cell if len(table) > 1 else 0, threshold])
         return subject.but(window=self.windows[window], **{"below" if self.aggregation.below else "at_least": value})
 
-    def restricted(self, cells: Array) -> "Space":
+    def restricted(self, cells: Indices) -> "Space":
+        """With just the cells at these positions."""
         return replace(self, aggregation=self.aggregation.restricted(cells), cells=self.cells[cells])
 
     def narrowed(self, store: Store) -> "Space":
-        """On a stream of just its own events, which makes further passes quick."""
+        """The same on a new stream of just the events in its cells, which makes further passes quick."""
         aggregation = self.aggregation
-        stream = (
-            store.narrowed(aggregation.stream, aggregation.column, aggregation.used_codes)
-            if aggregation.column
-            else aggregation.stream
-        )
+        if not aggregation.column:
+            return self
+        stream = store.narrowed(aggregation.stream, aggregation.column, aggregation.used_codes)
         return replace(self, aggregation=replace(aggregation, stream=stream))
 
     def delayed(self, grid: WindowGrid) -> Iterator["Space"]:
-        """The same cells, with the near edge moved back to each boundary in turn."""
+        """The same cells, with the near edge moved back to each boundary in turn. `variant` counts the steps."""
         windows = [window for window in self.windows if window]
         for steps in range(1, len(windows)):
             moved: list[Window] = [(far, windows[steps - 1][0] or 0) for far, _ in windows[steps:]]
@@ -76,50 +80,40 @@ class Space:
             )
 
     def refined(self, grid: WindowGrid, cell: int, bit: int, number: int) -> Iterator["Space"]:
-        """One term of the whole space, with finer thresholds between its neighbours, if those are quantiles."""
+        """A space of one term's cell and window, with finer thresholds from the one below the term's to the one above.
+
+        It yields nothing for counts, or where the config wrote the thresholds.
+        cell: its number in the unrestricted space.
+        number: the `variant` of the new space.
+        """
         space = self.restricted(np.searchsorted(self.cells, [cell]))
         cuts, window = space.aggregation.thresholds[0], self.windows[bit % len(self.windows)]
-        own, cuts = cuts[bit // len(self.windows)], cuts[~np.isnan(cuts)]
-        if len(cuts) > 1 and not self.aggregation.operation.startswith("COUNT") and not self.given >= set(cuts):
-            low, high = cuts[cuts < own].max(initial=cuts.min()), cuts[cuts > own].min(initial=cuts.max())
-            finer = thresholds.rounded(np.linspace(low, high, MOST_BITS)[None], np.ptp(cuts))
+        current, cuts = cuts[bit // len(self.windows)], cuts[~np.isnan(cuts)]
+        operation = self.aggregation.operation
+        if len(cuts) > 1 and not operation.startswith("COUNT") and not self.given >= set(cuts):
+            low, high = cuts[cuts < current].max(initial=cuts.min()), cuts[cuts > current].min(initial=cuts.max())
+            finer = thresholds.rounded(np.linspace(low, high, MOST_BITS)[None], float(np.ptp(cuts)))
             ages = tuple(grid.ages([window])) if window else None
             aggregation = replace(space.aggregation, thresholds=finer[~np.isnan(finer)][None], ages=ages)
             yield replace(space, aggregation=aggregation, windows=[window], variant=number)
 
 
-def event_aggregation(
-    dictionary: CodeDictionary, plan: Plan, pairs: tuple[Array, Array, int], ages: Sequence[int] | None
-) -> WindowAggregation:
-    """`pairs` are codes, their cells and the number of cells. The thresholds are still to be set."""
-    codes, cells, count = pairs
-    mapping = code_map(codes, cells, len(dictionary.vocabulary(plan)))
-    aggregation = WindowAggregation(
-        plan.object, plan.column, *mapping, count, np.ones((1, 1)), tuple(ages) if ages else None
-    )
-    aggregation = replace(aggregation, floor=dictionary.store.floor(plan.object), below=plan.below)
-    if plan.under_way:
-        return replace(aggregation, operation="UNDERWAY", value=END)
-    aggregation = replace(
-        aggregation, operation=plan.aggregation, value=plan.value_name, parameter=plan.quantile or 0.0
-    )
-    if plan.value_name and plan.aggregation.startswith("COUNT"):
-        states = dictionary.store.stats[plan.object].vocabularies[(plan.value_name,)].to_series()
-        numbers = np.where(states.is_null().to_numpy(), np.nan, np.arange(len(states)))
-        return replace(aggregation, value=(plan.value_name,), value_of_code=numbers)
-    return aggregation
+def _threshold_sample(rows: IndexRows, keys: Keys, seed: int) -> IndexRows:
+    """About as many targets as non-targets, so that the thresholds suit both."""
+    shares = _SAMPLED_ROWS / np.bincount(rows.is_target, minlength=2).clip(1)
+    return rows.take(np.flatnonzero(rows.draw(keys, seed, Stream.THRESHOLDS) < shares[rows.is_target.astype(int)]))
 
 
 class _Builder:
+    """Collects the spaces of one plan after another, and the warnings about them."""
+
     def __init__(self, dictionary: CodeDictionary, rows: IndexRows) -> None:
-        self.dictionary, self.design = dictionary, dictionary.design
-        self.grid = self.design.grid
+        design, store = dictionary.design, dictionary.store
+        self.dictionary, self.grid, self.has_windows = dictionary, design.grid, design.has_windows
+        self.rows, self.sample = rows, _threshold_sample(rows, store.records.keys, design.config.seed)
         self.spaces: list[Space] = []
         self.warnings: list[str] = []
         self.size = 0
-        draws = rows.draw(dictionary.store.records.keys, self.design.config.seed, Stream.THRESHOLDS)
-        shares = _SAMPLED_ROWS / np.bincount(rows.is_target, minlength=2).clip(1)
-        self.rows, self.sample = rows, rows.take(np.flatnonzero(draws < shares[rows.is_target.astype(int)]))
 
     def add(
         self,
@@ -128,6 +122,7 @@ class _Builder:
         windows: Sequence[Window | None],
         subject: Callable[[int], Term],
     ) -> None:
+        """Adds one space, or several if the thresholds in all windows need more bits than a mask has."""
         step = MOST_BITS // len(windows)
         for first in range(0, aggregation.thresholds.shape[1] if aggregation.cells else 0, step):
             part = replace(aggregation, thresholds=aggregation.thresholds[:, first : first + step].copy())
@@ -151,16 +146,16 @@ class _Builder:
             )
         return cells
 
-    def events(self, plan: Plan) -> None:
+    def add_events(self, plan: Plan) -> None:
         cells, grid = self.cells(plan), self.grid
-        is_timed = self.design.is_timed and self.design.database.time_of(plan.object)
+        is_timed = self.has_windows(plan.object)
         windows: list[Window] = [(None, -grid.margin)] if plan.under_way else grid.windows_of(plan.window_levels)
-        pairs = cells.codes, cells.cells, len(cells.table)
-        aggregation = event_aggregation(self.dictionary, plan, pairs, grid.ages(windows) if is_timed else None)
+        aggregation = event_aggregation(self.dictionary, plan, cells.pairs, grid.ages(windows) if is_timed else None)
         aggregation = replace(aggregation, thresholds=self._thresholds(plan, aggregation))
         self.add(plan, aggregation, windows if is_timed else [None], partial(self.dictionary.subject, plan, cells))
 
-    def _thresholds(self, plan: Plan, aggregation: WindowAggregation) -> Array:
+    def _thresholds(self, plan: Plan, aggregation: WindowAggregation) -> Floats:
+        """(n_cells or 1, n_thresholds): those of the config, or else quantiles of the aggregate in the sample."""
         if plan.aggregation.startswith("COUNT"):
             counts = [least for least in plan.thresholds or plan.default_thresholds or COUNT_THRESHOLDS if least > 0]
             if not counts:
@@ -172,26 +167,29 @@ class _Builder:
             self.dictionary.store, [aggregation], self.sample.instance, self.sample.index_time, with_results=True
         )
         values = np.empty((0, 1)) if bitmap.results is None else bitmap.results
+        # A longer window with the same aggregate is no further observation of it.
         is_new = ~np.isnan(values)
         is_new[:, 1:] &= values[:, 1:] != values[:, :-1]
         if thresholds.splits(plan.default_thresholds, values[is_new]):
             return np.array([plan.default_thresholds], np.float64)
         return thresholds.of_cells(bitmap.cells[np.nonzero(is_new)[0]], values[is_new], aggregation.cells)
 
-    def states(self, plans: list[Plan]) -> None:
+    def add_states(self, plans: list[Plan]) -> None:
+        """Adds one space with the states of all these columns of the instances."""
         cells = [self.cells(plan) for plan in plans]
-        ends = np.cumsum([0, *(len(own.table) for own in cells)]).tolist()
+        ends = np.cumsum([0, *(len(of_plan.table) for of_plan in cells)]).tolist()
 
         def subject(cell: int) -> Term:
             k = bisect.bisect_right(ends, cell) - 1
             return self.dictionary.subject(plans[k], cells[k], cell - ends[k])
 
-        parts = [(plan, own.codes, own.cells, len(own.table)) for plan, own in zip(plans, cells, strict=True)]
+        parts = [(plan, *of_plan.pairs) for plan, of_plan in zip(plans, cells, strict=True)]
         self.add(plans[0], state_aggregation(self.dictionary, parts), [None], subject)
 
-    def numbers(self, plans: list[Plan]) -> None:
+    def add_numbers(self, plans: list[Plan]) -> None:
+        """Adds the spaces "at least" and "below", in which each of these columns of the instances is one cell."""
         columns, is_age = [numbers_of(self.dictionary, plan) for plan in plans], plans[0].aggregation == "AGE"
-        rows = self.rows if len(self.rows) <= 10 * _SAMPLED_ROWS else self.sample
+        rows = self.rows if len(self.rows) <= _MOST_UNSAMPLED_ROWS else self.sample
         seen = (
             (rows.index_time - column[rows.instance]) / YEAR if is_age else column[rows.instance] for column in columns
         )
@@ -213,14 +211,16 @@ class _Builder:
 
 
 def build_spaces(dictionary: CodeDictionary, plans: Sequence[Plan], rows: IndexRows) -> tuple[list[Space], list[str]]:
-    """The spaces, and warnings about them. Plain columns with the same options share one."""
+    """The spaces, and warnings about them. Columns of the instances with the same options share a space."""
     builder = _Builder(dictionary, rows)
-    plain_plans: dict[tuple[bool, str, bool, bool], list[Plan]] = {}
+    static_plans: dict[tuple[bool, str, bool, bool], list[Plan]] = {}
     for plan in plans:
         if not plan.is_static:
-            builder.events(plan)
+            builder.add_events(plan)
         elif not plan.below:
-            plain_plans.setdefault((bool(plan.value), plan.aggregation, plan.negations, plan.prunable), []).append(plan)
-    for (is_number, *_), group in sorted(plain_plans.items()):
-        (builder.numbers if is_number else builder.states)(group)
+            static_plans.setdefault((bool(plan.value), plan.aggregation, plan.negations, plan.prunable), []).append(
+                plan
+            )
+    for (is_number, *_), group in sorted(static_plans.items()):
+        (builder.add_numbers if is_number else builder.add_states)(group)
     return builder.spaces, list(dict.fromkeys(dictionary.warnings + builder.warnings))

@@ -10,8 +10,9 @@ from causaldisc.config.units import MICROSECONDS, NEVER
 from causaldisc.data.events import Column, Events
 from causaldisc.data.reading import narrow
 from causaldisc.data.records import Records
+from causaldisc.data.store import Store
 from causaldisc.data.values import parse_number
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Codes, Floats, Indices, Numbers
 from causaldisc.runtime.spill import Kept
 from causaldisc.variables.aggregations import WindowAggregation
 from causaldisc.variables.cells import CodeDictionary, code_map
@@ -19,59 +20,70 @@ from causaldisc.variables.plans import Plan
 
 YEAR = MICROSECONDS["YEAR"]
 _CODE, _VALUE = ("code",), "value"
+_BIRTH_YEARS_BELOW = 2300  # a column of births with only smaller numbers holds years, and not dates such as 19800131
+_EPOCH_YEAR = 1970
 
 
-def births(records: Records, ref: Reference) -> Array:
-    """In ticks, or NaN. A year alone stands for its middle."""
+def births(records: Records, ref: Reference) -> Floats:
+    """(n_instances,) times of birth in microseconds, or NaN. A year alone stands for its middle."""
     values = records.values(ref)
     if not values.dtype.is_temporal() and not records.database.unit:
         years = pl.select(parse_number(pl.lit(values.cast(pl.String)))).to_series().to_numpy()
-        if np.nanmax(years, initial=0) < 2300 and not np.isnan(years).all():
-            return np.asarray(np.round((years - 1969.5) * YEAR))
+        if np.nanmax(years, initial=0) < _BIRTH_YEARS_BELOW and not np.isnan(years).all():
+            return np.asarray(np.round((years - (_EPOCH_YEAR - 0.5)) * YEAR))
     times = records.times(ref)
     return np.where(times < NEVER, times, np.nan)
 
 
-def numbers_of(dictionary: CodeDictionary, plan: Plan) -> Array:
+def numbers_of(dictionary: CodeDictionary, plan: Plan) -> Floats:
+    """(n_instances,) a plan's column of numbers, or births for AGE; NaN where missing or hidden by a constraint."""
     assert plan.value
-    records = dictionary.store.records
+    records = dictionary.records
     values = births(records, plan.value) if plan.aggregation == "AGE" else records.numbers(plan.value)
     visible = dictionary.is_visible(plan.value)
     return values if visible is None else np.where(visible, values, np.nan)
 
 
-def _stream(dictionary: CodeDictionary, columns: Sequence[Array], offsets: Array | None) -> str:
-    """One event for each column of each instance. With `offsets` the columns hold codes, and else numbers."""
+def _stream(store: Store, columns: Sequence[Numbers], offsets: Codes | None) -> str:
+    """Adds and names a stream with one event for each instance and column.
+
+    With `offsets`, (n_columns,), the columns hold codes, which those shift apart. Without, they hold numbers: an
+    event's code is then its column's position, and its value the number.
+    """
     width = len(columns)
 
     def events(first: int, end: int) -> Events:
         table = np.column_stack([column[first:end] for column in columns])
         codes = np.tile(np.arange(width), end - first) if offsets is None else (table + offsets).ravel()
-        own: dict[Column, Kept] = {_CODE: narrow(codes, np.uint16, np.int32)}
+        event_columns: dict[Column, Kept] = {_CODE: narrow(codes, np.uint16, np.int32)}
         if offsets is None:
-            own[_VALUE] = table.ravel()
-        return Events(np.arange(end - first + 1, dtype=np.int32) * width, np.zeros(len(codes), np.int16), 1, own)
+            event_columns[_VALUE] = table.ravel()
+        return Events(
+            np.arange(end - first + 1, dtype=np.int32) * width, np.zeros(len(codes), np.int16), 1, event_columns
+        )
 
-    return dictionary.store.add(events)
+    return store.add(events)
 
 
-def state_aggregation(dictionary: CodeDictionary, parts: Sequence[tuple[Plan, Array, Array, int]]) -> WindowAggregation:
-    """Each part is a plan, its pairs of code and cell, and its number of cells. Cells are numbered through."""
+def state_aggregation(
+    dictionary: CodeDictionary, parts: Sequence[tuple[Plan, Codes, Indices, int]]
+) -> WindowAggregation:
+    """The terms "has this state". Each part is a plan and its `CodeCells`, whose cells follow those of the last."""
     code_ends = np.cumsum([0, *(len(dictionary.coded(plan)[0]) for plan, *_ in parts)])
     cell_ends = np.cumsum([0, *(count for *_, count in parts)])
     codes = np.concatenate([part[1] + end for part, end in zip(parts, code_ends, strict=False)])
     cells = np.concatenate([part[2] + end for part, end in zip(parts, cell_ends, strict=False)])
-    stream = _stream(dictionary, [dictionary.coded(plan)[1] for plan, *_ in parts], code_ends[:-1])
+    stream = _stream(dictionary.store, [dictionary.coded(plan)[1] for plan, *_ in parts], code_ends[:-1])
     return WindowAggregation(stream, _CODE, *code_map(codes, cells, code_ends[-1]), int(cell_ends[-1]), np.ones((1, 1)))
 
 
 def number_aggregation(
-    dictionary: CodeDictionary, columns: Sequence[Array], thresholds: Sequence[Array], is_age: bool
+    dictionary: CodeDictionary, columns: Sequence[Floats], thresholds: Sequence[Floats], is_age: bool
 ) -> WindowAggregation:
-    """One cell for each column."""
+    """Terms that compare numbers, or ages, with thresholds. Each column, (n_instances,), is one cell."""
     table = np.full((len(columns), max(1, *map(len, thresholds))), np.nan)
-    for row, own in zip(table, thresholds, strict=True):
-        row[: len(own)] = own
+    for row, of_column in zip(table, thresholds, strict=True):
+        row[: len(of_column)] = of_column
     each = np.arange(len(columns) + 1, dtype=np.int32)
-    cells = _stream(dictionary, columns, None), _CODE, each, each[:-1].copy(), len(columns), table
+    cells = _stream(dictionary.store, columns, None), _CODE, each, each[:-1].copy(), len(columns), table
     return WindowAggregation(*cells, operation="AGE" if is_age else "MAX", value=_VALUE, parameter=float(YEAR))

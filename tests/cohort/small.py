@@ -46,12 +46,12 @@ class Opened:
         pairs = list(zip(self.ids, self.days, strict=True))
         self.targets = [pair for pair, is_target in zip(pairs, rows.is_target, strict=True) if is_target]
         self.others = [pair for pair, is_target in zip(pairs, rows.is_target, strict=True) if not is_target]
-        self.removed = {rule["rule"]: rule["removed"] for rule in self.cohort.scope.attrition if rule["removed"]}
+        self.removed = {rule.rule: rule.removed for rule in self.cohort.scope.attrition if rule.removed}
         self.warnings = " ".join(study.warnings + self.cohort.warnings)
 
     def span(self, who):
         """The first and last day of a person's non-target rows."""
-        days = [own for other, own in self.others if other == who]
+        days = [day for other, day in self.others if other == who]
         return (min(days), max(days)) if days else None
 
     def true_rows(self, term):
@@ -63,15 +63,15 @@ class Opened:
     def candidates(self):
         """Each term of the search space, with the number of rows that the search counts for it."""
         spaces, _ = build_spaces(self.study.dictionary, self.study.plans, self.rows)
-        found = {}
+        rows_of = {}
         for block in counted(self.study.store, spaces, Fitter(self.rows, self.rows.is_target * 0 + 1.0)):
             space, table = block.space, block.space.aggregation.thresholds
             for cell in range(len(space.cells)):
                 for bit in range(space.aggregation.shape.bits):
                     threshold = table[cell % len(table), bit // len(space.windows)]
                     if threshold == threshold:
-                        found[space.term(cell, bit)] = int(block.sums[cell, bit, 1])
-        return found
+                        rows_of[space.term(cell, bit)] = int(block.sums[cell, bit, 1])
+        return rows_of
 
 
 @contextmanager
@@ -81,13 +81,13 @@ def opened(config, **options):
 
 
 def cohort(config, **options):
-    with opened(config, **options) as found:
-        return found
+    with opened(config, **options) as rows_of:
+        return rows_of
 
 
 def candidates(config, **options):
-    with opened(config, **options) as found:
-        return found.candidates()
+    with opened(config, **options) as rows_of:
+        return rows_of.candidates()
 
 
 def subjects(config, **options):

@@ -11,9 +11,9 @@ PEOPLE = ["A0 D10 D15 T20", "D10 B50", "A0 T5 D10", "A0 T30", "D10 T10 B50", "D1
 
 
 def test_the_first_matching_event_is_the_index_time():
-    found = cohort(histories(PEOPLE, **NEW_USERS))
-    assert (found.targets, found.others) == ([(0, 10), (5, 10)], [(1, 10), (6, 10)])
-    assert found.removed == {"no event in indexSelections": 1, "had the target before the time at risk": 2}
+    studied = cohort(histories(PEOPLE, **NEW_USERS))
+    assert (studied.targets, studied.others) == ([(0, 10), (5, 10)], [(1, 10), (6, 10)])
+    assert studied.removed == {"no event in indexSelections": 1, "had the target before the time at risk": 2}
 
 
 @pytest.mark.parametrize(
@@ -21,14 +21,14 @@ def test_the_first_matching_event_is_the_index_time():
     [([1, 10], [0], [1, 5, 6]), ([0, 10], [0, 4], [1, 5, 6]), ([11, 11], [5], [1]), ([4, None], [0, 5], [1])],
 )
 def test_both_ends_of_the_time_at_risk_count(at_risk, targets, others):
-    found = cohort(histories(PEOPLE, timeAtRisk=at_risk, **NEW_USERS))
-    assert ([who for who, _ in found.targets], [who for who, _ in found.others]) == (targets, others)
+    studied = cohort(histories(PEOPLE, timeAtRisk=at_risk, **NEW_USERS))
+    assert ([who for who, _ in studied.targets], [who for who, _ in studied.others]) == (targets, others)
 
 
 def test_follow_up_that_ends_early_counts_for_its_part():
-    found = cohort(histories(["D0 T2", "D0 T8", "D0 B5", "D0 B20"], timeAtRisk=[1, 10], **NEW_USERS))
+    studied = cohort(histories(["D0 T2", "D0 T8", "D0 B5", "D0 B20"], timeAtRisk=[1, 10], **NEW_USERS))
     hazards = 1 / 4, 1 / 2
-    assert found.rows.person_time.tolist() == pytest.approx(
+    assert studied.rows.person_time.tolist() == pytest.approx(
         [hazards[0] / sum(hazards), 1, hazards[0] / sum(hazards), 1]
     )
 
@@ -41,40 +41,40 @@ def test_follow_up_ends_with_the_targets_table():
 
 def test_an_offset_moves_the_index_time_and_what_is_known_at_it():
     config = histories(["D0 A2 B6 T9", "D0 C20", "D0 T4"], indexOffset=5, **NEW_USERS)
-    found = cohort(config)
-    assert (found.targets, found.others) == ([(0, 5)], [(1, 5)])
+    studied = cohort(config)
+    assert (studied.targets, studied.others) == ([(0, 5)], [(1, 5)])
     assert {s for s in subjects(config) if "Code" in s} == {"COUNT(Events[Code=A])", "COUNT(Events[Code=D])"}
 
 
 def test_min_history_before_an_index_event():
-    found = cohort(histories(["A0 D10 T20", "A0 D10 B20", "A1 D10 B20"], minHistory=10, **NEW_USERS))
-    assert found.ids == [0, 1]
+    studied = cohort(histories(["A0 D10 T20", "A0 D10 B20", "A1 D10 B20"], minHistory=10, **NEW_USERS))
+    assert studied.ids == [0, 1]
 
 
 def test_a_column_target_uses_all_events_unless_it_is_given_an_index_time():
     columns = {"Died": ["yes", "no", "no", None], "Seen": [day(5), day(5), None, day(5)]}
     config = histories(["A0 B5 C9", "A0", "A0", "A0"], columns)
-    found = cohort(config, target="Died")
-    assert (found.ids, found.rows.is_target.tolist()) == ([0, 1, 2], [True, False, False])
-    assert "order in time was not used" in found.warnings
+    studied = cohort(config, target="Died")
+    assert (studied.ids, studied.rows.is_target.tolist()) == ([0, 1, 2], [True, False, False])
+    assert "order in time was not used" in studied.warnings
     assert "COUNT(Events[Code=C])" in subjects(config, target="Died")
     config["indexTimeDimension"] = ref("Seen", "People")
-    found = cohort(config, target="Died")
-    assert (found.targets, found.others, found.warnings) == ([(0, 5)], [(1, 5)], "")
+    studied = cohort(config, target="Died")
+    assert (studied.targets, studied.others, studied.warnings) == ([(0, 5)], [(1, 5)], "")
     assert subjects(config, target="Died") == {"COUNT(Events[Code=A])", "COUNT(Events[Lower=a])"}
     assert "COUNT(Events[Code=B])" in subjects(config | {"indexOffset": 1}, target="Died")
 
 
 def test_a_column_gives_an_event_target_its_index_time():
     config = histories(["A0 T9", "A0 B20", "A0 T3"], {"Seen": [day(5)] * 3}, indexTimeDimension=ref("Seen", "People"))
-    found = cohort(config)
-    assert (found.targets, found.others) == ([(0, 5)], [(1, 5)])
+    studied = cohort(config)
+    assert (studied.targets, studied.others) == ([(0, 5)], [(1, 5)])
 
 
 def test_who_is_followed_does_not_depend_on_later_events():
     keys = {"indexTimeDimension": ref("Seen", "People"), "endOfLifeDimension": ref("Until", "People")}
-    found = cohort(histories(["A0 T9", "B8", "", "B30"], {"Seen": [day(5)] * 4, "Until": [day(20)] * 4}, **keys))
-    assert found.others == [(1, 5), (2, 5), (3, 5)]
+    studied = cohort(histories(["A0 T9", "B8", "", "B30"], {"Seen": [day(5)] * 4, "Until": [day(20)] * 4}, **keys))
+    assert studied.others == [(1, 5), (2, 5), (3, 5)]
 
 
 def test_a_flat_table_with_an_index_time_searches_its_columns_and_age():
@@ -106,15 +106,15 @@ def test_new_users_with_a_risk_factor():
 def test_new_users_in_gibleed():
     config = causaldisc.init(datasets() / "gibleed").config
     config["indexSelections"] = [select("DRUG_CONCEPT_ID", 1118084, 1124300, object="drug_exposure")]
-    found = cohort(config | {"timeAtRisk": [1, 90]}, target="CONDITION_CONCEPT_ID=192671")
-    assert len(found.targets) == 479
-    assert len(found.ids) + sum(found.removed.values()) == 2694
+    studied = cohort(config | {"timeAtRisk": [1, 90]}, target="CONDITION_CONCEPT_ID=192671")
+    assert len(studied.targets) == 479
+    assert len(studied.ids) + sum(studied.removed.values()) == 2694
 
 
 @pytest.mark.parametrize(
     ("folder", "instances", "targets"), [("icu", 2520, 420), ("admissions", 129, 40), ("sepsis", 1050, 110)]
 )
 def test_the_public_configs_account_for_every_target(folder, instances, targets):
-    found = cohort(datasets() / folder / "config.json")
-    assert len(found.study.records) == instances
-    assert len(found.targets) + sum(n for rule, n in found.removed.items() if "had the target" in rule) == targets
+    studied = cohort(datasets() / folder / "config.json")
+    assert len(studied.study.records) == instances
+    assert len(studied.targets) + sum(n for rule, n in studied.removed.items() if "had the target" in rule) == targets

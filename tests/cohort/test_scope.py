@@ -14,16 +14,16 @@ def of_people(column):
 
 
 def test_time_at_risk_runs_from_after_the_first_event_to_the_last_or_the_first_target():
-    found = cohort(histories(["A0 T5 T7 B9", "A2 B8", "T3 A4", ""]))
-    assert found.targets == [(0, 5)]
-    assert (found.span(0), found.span(1), found.span(2)) == ((1, 4), (3, 8), None)
-    assert sum(found.removed.values()) == 2
+    studied = cohort(histories(["A0 T5 T7 B9", "A2 B8", "T3 A4", ""]))
+    assert studied.targets == [(0, 5)]
+    assert (studied.span(0), studied.span(1), studied.span(2)) == ((1, 4), (3, 8), None)
+    assert sum(studied.removed.values()) == 2
 
 
 def test_every_occurrence_is_a_target_once():
-    found = cohort(histories(["A0 T5 T5 T7 B9", "A2 B8"], targetOccurrences="every"))
-    assert found.targets == [(0, 5), (0, 7)]
-    assert [own for who, own in found.others if who == 0] == [1, 2, 3, 4, 6, 8, 9]
+    studied = cohort(histories(["A0 T5 T5 T7 B9", "A2 B8"], targetOccurrences="every"))
+    assert studied.targets == [(0, 5), (0, 7)]
+    assert [when for who, when in studied.others if who == 0] == [1, 2, 3, 4, 6, 8, 9]
 
 
 def test_a_target_that_nearly_all_have_names_the_key():
@@ -45,9 +45,9 @@ def test_a_target_that_nearly_all_have_names_the_key():
 )
 def test_scope_selections(selection, kept):
     columns = {"Sex": list("ffmx"), "Age": [30, 40, 50, 60], "Joined": [day(0), day(100), day(89), day(400)]}
-    found = cohort(histories(["A0 T3", "A0 B3", "A0 B3", "A0 B3"], columns, modelScopeSelections=[selection]))
-    assert set(found.ids) == kept
-    assert found.removed == {"outside modelScopeSelections": 4 - len(kept)}
+    studied = cohort(histories(["A0 T3", "A0 B3", "A0 B3", "A0 B3"], columns, modelScopeSelections=[selection]))
+    assert set(studied.ids) == kept
+    assert studied.removed == {"outside modelScopeSelections": 4 - len(kept)}
 
 
 def test_years_of_birth_are_selected_as_numbers():
@@ -70,10 +70,10 @@ IN_FEBRUARY = [select("Code", "T"), select("Date", **{"from": "2015-02-01", "to"
 
 def test_a_period_in_the_target():
     config = histories(FEBRUARY, targetSelections=IN_FEBRUARY)
-    found = cohort(config)
-    assert found.targets == [(1, 33), (3, 36)]
-    assert found.removed == {"had the target before its period": 1}
-    assert found.span(2) == (31, 40)
+    studied = cohort(config)
+    assert studied.targets == [(1, 33), (3, 36)]
+    assert studied.removed == {"had the target before its period": 1}
+    assert studied.span(2) == (31, 40)
     assert (0, 35) in cohort(config | {"constrainModelScopePriorToTarget": False}).targets
     first, last = cohort(config | {"constrainSurrogateTargetsToTargetTimeFrame": False}).span(2)
     assert first < 31 and last > 40
@@ -81,8 +81,8 @@ def test_a_period_in_the_target():
 
 def test_time_between_two_periods_is_not_at_risk():
     periods = [select("Code", "T"), select("Date", "2015-01-03", "2015-01-06")]
-    found = cohort(histories(["A0 T5", "A0 B9"], targetSelections=periods))
-    assert found.others == [(0, 2), (1, 2), (1, 5)]
+    studied = cohort(histories(["A0 T5", "A0 B9"], targetSelections=periods))
+    assert studied.others == [(0, 2), (1, 2), (1, 5)]
 
 
 def test_the_primary_part_of_a_target_never_explains_it_and_counts_as_earlier():
@@ -101,9 +101,9 @@ def test_the_primary_part_of_a_target_never_explains_it_and_counts_as_earlier():
 def test_the_first_event_of_a_space_is_time_zero():
     space = {"targetAndSurrogateTargetEventSpace": [select("Code", "T", "U")]}
     config = histories(["A0 T33 U35", "A0 U34 T36", "A0 B40", "U20 T35", "T32"], **space)
-    found = cohort(config)
-    assert (found.targets, found.others) == ([(0, 33), (4, 32)], [(1, 34), (3, 20)])
-    assert cohort(config | {"nonTargetRelativeTimeReferenceType": "first_event"}).others == found.others
+    studied = cohort(config)
+    assert (studied.targets, studied.others) == ([(0, 33), (4, 32)], [(1, 34), (3, 20)])
+    assert cohort(config | {"nonTargetRelativeTimeReferenceType": "first_event"}).others == studied.others
     assert cohort(config | {"targetSelections": IN_FEBRUARY}).others == [(1, 34)]
     assert {s for s in subjects(config | {"marginIncluded": True}) if "Code" in s} == {"COUNT(Events[Code=A])"}
 
@@ -111,15 +111,15 @@ def test_the_first_event_of_a_space_is_time_zero():
 def test_start_and_end_of_life():
     columns = {"Since": [day(4), day(1), None, day(0)], "Until": [day(9), day(5), day(9), None]}
     config = histories(["A0 T2 T7", "A3 T8", "A0 T6", "A4 B5"], columns)
-    found = cohort(config | {"startOfLifeDimension": of_people("Since"), "endOfLifeDimension": of_people("Until")})
-    assert found.targets == [(0, 7)]
-    assert [found.span(who) for who in range(4)] == [(5, 6), (2, 5), None, (1, 8)]
+    studied = cohort(config | {"startOfLifeDimension": of_people("Since"), "endOfLifeDimension": of_people("Until")})
+    assert studied.targets == [(0, 7)]
+    assert [studied.span(who) for who in range(4)] == [(5, 6), (2, 5), None, (1, 8)]
 
 
 def test_an_episode_starts_observation():
-    found = cohort(histories(["T1 E4 E6 T8", "A0 T5", "A0 E3 B9"], startOfEpisodeSelections=[select("Code", "E")]))
-    assert found.targets == [(0, 8)]
-    assert [found.span(who) for who in range(3)] == [(5, 7), None, (4, 9)]
+    studied = cohort(histories(["T1 E4 E6 T8", "A0 T5", "A0 E3 B9"], startOfEpisodeSelections=[select("Code", "E")]))
+    assert studied.targets == [(0, 8)]
+    assert [studied.span(who) for who in range(3)] == [(5, 7), None, (4, 9)]
 
 
 def test_observation_periods_with_gaps():
@@ -127,17 +127,19 @@ def test_observation_periods_with_gaps():
     periods = [(0, 0, 3), (0, 10, 14), (1, 0, 2), (1, 3, 4), (1, 1, 2), (1, 12, None), (2, 0, 2), (2, 10, 14)]
     source = pl.DataFrame([(who, day(a), day(b)) for who, a, b in periods], ["Id", "From", "To"], orient="row")
     config["objects"].append({"name": "Cover", "source": source, "parent": "People", "foreignKey": "Id"})
-    found = cohort(config | {"observationPeriods": {"object": "Cover", "start": "From", "end": "To"}})
-    assert found.targets == [(0, 12)]
-    days = {who: [own for other, own in found.others if other == who] for who in range(3)}
+    studied = cohort(config | {"observationPeriods": {"object": "Cover", "start": "From", "end": "To"}})
+    assert studied.targets == [(0, 12)]
+    days = {who: [when for other, when in studied.others if other == who] for who in range(3)}
     assert days == {0: [1, 2, 3, 11], 1: [1, 2, 3, 4, 13, 14], 2: [1, 2]}
-    assert found.removed == {"targets outside observation": 1}
+    assert studied.removed == {"targets outside observation": 1}
 
 
 def test_one_observation_period_for_all():
-    found = cohort(histories(["A0 T5 B9", "", "A0 T8"], observationPeriods={"from": "2015-01-03", "to": "2015-01-08"}))
-    assert found.targets == [(0, 5)]
-    assert found.span(1) == found.span(2) == (3, 7)
+    studied = cohort(
+        histories(["A0 T5 B9", "", "A0 T8"], observationPeriods={"from": "2015-01-03", "to": "2015-01-08"})
+    )
+    assert studied.targets == [(0, 5)]
+    assert studied.span(1) == studied.span(2) == (3, 7)
 
 
 def test_time_outside_the_span_of_the_targets_table_is_not_at_risk():
@@ -148,8 +150,8 @@ def test_time_outside_the_span_of_the_targets_table_is_not_at_risk():
 
 
 def test_min_history_binds_targets_and_non_targets_alike():
-    found = cohort(histories(["A0 T5", "A0 T4", "A1 B9", "A0 B4"], minHistory=5))
-    assert (found.targets, found.others) == ([(0, 5)], [(2, own) for own in range(6, 10)])
+    studied = cohort(histories(["A0 T5", "A0 T4", "A1 B9", "A0 B4"], minHistory=5))
+    assert (studied.targets, studied.others) == ([(0, 5)], [(2, when) for when in range(6, 10)])
 
 
 def test_time_dimensions_override_an_objects_time():
@@ -217,5 +219,5 @@ def test_a_key_without_effect_is_named(keys):
     "key", ["ignoreEvents", "rejectAsExplanation", "alwaysReport", "independentAggregationConstraints"]
 )
 def test_a_state_that_occurs_nowhere_is_named(key):
-    found = cohort(histories(["A0 T5", "A0 B9"], **{key: [select("Code", "A", "b")]}))
-    assert f'{key}[0].selectedStates: "b" occurs nowhere' in found.warnings
+    studied = cohort(histories(["A0 T5", "A0 B9"], **{key: [select("Code", "A", "b")]}))
+    assert f'{key}[0].selectedStates: "b" occurs nowhere' in studied.warnings

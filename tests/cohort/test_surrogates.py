@@ -27,23 +27,25 @@ def staggered():
 @pytest.mark.parametrize("strategy", ONE_EACH)
 def test_each_non_target_gets_one_surrogate_in_its_history(staggered, strategy):
     people, days = staggered
-    found = cohort(histories(people, **{KEY: strategy}))
-    assert len(found.ids) == len(set(found.ids))
-    assert len(found.targets) == sum("T" in text for text in people)
-    assert len(found.ids) + sum(found.removed.values()) == len(people)
-    assert all(days[who][0] <= own <= days[who][-1] and "T" not in people[who] for who, own in found.others)
-    assert all(own in days[who] for who, own in found.others) == (strategy in ON_EVENTS)
+    studied = cohort(histories(people, **{KEY: strategy}))
+    assert len(studied.ids) == len(set(studied.ids))
+    assert len(studied.targets) == sum("T" in text for text in people)
+    assert len(studied.ids) + sum(studied.removed.values()) == len(people)
+    assert all(days[who][0] <= when <= days[who][-1] and "T" not in people[who] for who, when in studied.others)
+    assert all(when in days[who] for who, when in studied.others) == (strategy in ON_EVENTS)
     if strategy in ("first_event", "last_event"):
-        assert all(own == days[who][0 if strategy == "first_event" else -1] for who, own in found.others)
-        assert strategy in found.warnings
+        assert all(when == days[who][0 if strategy == "first_event" else -1] for who, when in studied.others)
+        assert strategy in studied.warnings
 
 
 def test_the_distributions_are_those_of_the_targets(staggered):
     people, days = staggered
     for strategy, matched in (("equal_lifetime_distribution", "lifetime"), ("equal_distribution", "calendar")):
-        found = cohort(histories(people, **{KEY: strategy}))
+        studied = cohort(histories(people, **{KEY: strategy}))
         for clock, origin in (("lifetime", 1), ("calendar", 0)):
-            groups = ([own - origin * days[who][0] for who, own in rows] for rows in (found.targets, found.others))
+            groups = (
+                [when - origin * days[who][0] for who, when in rows] for rows in (studied.targets, studied.others)
+            )
             chance = ks_2samp(*groups).pvalue
             assert chance > 0.01 if clock == matched else chance < 0.01 or clock == "calendar"
 
@@ -53,12 +55,12 @@ def test_the_event_strategies_move_the_same_draw_to_the_next_event(staggered, st
     people, days = staggered
     drawn = cohort(histories(people, **{KEY: "equal_lifetime_distribution" if "life" in strategy else strategy}))
     moved = cohort(histories(people, **{KEY: f"{strategy}_event"}))
-    assert moved.others == [(who, min(d for d in days[who] if d >= own)) for who, own in drawn.others]
+    assert moved.others == [(who, min(d for d in days[who] if d >= when)) for who, when in drawn.others]
 
 
 def test_a_random_event_is_any_but_the_first_with_equal_chance():
-    found = cohort(histories(["A0 T5", *["A0 A1 A2 A9"] * 900], **{KEY: "random_event"}))
-    days, counts = np.unique([own for _, own in found.others], return_counts=True)
+    studied = cohort(histories(["A0 T5", *["A0 A1 A2 A9"] * 900], **{KEY: "random_event"}))
+    days, counts = np.unique([when for _, when in studied.others], return_counts=True)
     assert days.tolist() == [1, 2, 9]
     assert counts.min() > 250
 
@@ -67,9 +69,9 @@ def test_a_random_event_is_any_but_the_first_with_equal_chance():
 def test_surrogates_keep_to_the_period_and_to_min_history(staggered, strategy):
     people, days = staggered
     target = [select("Code", "T"), select("Date", "2015 Q3")]
-    found = cohort(histories(people, targetSelections=target, minHistory=20, **{KEY: strategy}))
-    assert len(found.others) > 100
-    assert all(181 <= own <= 272 and own - days[who][0] >= 20 for who, own in found.others + found.targets)
+    studied = cohort(histories(people, targetSelections=target, minHistory=20, **{KEY: strategy}))
+    assert len(studied.others) > 100
+    assert all(181 <= when <= 272 and when - days[who][0] >= 20 for who, when in studied.others + studied.targets)
 
 
 def test_only_reference_events_serve_as_surrogates():
@@ -88,11 +90,11 @@ def test_a_draw_depends_on_the_seed_and_the_id(staggered, strategy):
     assert len(rows & set(cohort(histories([*people, "A0 A50"], **{KEY: strategy})).others)) > 0.9 * len(rows)
 
 
-def test_moments_at_risk_include_those_of_later_targets():
-    found = cohort(one_cause().config())
-    assert 9 < len(found.others) / len(found.targets) < 21
-    last = dict(found.targets)
-    early = [own < last[who] for who, own in found.others if who in last]
+def test_control_times_at_risk_include_those_of_later_targets():
+    studied = cohort(one_cause().config())
+    assert 9 < len(studied.others) / len(studied.targets) < 21
+    last = dict(studied.targets)
+    early = [when < last[who] for who, when in studied.others if who in last]
     assert early and all(early)
 
 

@@ -102,14 +102,14 @@ def stays():
 def test_a_model_object_below_the_root(stays):
     assert cohort(stays).targets == [(1, 24)]
     config = stays | {"predictiveModelObject": "Stays"}
-    with opened(config) as found:
-        assert found.targets == [(11, 24)]
+    with opened(config) as studied:
+        assert studied.targets == [(11, 24)]
         assert {
-            found.ids[k]
-            for k in found.true_rows({"object": "Events", "states": {"Code": "A"}, "atLeast": 1, "window": [None, 0]})
+            studied.ids[k]
+            for k in studied.true_rows({"object": "Events", "states": {"Code": "A"}, "atLeast": 1, "window": [None, 0]})
         } == {10, 20}
         female = {"object": "People", "aggregation": "VALUE", "dimension": "Sex", "states": {"Sex": "f"}}
-        assert {found.ids[k] for k in found.true_rows(female)} == {10, 11}
+        assert {studied.ids[k] for k in studied.true_rows(female)} == {10, 11}
     assert set(cohort(config | {"modelScopeSelections": [select("Sex", "f", object="People")]}).ids) == {10, 11}
     assert subjects(config | auto("People")) == {"People[Sex=f]", "People[Sex=m]"}
     assert cohort(config, target="Died").rows.is_target.tolist() == [False, True, False]
@@ -119,8 +119,8 @@ def test_a_model_object_below_the_root(stays):
 
 def test_an_index_event_may_be_the_model_object_itself(stays):
     keys = {"predictiveModelObject": "Stays", "indexSelections": [select("Ward", "x", "y", object="Stays")]}
-    found = cohort(stays | keys | {"indexOffset": 2})
-    assert (found.targets, found.others) == ([(11, 22)], [(10, 2), (20, 2)])
+    studied = cohort(stays | keys | {"indexOffset": 2})
+    assert (studied.targets, studied.others) == ([(11, 22)], [(10, 2), (20, 2)])
 
 
 def test_events_are_grouped_and_hidden_by_their_parents_columns(stays):
@@ -134,19 +134,19 @@ def test_an_interval_is_under_way_from_after_its_start_to_its_end(world, margin)
     lengths = pl.Series(np.random.default_rng(0).integers(0, 60, len(world.events)))
     events = world.events.with_columns(End=pl.when(lengths < 57).then(pl.col("Date") + pl.duration(days=lengths)))
     config = world.config(events=events, on_events={"endDimension": "End"}, predictOnRelativeTimeWithMarginOf=margin)
-    own = events.filter(Code="A").partition_by("Id", as_dict=True)
-    with opened(config) as found:
-        [(term, count)] = [(t, n) for t, n in found.candidates().items() if t.under_way and t.states == {"Code": "A"}]
+    of_instance = events.filter(Code="A").partition_by("Id", as_dict=True)
+    with opened(config) as studied:
+        [(term, count)] = [(t, n) for t, n in studied.candidates().items() if t.under_way and t.states == {"Code": "A"}]
         expected = [
             k
-            for k, (who, now) in enumerate(zip(found.ids, found.days, strict=True))
-            if (who,) in own
+            for k, (who, now) in enumerate(zip(studied.ids, studied.days, strict=True))
+            if (who,) in of_instance
             and any(
                 start < day(now - margin) and (end is None or end >= day(now))
-                for start, end in own[who,].select("Date", "End").rows()
+                for start, end in of_instance[who,].select("Date", "End").rows()
             )
         ]
-        assert found.true_rows(term) == expected
+        assert studied.true_rows(term) == expected
         assert count == len(expected) > 0
 
 

@@ -6,7 +6,7 @@ import causaldisc
 from causaldisc.cli.main import run
 from causaldisc.cohort.observation import Spans
 from causaldisc.config.units import NEVER
-from causaldisc.graphs.events import moments, network
+from causaldisc.graphs.events import control_times, network
 from causaldisc.graphs.events.nodes import Listed
 from causaldisc.runtime.errors import InputError
 from tests.support import World, select
@@ -170,13 +170,13 @@ def test_a_state_of_two_dimensions_is_qualified(world):
 
 
 @pytest.mark.parametrize("most", [10**6, 1500])
-def test_weighted_moments_measure_a_tiny_window(monkeypatch, most):
-    monkeypatch.setattr(moments, "MOST_EVENTS", most)
+def test_weighted_control_times_measure_a_tiny_window(monkeypatch, most):
+    monkeypatch.setattr(control_times, "MOST_EVENTS", most)
     times = np.sort(np.random.default_rng(0).choice(10**7, 3000, replace=False)) * 100
     zeros = np.zeros(len(times), np.int32)
     spans = Spans(zeros[:1], np.array([0]), np.array([10**9]), np.array([0]))
     events = Listed(zeros, times, np.full(len(times), NEVER), zeros)
-    rows, share = moments.draw_moments(spans, [events], None, [1, 11], 1, np.array([7]), 0)
+    rows, share = control_times.draw_control_times(spans, [events], None, [1, 11], 1, np.array([7]), 0)
     age = rows.index_time - times[np.searchsorted(times, rows.index_time) - 1]
     exposed = rows.person_time[(age > 0) & (age <= 10)].sum() / rows.person_time.sum()
     assert exposed == pytest.approx(3000 * 10 / 10**9, rel=0.001 if share == 1 else 0.1)

@@ -38,14 +38,14 @@ def config():
     return world.config(events=events.with_columns(Dose=doses), **WINDOWS)
 
 
-def naive_rows(config, found, term):
+def naive_rows(config, studied, term):
     own, rows = defaultdict(list), []
     for who, date, code, dose in config["objects"][1]["source"].rows():
         if term.states.get("Code", code) == code and (dose is not None or not term.dimension):
             own[who].append(((date - day(0)).days, dose))
     far, near = term.window
     compare, threshold = (operator.ge, term.at_least) if term.below is None else (operator.lt, term.below)
-    for k, (who, now) in enumerate(zip(found.ids, found.days, strict=True)):
+    for k, (who, now) in enumerate(zip(studied.ids, studied.days, strict=True)):
         values = [dose for when, dose in own[who] if (far is None or far <= when - now) and when - now < near]
         result = NAIVE[term.aggregation](values) if values else None
         if (result is not None and compare(result, threshold)) != term.negated:
@@ -58,15 +58,15 @@ def naive_rows(config, found, term):
 def test_each_aggregation_equals_a_loop(config, kind, group_by):
     how = {"type": kind, "object": "Events", "dimension": "Dose"} | ({"quantile": 0.25} if kind == "QUANTILE" else {})
     thresholds = [1.01, 3.01] if kind in ("VAR", "STDEV") else [-1, 2, 3.5]
-    with opened(config | explicit(*group_by, aggregation=how, thresholds=thresholds)) as found:
-        terms = found.candidates()
+    with opened(config | explicit(*group_by, aggregation=how, thresholds=thresholds)) as studied:
+        terms = studied.candidates()
         assert {term.aggregation for term in terms} == {kind}
         assert len(set(terms.values())) > 3
         for term, count in terms.items():
-            expected = naive_rows(config, found, term)
-            assert (found.true_rows(term), count) == (expected, len(expected)), term.id
+            expected = naive_rows(config, studied, term)
+            assert (studied.true_rows(term), count) == (expected, len(expected)), term.id
         for changed in (term.but(negated=True, states={}), term.but(window=(-33, -11), states={})):
-            assert found.true_rows(changed) == naive_rows(config, found, changed), changed.id
+            assert studied.true_rows(changed) == naive_rows(config, studied, changed), changed.id
 
 
 def test_default_thresholds_are_round_quantiles(config):
@@ -95,10 +95,10 @@ def test_a_final_variable_set_is_refitted_as_given(config):
     total = {"object": "Events", "aggregation": "SUM", "dimension": "Dose", "window": [-25, -2], "atLeast": 9}
     absent = {"object": "Events", "states": {"Code": "B"}, "window": [-10, -2], "atLeast": 1, "negated": True}
     [cause] = causaldisc.build(config | {"finalVariableSet": [{"terms": [total, absent]}]}).model.having("cause")
-    with opened(config | explicit(aggregation={"type": "SUM", "object": "Events", "dimension": "Dose"})) as found:
-        first, second = (set(naive_rows(config, found, term)) for term in cause.terms)
+    with opened(config | explicit(aggregation={"type": "SUM", "object": "Events", "dimension": "Dose"})) as studied:
+        first, second = (set(naive_rows(config, studied, term)) for term in cause.terms)
         assert cause.support == len(first & second) > 0
-        assert cause.targets == found.rows.is_target[list(first & second)].sum()
+        assert cause.targets == studied.rows.is_target[list(first & second)].sum()
 
 
 def test_a_dose_threshold_is_found_and_its_model_pastes_back():

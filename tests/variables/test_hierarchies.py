@@ -35,11 +35,11 @@ def one_each(*catalogues, **keys):
 
 def members(config, **options):
     """The codes of each searched cell, by its level and state."""
-    with opened(config, **options) as found:
-        terms = {t: n for t, n in found.candidates().items() if n and t.at_least == 1 and t.window[0] is None}
-        rows = {term: found.true_rows(term) for term in terms}
-        assert {term: len(own) for term, own in rows.items()} == terms
-        return {(t.level, t.states["Code"]): {CODES[found.ids[k]] for k in own} for t, own in rows.items()}
+    with opened(config, **options) as studied:
+        terms = {t: n for t, n in studied.candidates().items() if n and t.at_least == 1 and t.window[0] is None}
+        rows = {term: studied.true_rows(term) for term in terms}
+        assert {term: len(holding) for term, holding in rows.items()} == terms
+        return {(t.level, t.states["Code"]): {CODES[studied.ids[k]] for k in holding} for t, holding in rows.items()}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -64,8 +64,8 @@ def test_a_selection_may_fix_its_level():
 
 
 def test_groups_may_list_classes_and_come_from_several_catalogues():
-    found = members(one_each(TABLE, {"groups": {"g": ["b", "c"]}}, {"groups": {"h": ["a.x", "c"]}}))
-    assert (found["group", "g"], found["group", "h"]) == ({*B, "c"}, {*AX, "c"})
+    codes_of = members(one_each(TABLE, {"groups": {"g": ["b", "c"]}}, {"groups": {"h": ["a.x", "c"]}}))
+    assert (codes_of["group", "g"], codes_of["group", "h"]) == ({*B, "c"}, {*AX, "c"})
 
 
 @pytest.mark.parametrize(
@@ -95,9 +95,9 @@ def test_an_unknown_level_or_state_is_named():
 
 
 def test_a_rejected_state_still_counts_in_its_class():
-    found = members(one_each(TABLE, rejectAsExplanation=[select("Code", "a.x.1", "b")]))
-    assert not {(None, "a.x.1"), ("Top", "b")} & set(found)
-    assert (found["Top", "a"], found[None, "b.x.1"]) == (set(A), {"b.x.1"})
+    codes_of = members(one_each(TABLE, rejectAsExplanation=[select("Code", "a.x.1", "b")]))
+    assert not {(None, "a.x.1"), ("Top", "b")} & set(codes_of)
+    assert (codes_of["Top", "a"], codes_of[None, "b.x.1"]) == (set(A), {"b.x.1"})
 
 
 def test_of_ancestors_with_the_same_codes_the_narrowest_is_named():

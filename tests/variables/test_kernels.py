@@ -14,8 +14,9 @@ from causaldisc.config.units import DAY
 from causaldisc.config.windows import WindowGrid
 from causaldisc.data.events import Events, arrange
 from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
+from causaldisc.variables.batches import TermAddress, TermBatch
 from causaldisc.variables.cells import code_map
-from causaldisc.variables.evaluator import _Batch, _exposure
+from causaldisc.variables.exposure import shard_exposure
 
 INSTANCES = 3
 MEMBERS = [{0}, {1}, {2}, {0, 1}]  # the codes of each cell; code 3 has none
@@ -49,7 +50,7 @@ def shard_of(listed):
     return {"events": Events(starts, time, 1, {("code",): code[order], "value": value[order]})}
 
 
-def recipe_of(margin=0, included=False, upper=False, **how):
+def aggregation_of(margin=0, included=False, upper=False, **how):
     bins = {"binBoundariesInBaseUnits": [[-5, -3, -2, 0]], "upperBinBoundaryIncluded": upper}
     keys = {
         "predictOnRelativeTimeWithMarginOf": margin,
@@ -65,17 +66,17 @@ def recipe_of(margin=0, included=False, upper=False, **how):
 def naive(listed, row, cell, window, included=False, upper=False):
     """The values of the events in a window, oldest first."""
     far, near = (None if edge is None else edge * DAY for edge in window)
-    found = []
+    inside = []
     for owner, time, value, code in listed:
         relative = time - row[1]
         is_early = relative <= near if included else relative < near
         is_recent = far is None or (relative > far if upper else relative >= far)
         if owner == row[0] and code in MEMBERS[cell] and is_early and is_recent:
-            found.append((time, np.nan_to_num(value, nan=-1), value))
-    return [value for *_, value in sorted(found)]
+            inside.append((time, np.nan_to_num(value, nan=-1), value))
+    return [value for *_, value in sorted(inside)]
 
 
-def entries_of(listed, at, aggregation):
+def bitmap_of(listed, at, aggregation):
     owner, time = np.array(at).T
     return shard_bitmaps(shard_of(listed), owner.astype(np.int32), time.copy(), [aggregation])[0]
 
@@ -83,8 +84,8 @@ def entries_of(listed, at, aggregation):
 @quick
 @given(events, rows, st.integers(0, 2), st.booleans(), st.booleans())
 def test_counts_in_windows(listed, at, margin, included, upper):
-    aggregation, windows = recipe_of(margin, included, upper)
-    bitmap, weights = entries_of(listed, at, aggregation), np.arange(1.0, len(at) + 1)
+    aggregation, windows = aggregation_of(margin, included, upper)
+    bitmap, weights = bitmap_of(listed, at, aggregation), np.arange(1.0, len(at) + 1)
     sums = bitmap.tally(np.arange(len(at)), weights[:, None], aggregation.shape)
     for cell, threshold, window in np.ndindex(len(MEMBERS), len(THRESHOLDS), len(windows)):
         counts = [len(naive(listed, row, cell, windows[window], included, upper)) for row in at]
@@ -97,8 +98,8 @@ def test_counts_in_windows(listed, at, margin, included, upper):
 @settings(quick, max_examples=25)
 @given(events, rows, st.booleans())
 def test_aggregates_in_windows(operation, listed, at, below):
-    aggregation, windows = recipe_of(operation=operation, value="value", parameter=0.3, below=below)
-    bitmap = entries_of(listed, at, aggregation)
+    aggregation, windows = aggregation_of(operation=operation, value="value", parameter=0.3, below=below)
+    bitmap = bitmap_of(listed, at, aggregation)
     for cell, window in np.ndindex(len(MEMBERS), len(windows)):
         known = ([v for v in naive(listed, row, cell, windows[window]) if not np.isnan(v)] for row in at)
         results = np.round([NAIVE[operation](values) if values else np.nan for values in known], 9)
@@ -113,8 +114,8 @@ def test_skipping_old_events_in_a_long_history_changes_nothing():
         (0, int(time), 1.0, int(rng.choice(4, p=[0.6, 0.3, 0.01, 0.09]))) for time in rng.integers(0, 200 * DAY, 3000)
     ]
     at = sorted((0, int(time)) for time in rng.integers(0, 200 * DAY, 500))
-    aggregation = recipe_of()[0]
-    skipping, walking = (entries_of(listed, at, own) for own in (aggregation, replace(aggregation, value="value")))
+    aggregation = aggregation_of()[0]
+    skipping, walking = (bitmap_of(listed, at, each) for each in (aggregation, replace(aggregation, value="value")))
     for cell, bit in np.ndindex(len(MEMBERS), aggregation.shape.bits):
         assert skipping.rows_of(cell, bit).tolist() == walking.rows_of(cell, bit).tolist()
 
@@ -122,11 +123,11 @@ def test_skipping_old_events_in_a_long_history_changes_nothing():
 @quick
 @given(events, st.lists(st.tuples(st.integers(0, 3), st.integers(0, 8), st.booleans()), min_size=1, max_size=3))
 def test_time_exposed_is_the_number_of_days_on_which_a_variable_holds(listed, terms):
-    aggregation, windows = recipe_of(margin=2)
+    aggregation, windows = aggregation_of(margin=2)
     spans = [(0, -8, -2), (0, 1, 9), (2, -3, 12)]
     owner, first, last = np.array(spans).T
-    batch = _Batch([aggregation], [[(0, *term) for term in terms]])
-    found = _exposure(shard_of(listed), owner.astype(np.int32), first * DAY, last * DAY, [batch], DAY, True)
+    batch = TermBatch([aggregation], [[TermAddress(0, *term) for term in terms]])
+    exposure = shard_exposure(shard_of(listed), owner.astype(np.int32), first * DAY, last * DAY, [batch], DAY, True)
 
     def holds(row):
         counts = (len(naive(listed, row, cell, windows[bit % len(windows)])) for cell, bit, _ in terms)
@@ -135,4 +136,4 @@ def test_time_exposed_is_the_number_of_days_on_which_a_variable_holds(listed, te
             for n, (_, bit, negated) in zip(counts, terms, strict=True)
         )
 
-    assert found[:, 0].tolist() == [sum(holds((who, day * DAY)) for day in range(a, b + 1)) for who, a, b in spans]
+    assert exposure[:, 0].tolist() == [sum(holds((who, day * DAY)) for day in range(a, b + 1)) for who, a, b in spans]

@@ -39,8 +39,8 @@ def test_the_default_leaves_out_ids_times_free_text_numbers_and_the_roots_column
 
 def test_a_flat_table_searches_every_other_column_in_both_directions():
     people = World(n=200, noise=0).people.with_columns(Ill=pl.col("Id") % 2)
-    with opened(people, target="Ill") as found:
-        terms = found.candidates()
+    with opened(people, target="Ill") as studied:
+        terms = studied.candidates()
     assert {term.dimension for term in terms} == {"Sex", "Age", "Site"}
     ages = {term: rows for term, rows in terms.items() if term.dimension == "Age"}
     assert {term.below is None for term in ages} == {True, False}
@@ -95,9 +95,9 @@ def test_group_bys_and_combinations_cross():
     crossed = {("Code",), ("Code", "Lower"), ("Code", "People.Sex")}
     assert columns_of(small(**explicit(CODE, combinations=[[LOWER], [ref("Sex", "People")]]))) == crossed
     assert columns_of(small(**auto(combinations=[[LOWER]]))) == {("Code",), ("Lower",), ("Code", "Lower")}
-    with opened(small(**explicit(CODE, ref("Sex", "People")))) as found:
-        [term] = [t for t in found.candidates() if t.id == "COUNT(Events[Code=A,People.Sex=f])[all,0]>=1"]
-        assert {found.ids[k] for k in found.true_rows(term)} == {0}
+    with opened(small(**explicit(CODE, ref("Sex", "People")))) as studied:
+        [term] = [t for t in studied.candidates() if t.id == "COUNT(Events[Code=A,People.Sex=f])[all,0]>=1"]
+        assert {studied.ids[k] for k in studied.true_rows(term)} == {0}
     assert subjects(small(**explicit(ref("Sex", "People"), {"attribute": ref("Age", "People")}))) == {
         "People[Age=30.5,Sex=f]",
         "People[Age=60,Sex=m]",
@@ -154,10 +154,10 @@ def test_a_constraint_on_the_instances_binds_crossed_columns_or_is_named():
 
 def test_age_is_that_at_the_index_time():
     config = histories(["A0 T9", "A0 B9"], {"Born": [day(4 - 14610), day(-3653)]}, birthDimension=ref("Born", "People"))
-    with opened(config) as found:
-        assert "AGE(People.Born)" in {term.subject for term in found.candidates()}
-        rows = found.true_rows({"object": "People", "aggregation": "AGE", "dimension": "Born", "atLeast": 40})
-        assert [(found.ids[k], found.days[k]) for k in rows] == [(0, own) for own in range(4, 10)]
+    with opened(config) as studied:
+        assert "AGE(People.Born)" in {term.subject for term in studied.candidates()}
+        rows = studied.true_rows({"object": "People", "aggregation": "AGE", "dimension": "Born", "atLeast": 40})
+        assert [(studied.ids[k], studied.days[k]) for k in rows] == [(0, day) for day in range(4, 10)]
 
 
 @pytest.mark.parametrize(
@@ -207,9 +207,9 @@ def test_a_group_by_picks_a_level_of_windows_by_its_name():
 def test_which_edges_a_window_includes(margin_included, upper, days):
     settings = {"binBoundariesInBaseUnits": [[-5, 0]], "upperBinBoundaryIncluded": upper}
     keys = {"predictOnRelativeTimeWithMarginOf": 2, "marginIncluded": margin_included}
-    with opened(histories(["B0 T9", "A0 B9"], relativeTimeAttributeConfiguration=settings, **keys)) as found:
+    with opened(histories(["B0 T9", "A0 B9"], relativeTimeAttributeConfiguration=settings, **keys)) as studied:
         term = {"object": "Events", "states": {"Code": "A"}, "window": [-5, -2], "atLeast": 1}
-        assert [found.days[k] for k in found.true_rows(term)] == days
+        assert [studied.days[k] for k in studied.true_rows(term)] == days
 
 
 def test_with_the_margin_included_events_of_the_same_time_explain_but_the_target_does_not():
@@ -256,5 +256,5 @@ def test_a_vast_cross_product_is_refused():
 def test_a_model_of_crossed_columns_alone_scores_its_data():
     config = World(n=300, noise=5).strike(0.001).config(**explicit(CODE, ref("Sex", "People")))
     model = causaldisc.build(config).model
-    assert [own.columns for own in model.activity] == [()]
+    assert [counted.columns for counted in model.activity] == [()]
     assert len(causaldisc.predict(config, model=model).scores) > 100

@@ -54,8 +54,8 @@ class _Search:
     def _unseen(self, counts: CandidateCounts) -> list[ModelVariable]:
         """What a cause does too soon to be seen would otherwise be put down to the causes of that cause."""
         origins = sorted({self._origin(counts, key) for key in self.keys if self.source(key) != self.node})
-        found, target = (self.panel.unseen(*origin) for origin in origins), self.state.sample.rows.is_target
-        return [ModelVariable((), "adjustment", rows) for rows in found if target[rows].sum() >= LEAST_TARGETS]
+        recent, is_target = (self.panel.unseen(*origin) for origin in origins), self.state.sample.rows.is_target
+        return [ModelVariable((), "adjustment", rows) for rows in recent if is_target[rows].sum() >= LEAST_TARGETS]
 
     def _select(self, counts: CandidateCounts) -> None:
         fixed = [self.default, *self._unseen(counts)]
@@ -82,19 +82,19 @@ class _Search:
 
     def _timing(self, counts: CandidateCounts, keys: list[VariableId]) -> tuple[float, float]:
         """The best closeness and precedence in the terms' windows. What is under way has none, so each is tried."""
-        (near, *fars), effect, found = self.panel.ages, self.panel.times(self.node), []
+        (near, *fars), effect, gains = self.panel.ages, self.panel.times(self.node), []
         for key in keys:
             cause = self.panel.events(*self._origin(counts, key))
             for far in fars if counts.term(key[0]).under_way else [fars[key[0].bit % len(fars)]]:
-                found.append((closeness(cause, effect, near, far, self.observed), precedence(cause, effect, near, far)))
-        return max(close for close, _ in found), max(lead for _, lead in found)
+                gains.append((closeness(cause, effect, near, far, self.observed), precedence(cause, effect, near, far)))
+        return max(close for close, _ in gains), max(lead for _, lead in gains)
 
     def _arc(self, counts: CandidateCounts, cause: int) -> Arc:
         """All terms about one node are judged together."""
         fit = self.state.fit
         keys = {place: key for place, key in enumerate(self.keys, -len(self.keys)) if self.source(key) == cause}
-        own = [fit.variables[place] for place in keys]
-        gain = fit.likelihood - self.state.fitter.fit([v for v in fit.variables if v not in own]).likelihood
+        about_cause = [fit.variables[place] for place in keys]
+        gain = fit.likelihood - self.state.fitter.fit([v for v in fit.variables if v not in about_cause]).likelihood
         shares = {key: float(fit.theta[place]) * fit.variables[place].total for place, key in keys.items()}
         main, attributable = max(shares, key=shares.__getitem__), sum(shares.values()) / self.panel.share
         strength = -math.expm1(-attributable / self.nodes.counts[cause])

@@ -1,7 +1,7 @@
-"""Moments that stand for all time at risk, however short the windows are.
+"""Weighted control times that stand for all time at risk, however short the windows are.
 
-Time is cut at each event and where the event leaves a window, and one moment is drawn from each piece and weighted by
-its length. Evenly spaced moments would miss a window of seconds in months of records.
+Time is cut at each event and where the event leaves a window, and one time is drawn from each piece and weighted by
+its length. Evenly spaced times would miss a window of seconds in months of records.
 """
 
 from collections.abc import Sequence
@@ -14,47 +14,41 @@ from causaldisc.cohort.rows import IndexRows
 from causaldisc.cohort.timeline import spread
 from causaldisc.config.units import NEVER
 from causaldisc.data.events import Events, arrange
+from causaldisc.data.grains import round_up
 from causaldisc.graphs.events.nodes import Listed
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Counts, Floats, Indices, Keys, Microseconds
 from causaldisc.runtime.randomness import Stream, mix, salted, uniform
 
 MOST_EVENTS = 500_000
 _EVEN = 10_000  # further cuts, evenly spaced
 _LEAST_EACH = 200  # events of each state, in effect, whose pieces are kept
-_BLOCKS = 2000
+_BLOCKS = 2000  # into which time is cut, to keep a share of them, where there are more than MOST_EVENTS
+_EFFECTS_PER_EVENT = 20  # with many events of the effect, one of each state is kept for this many
 
 _SPANS_KEPT, _TIMES_KEPT, _JITTER = 5, 6, 7  # seeds of three draws from keys that the config's seed has salted
-Times = tuple[Array, Array]  # instance, time
+Times = tuple[Indices, Microseconds]  # instance, time
 
 
-def distinct(parts: Sequence[Times], count: int) -> Times:
+def distinct(parts: Sequence[Times], n_instances: int) -> Times:
     """In order, and each pair once."""
     instance, time = (np.concatenate(columns) for columns in zip(*parts, strict=True))
-    _, time, order = arrange(instance, None, time, count)
+    _, time, order = arrange(instance, None, time, n_instances)
     instance = instance if order is None else instance[order]
     is_new = np.append(True, (instance[1:] != instance[:-1]) | (time[1:] != time[:-1]))[: len(time)]
     return instance[is_new], time[is_new]
 
 
-def aged(events: Events, times: Times, near: int, far: int) -> Array:
+def aged(events: Events, times: Times, near: int, far: int) -> Counts:
     """At each time, how many of the instance's events are at least `near` old, and not yet `far`."""
-    found: Array = -np.diff(events.edges(*times, [near, far]))[:, 0]
-    return found
-
-
-def place(spans: Spans, instance: Array, time: Array, count: int) -> Array:
-    """The stretch that holds each time, or -1."""
-    span = Events.of(spans.instance, spans.first, count).edges(instance, time, [0])[:, 0] - 1
-    if not len(spans):
-        return span
-    return np.where((span >= 0) & (spans.instance[span] == instance) & (time <= spans.last[span]), span, -1)
+    counts: Counts = -np.diff(events.edges(*times, [near, far]))[:, 0]
+    return counts
 
 
 def _split(spans: Spans, pieces: int, grain: int) -> Spans:
-    """About this many more stretches."""
+    """The same time, cut into about `pieces` more spans."""
     lengths = spans.last - spans.first + grain
     size = int(lengths.sum(dtype=np.float64) / pieces // grain + 1) * grain
-    owner, nth = spread(-(-lengths // size))
+    owner, nth = spread(round_up(lengths, size) // size)
     first = spans.first[owner] + nth * size
     return replace(spans.take(owner), first=first, last=np.minimum(first + size - grain, spans.last[owner]))
 
@@ -63,53 +57,53 @@ def _cuts(events: Times, ages: Sequence[int]) -> list[Times]:
     """Each event and its window edges, up to where those of the next take over."""
     instance, time = events
     gap = np.append(np.where(instance[1:] == instance[:-1], np.diff(time), NEVER), NEVER)[: len(time)]
-    alone = [(np.flatnonzero(gap > age - ages[0]), age) for age in ages if age < 2**61]
-    return [events, *((instance[own], time[own] + age) for own, age in alone)]
+    alone = [(np.flatnonzero(gap > age - ages[0]), age) for age in ages if age < NEVER]
+    return [events, *((instance[kept], time[kept] + age) for kept, age in alone)]
 
 
-def _chances(events: Sequence[Listed], effect: Times | None, spans: Spans, count: int) -> Array:
+def _chances(events: Sequence[Listed], effect: Times | None, spans: Spans, n_instances: int) -> Floats:
     """How likely each instance's pieces are to be kept: the more so, the rarer its rarest state."""
-    rarest = np.full(count, np.inf)
-    for own in events:
-        np.minimum.at(rarest, own.instance, np.bincount(own.cell)[own.cell].astype(np.float64))
-    wanted = 1e18 if effect is None else max(_LEAST_EACH, len(effect[0]) / 20)
-    chances: Array = np.clip(wanted / rarest, min(1, _EVEN / max(len(spans), 1)), 1)
+    rarest = np.full(n_instances, np.inf)
+    for listed in events:
+        np.minimum.at(rarest, listed.instance, np.bincount(listed.cell)[listed.cell].astype(np.float64))
+    wanted = 1e18 if effect is None else max(_LEAST_EACH, len(effect[0]) / _EFFECTS_PER_EVENT)
+    chances: Floats = np.clip(wanted / rarest, min(1, _EVEN / max(len(spans), 1)), 1)
     return chances
 
 
-def draw_moments(
+def draw_control_times(
     spans: Spans,
     events: Sequence[Listed],
     effect: Times | None,
     ages: Sequence[int],
     grain: int,
-    keys: Array,
+    keys: Keys,
     seed: int,
 ) -> tuple[IndexRows, float]:
     """Rows with no target yet, and the share of all time that they stand for.
 
     Every time of the `effect` is a row. Without one, every event's is, so that the rows serve any effect.
     """
-    count, hashes = len(keys), mix(salted(keys, seed, Stream.CONTROL_TIMES))
-    spans = replace(spans, first=-(-spans.first // grain) * grain, last=spans.last // grain * grain).clip()
-    starts = distinct([(own.instance, own.time) for own in events], count)
-    ends = [(own.instance[own.end < NEVER], own.end[own.end < NEVER] + 1) for own in events]
+    n_instances, hashes = len(keys), mix(salted(keys, seed, Stream.CONTROL_TIMES))
+    spans = spans.on_grain(grain)
+    starts = distinct([(listed.instance, listed.time) for listed in events], n_instances)
+    ends = [(listed.instance[listed.end < NEVER], listed.end[listed.end < NEVER] + 1) for listed in events]
     if (share := min(1.0, MOST_EVENTS / max(len(starts[0]), 1))) < 1:
         spans = _split(spans, _BLOCKS, grain)
         spans = spans.take(
             np.flatnonzero(uniform(hashes[spans.instance] + spans.first, _SPANS_KEPT, Stream.CONTROL_TIMES) < share)
         )
-        is_inside = place(spans, *starts, count) >= 0
+        is_inside = spans.locate(*starts, n_instances) >= 0
         starts = starts[0][is_inside], starts[1][is_inside]
     spans, targets = _split(spans, _EVEN, grain), effect or starts
     cuts = [(spans.instance, spans.first), (targets[0], targets[1] + grain), *_cuts(starts, ages), *ends]
-    instance, time = distinct([(instance, -(-time // grain) * grain) for instance, time in cuts], count)
-    span = place(spans, instance, time, count)
+    instance, time = distinct([(instance, round_up(time, grain)) for instance, time in cuts], n_instances)
+    span = spans.locate(instance, time, n_instances)
     instance, time, span = instance[span >= 0], time[span >= 0], span[span >= 0]
     until = spans.last[span] + grain
     np.copyto(until[:-1], time[1:], where=span[1:] == span[:-1])
-    is_target = aged(Events.of(*targets, count), (instance, time), 0, 1) > 0
-    chances = np.where(is_target, 1, _chances(events, effect, spans, count)[instance])
+    is_target = aged(Events.of(*targets, n_instances), (instance, time), 0, 1) > 0
+    chances = np.where(is_target, 1, _chances(events, effect, spans, n_instances)[instance])
     kept = np.flatnonzero(uniform(hashes[instance] + time, _TIMES_KEPT, Stream.CONTROL_TIMES) < chances)
     instance, steps = instance[kept], (until - time)[kept] // grain
     time = (

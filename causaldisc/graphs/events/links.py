@@ -12,14 +12,14 @@ from causaldisc.data.records import Records
 from causaldisc.data.sources import Source
 from causaldisc.data.values import as_keys
 from causaldisc.graphs.events.nodes import Family, Nodes, listed
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Indices
 from causaldisc.runtime.errors import InputError
 
 MOST_LINKED = 50_000_000
 _PLACE = "graph.links"
 
 
-def read_links(settings: LinkSettings, records: Records, warnings: list[str]) -> Array:
+def read_links(settings: LinkSettings, records: Records, warnings: list[str]) -> Indices:
     """(links, 2): each pair of linked instances, both ways round, in order."""
     source = Source(settings, records.database.base, f"{_PLACE}.source")
     first_two = source.schema.names()[:2]
@@ -41,7 +41,7 @@ def read_links(settings: LinkSettings, records: Records, warnings: list[str]) ->
     return np.unique(np.concatenate([pairs, pairs[:, ::-1]]), axis=0)
 
 
-def add_linked(nodes: Nodes, family: Family, links: Array) -> None:
+def add_linked(nodes: Nodes, family: Family, links: Indices) -> None:
     """Gives a family the terms "a linked instance had this state"."""
     store, space = nodes.study.store, family.spaces[0]
     events = listed(store, space.aggregation)
@@ -55,10 +55,10 @@ def add_linked(nodes: Nodes, family: Family, links: Array) -> None:
     column = (family.dimension,)
 
     def of_shard(first: int, end: int) -> Events:
-        own = slice(*np.searchsorted(links[:, 0], [first, end]))
-        link, step = spread(sizes[own])
-        taken = starts[links[own, 1]][link] + step
-        bounds, times, order = arrange(links[own, 0][link] - first, None, events.time[taken], end - first)
+        in_shard = slice(*np.searchsorted(links[:, 0], [first, end]))
+        link, step = spread(sizes[in_shard])
+        taken = starts[links[in_shard, 1]][link] + step
+        bounds, times, order = arrange(links[in_shard, 0][link] - first, None, events.time[taken], end - first)
         return Events(bounds, times, 1, {column: events.cell[taken if order is None else taken[order]]})
 
     cells = np.arange(space.aggregation.cells + 1, dtype=np.int32)

@@ -1,6 +1,5 @@
 """The causal graph of event data."""
 
-import math
 from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
 
@@ -11,11 +10,11 @@ from threadpoolctl import threadpool_limits
 from causaldisc.cohort.assemble import assemble, in_scope
 from causaldisc.cohort.design import ALL_TIME
 from causaldisc.cohort.observation import Spans, observe
+from causaldisc.cohort.timeline import recorded_span
 from causaldisc.config.graph import DEPTH, GraphSettings
 from causaldisc.config.settings import Config
-from causaldisc.config.units import DAY
-from causaldisc.config.windows import WindowGrid
 from causaldisc.data.database import Database
+from causaldisc.data.grains import common_grain
 from causaldisc.graphs.events.causes import Arc, direct_causes
 from causaldisc.graphs.events.links import add_linked, read_links
 from causaldisc.graphs.events.nodes import Nodes, listed
@@ -60,7 +59,7 @@ class _Network:
         self.known = {(numbers[cause], numbers[effect]) for cause, effect in self.knowledge.required}
         self.usable = tuple(np.flatnonzero(nodes.counts >= LEAST_TARGETS).tolist())
         terms = sum(
-            len(f.own(self.usable)) * space.aggregation.shape.bits for f in nodes.families for space in f.spaces
+            len(f.cells_of(self.usable)) * space.aggregation.shape.bits for f in nodes.families for space in f.spaces
         )
         self.required = required_gain(config, terms * min(len(self.usable), _MOST_FAMILY))
         # The checks of timing meet only the few arcs that passed the fit, so they need less.
@@ -77,18 +76,17 @@ class _Network:
 
     @cached_property
     def _observed(self) -> Spans:
-        design, store, grid = self.study.design, self.study.store, WindowGrid(self.study.config)
+        design, store = self.study.design, self.study.store
         spans = observe(design, store, scope := in_scope(design, store))
-        spans = spans.take(np.flatnonzero(scope.kept[spans.instance]))
-        return spans.clip(spans.start + max(grid.nearest_age(-grid.margin), grid.ticks(grid.config.min_history)))
+        spans = spans.of_instances(scope.kept)
+        return spans.clip(spans.start + design.least_history)
 
     def _draw(self, members: tuple[int, ...], effect: int | None, first: int, is_target: bool) -> Panel:
         """For the nodes of the family that starts at `first`."""
         store, family = self.study.store, self.nodes.family(first)
-        facts = store.stats[family.object]
-        spans = self._observed.clip(facts.first, facts.last + store.floor(family.object) - 1)
-        times = listed(store, family.spaces[0].aggregation.restricted(family.own(members))).time
-        grain = math.gcd(DAY, int(np.gcd.reduce(times)))
+        spans = self._observed.clip(*recorded_span(store, family.object))
+        times = listed(store, family.spaces[0].aggregation.restricted(family.cells_of(members))).time
+        grain = common_grain(times)
         return Panel(
             self.nodes, self.covariates, members, effect, (self._target_spans or spans) if is_target else spans, grain
         )
@@ -141,8 +139,8 @@ class _Network:
     def edges(self, among: set[int]) -> pl.DataFrame:
         rows, names, unit = [], self.nodes.names, self.study.config.unit
         for done, effect in enumerate(sorted(among), 1):
-            found = (self._edge(cause, effect) for cause in self._parents(effect) if cause in among)
-            for arc, directed in filter(None, found):
+            candidates = (self._edge(cause, effect) for cause in self._parents(effect) if cause in among)
+            for arc, directed in filter(None, candidates):
                 figures = arc.linked, round(arc.attributable, 1), round(arc.gain, 1)
                 rows.append(
                     (names[arc.cause], names[effect], directed, round(arc.strength, 4), _window(arc, unit), *figures)

@@ -16,7 +16,7 @@ from causaldisc.data.events import Shard
 from causaldisc.data.hierarchies import LEAF
 from causaldisc.data.reading import END
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Indices, Mask, Microseconds, Numbers
 from causaldisc.runtime.errors import InputError
 from causaldisc.study.study import Study
 from causaldisc.variables.aggregations import WindowAggregation
@@ -30,25 +30,25 @@ NO_ROWS = IndexRows.binary(np.empty(0, np.int32), np.empty(0, np.int64), np.empt
 class Listed:
     """Events, sorted by instance and time."""
 
-    instance: Array
-    time: Array
-    end: Array  # NEVER where there is none
-    cell: Array
+    instance: Indices
+    time: Microseconds
+    end: Microseconds  # NEVER where there is none
+    cell: Indices
 
 
-def _listed(shard: Shard, _: Array, instances: Array, aggregation: WindowAggregation) -> Array:
-    events = shard[aggregation.stream]
-    events = events.where(aggregation.column, aggregation.used_codes) if aggregation.column else events
-    codes = events.columns[aggregation.column][:] if aggregation.column else np.zeros(events.times.size, np.int32)
+def _listed(shard: Shard, _: Indices, instances: Indices, aggregation: WindowAggregation) -> Numbers:
+    """(n_events, 4) the columns of `Listed`."""
+    events = aggregation.events_in_cells(shard)
+    codes = aggregation.codes(events)
     ends = events.columns[END][:] if END in events.columns else np.full(len(codes), np.inf)
-    ends = np.where(ends < 2**60, ends, NEVER).astype(np.int64)
+    ends = np.where(ends < NEVER, ends, NEVER).astype(np.int64)
     event, step = spread(np.diff(aggregation.cell_starts)[codes])
     cells = aggregation.cell_ids[aggregation.cell_starts[codes[event]] + step]
     return np.column_stack([instances[events.owners()[event]], events.ticks(event), ends[event], cells])
 
 
 def listed(store: Store, aggregation: WindowAggregation) -> Listed:
-    """The events in a recipe's cells."""
+    """The events in an aggregation's cells."""
     everyone = np.arange(len(store.records), dtype=np.int32)
     instance, time, end, cell = store.gather(_listed, everyone, [everyone], aggregation).T
     return Listed(instance.astype(np.int32), time.copy(), end.copy(), cell.astype(np.int32))
@@ -62,14 +62,13 @@ class Family:
     dimension: str
     first: int
     states: list[str]
-    counts: Array
+    counts: Numbers
     spaces: list[Space]  # the counts of the instance's own events come first
 
-    def own(self, nodes: Sequence[int]) -> Array:
+    def cells_of(self, nodes: Sequence[int]) -> Indices:
         """The cells of those of the nodes that are of this family."""
         cells = np.array(nodes, np.int64) - self.first
-        found: Array = cells[(cells >= 0) & (cells < len(self.states))]
-        return found
+        return cells[(cells >= 0) & (cells < len(self.states))]
 
 
 def _is_node_plan(study: Study, plan: Plan) -> bool:
@@ -132,14 +131,14 @@ class Nodes:
             spaces = [space.restricted(kept) for space in spaces]
             self._add(plan.object, axis.ref.dimension, states.gather(kept).to_list(), counts[kept], spaces)
 
-    def _members(self, ref: Reference, states: pl.Series) -> Array:
+    def _members(self, ref: Reference, states: pl.Series) -> Mask:
         tests = [
             test(states)
             for test in self.study.design.target
             if (test.ref.object, test.ref.dimension) == (ref.object, ref.dimension)
         ]
-        found: Array = np.logical_and.reduce(tests) if tests else np.zeros(len(states), bool)
-        return found
+        is_member: Mask = np.logical_and.reduce(tests) if tests else np.zeros(len(states), bool)
+        return is_member
 
     def _add_target(self) -> None:
         study, name = self.study, self.study.design.object
@@ -149,7 +148,7 @@ class Nodes:
         dimension, self.target = study.config.target_selections[0].attribute.dimension, len(self)
         self._add(name, dimension, [label], np.array([study.store.sizes[TARGET]]), spaces)
 
-    def _add(self, name: str, dimension: str, states: list[str], counts: Array, spaces: list[Space]) -> None:
+    def _add(self, name: str, dimension: str, states: list[str], counts: Numbers, spaces: list[Space]) -> None:
         self.families.append(family := Family(name, dimension, len(self), states, counts, []))
         for space in spaces:
             self.add_space(family, space)
@@ -181,9 +180,9 @@ class Nodes:
 
     def spaces(self, nodes: Sequence[int]) -> list[Space]:
         """Every space, cut down to these nodes, which are in order."""
-        return [space.restricted(own) for f in self.families if len(own := f.own(nodes)) for space in f.spaces]
+        return [space.restricted(cells) for f in self.families if len(cells := f.cells_of(nodes)) for space in f.spaces]
 
     def aggregation(self, node: int) -> WindowAggregation:
         """The counts of one node's events."""
         family = self.family(node)
-        return family.spaces[0].aggregation.restricted(family.own([node]))
+        return family.spaces[0].aggregation.restricted(family.cells_of([node]))

@@ -1,15 +1,14 @@
-"""Moments with the terms of some nodes, which serve the search for the causes of any of them."""
+"""Control times with the terms of some nodes, which serve the search for the causes of any of them."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from causaldisc.cohort.observation import Spans
-from causaldisc.config.windows import WindowGrid
 from causaldisc.data.events import Events
-from causaldisc.graphs.events.control_times import Times, aged, distinct, draw_moments
+from causaldisc.graphs.events.control_times import Times, aged, distinct, draw_control_times
 from causaldisc.graphs.events.nodes import Nodes, listed
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Counts, Indices
 from causaldisc.search.baseline import BaselineDesign, baseline_design
 from causaldisc.search.counts import CandidateCounts, detailed
 from causaldisc.search.fitting import Fitter
@@ -30,20 +29,20 @@ class Panel:
         grain: int,
     ) -> None:
         """A panel for just one `effect` is smaller."""
-        study, spaces, grid = nodes.study, nodes.spaces(members), WindowGrid(nodes.study.config)
+        study, spaces, grid = nodes.study, nodes.spaces(members), nodes.study.grid
         self.nodes, self.ages = nodes, grid.ages(grid.windows)
         keys, self._events = study.keys, dict[tuple[int, bool], Events]()
         counting = {
             (s.aggregation.stream, s.aggregation.column): s for s in spaces if s.aggregation.operation == "COUNT"
         }.values()
         events = [listed(study.store, space.aggregation) for space in counting]
-        for space, own in zip(counting, events, strict=True):
+        for space, of_space in zip(counting, events, strict=True):
             for place, cell in enumerate(space.cells):
-                taken = np.flatnonzero(own.cell == place)
+                taken = np.flatnonzero(of_space.cell == place)
                 key = nodes.of_source(space.number, cell), nodes.is_linked(space)
-                self._events[key] = Events.of(own.instance[taken], own.time[taken], len(keys))
+                self._events[key] = Events.of(of_space.instance[taken], of_space.time[taken], len(keys))
         times = None if effect is None else self.times(effect)
-        self.rows, self.share = draw_moments(spans, events, times, self.ages, grain, keys, study.config.seed)
+        self.rows, self.share = draw_control_times(spans, events, times, self.ages, grain, keys, study.config.seed)
         self._covariates = covariates.at(self.rows)
         if covariates.has_few_states:
             # Recent activity is then the causes themselves, so only that of the longest window is kept.
@@ -59,19 +58,19 @@ class Panel:
         events = self.events(node)
         return distinct([(events.owners(), events.ticks())], len(self.nodes.study.records))
 
-    def _counts(self, events: Events, near: int, far: int) -> Array:
+    def _counts(self, events: Events, near: int, far: int) -> Counts:
         return aged(events, (self.rows.instance, self.rows.index_time), near, far)
 
-    def unseen(self, node: int, linked: bool) -> Array:
+    def unseen(self, node: int, linked: bool) -> Indices:
         """The rows with an event of the node that is too recent for any window: inside the margin, or simultaneous."""
         return np.flatnonzero(self._counts(self.events(node, linked), 0, self.ages[0])).astype(np.int32)
 
     def sample(self, node: int) -> BaselineDesign:
         """The rows with a node's events as the targets. How often it came before joins the adjustment."""
         events = self.events(node)
-        own = Covariate(np.log1p(self._counts(events, self.ages[0], self.ages[-1]), dtype=np.float32))
+        history = Covariate(np.log1p(self._counts(events, self.ages[0], self.ages[-1]), dtype=np.float32))
         rows = replace(self.rows, is_target=self._counts(events, 0, 1) > 0)
-        return baseline_design(self.nodes.study, rows, self._covariates | {"own history": own})
+        return baseline_design(self.nodes.study, rows, self._covariates | {"own history": history})
 
     def counts(self, fitter: Fitter) -> CandidateCounts:
         blocks = [replace(b, on_targets=b.on_rows.take(fitter.target_rows)) for b in self._blocks if b.on_rows]

@@ -8,15 +8,15 @@ import numpy as np
 
 from causaldisc.cohort.observation import Spans
 from causaldisc.data.events import Events
-from causaldisc.graphs.events.control_times import Times, aged, place
-from causaldisc.runtime.arrays import Array
+from causaldisc.graphs.events.control_times import Times, aged
+from causaldisc.runtime.arrays import Floats, Mask
 from causaldisc.stats.poisson import signed_gain
 from causaldisc.stats.robust import design_effect
 
 _BLOCK = 4  # windows, beyond which two events share little
 
 
-def _gain(effect: Times, far: int, hits: Array, chances: Array) -> float:
+def _gain(effect: Times, far: int, hits: Mask, chances: Floats) -> float:
     """The log-likelihood that a surplus of hits gains. The effects of one burst share their luck, and count as one."""
     seen, expected, size = hits.sum(), chances.sum(), len(hits)
     if seen <= expected:
@@ -33,19 +33,22 @@ def precedence(cause: Events, effect: Times, near: int, far: int) -> float:
     """A sign test: effects with more of the cause at these ages, against those with more of it as far ahead."""
     instance, time = effect
     before, after = (aged(cause, effect, *ages) for ages in ((near, far), (1 - far, 1 - near)))
-    own = np.flatnonzero(before != after)
-    return _gain((instance[own], time[own]), far, (before > after)[own], np.full(len(own), 0.5))
+    untied = np.flatnonzero(before != after)
+    return _gain((instance[untied], time[untied]), far, (before > after)[untied], np.full(len(untied), 0.5))
 
 
 def closeness(cause: Events, effect: Times, near: int, far: int, observed: Spans) -> float:
     """Effects with the cause at these ages, against as many as if each instance had it at random times."""
-    span = place(observed, *effect, cause.starts.size - 1)
-    instance, time, span = (values[span >= 0] for values in (*effect, span))
+    span = observed.locate(*effect, cause.starts.size - 1)
+    is_observed = span >= 0
+    instance, time, span = effect[0][is_observed], effect[1][is_observed], span[is_observed]
     first, last = observed.start[span], observed.last[span]
     total = cause.edges(instance, last, [0])[:, 0] - cause.edges(instance, first, [1])[:, 0]
     share = (np.minimum(far, time - first + 1) - near).clip(0) / (last - first + 1)
-    own = np.flatnonzero(total)
+    with_cause = np.flatnonzero(total)
     hits = (
         cause.edges(instance, time, [near])[:, 0] > cause.edges(instance, np.maximum(time - far, first - 1), [0])[:, 0]
     )
-    return _gain((instance[own], time[own]), far, hits[own], (1 - (1 - share) ** total)[own])
+    return _gain(
+        (instance[with_cause], time[with_cause]), far, hits[with_cause], (1 - (1 - share) ** total)[with_cause]
+    )

@@ -24,6 +24,7 @@ _SUMMARIES: dict[str, Callable[[Any], Any]] = {"median": np.median, "mean": np.m
 
 
 def _value(feature: Feature, given: Any, place: str) -> Value:
+    """What the user gave, checked, as a value of the feature; None for a missing one."""
     if given is None or (isinstance(given, float) and math.isnan(given)):
         return None
     if not feature.is_number:
@@ -77,6 +78,7 @@ def _ranked(features: Features, text: str) -> list[Feature]:
 
 
 def _requested(features: Features, text: str) -> dict[Feature, Any]:
+    """The features that one --vary names, each with its values, or None for the usual ones."""
     if feature := features.find(text, "--vary"):
         return {feature: None}
     if pair := _assignment(features, text, "--vary"):
@@ -105,17 +107,20 @@ def _frequencies(feature: Feature) -> dict[str, int]:
 
 
 def _usual(feature: Feature, numerics: Numerics, characters: int, least: int) -> list[Any]:
+    """The values to vary over where none are given: quantiles, or the commonest states that `least` rows have."""
     if not feature.is_number:
         return [state for state, count in _frequencies(feature).items() if count >= least][:characters] or [None]
     numbers = feature.values.drop_nulls().to_numpy()
     if not len(numbers):
         return [None]
-    found = set(np.quantile(numbers, _quantiles(numerics), method="nearest" if feature.is_count else "linear").round(9))
-    if numerics is None and (feature.is_count or len(found) == 1):
+    values = set(
+        np.quantile(numbers, _quantiles(numerics), method="nearest" if feature.is_count else "linear").round(9)
+    )
+    if numerics is None and (feature.is_count or len(values) == 1):
         # Every usual quantile of a rare event is 0, so the values at which the model changes its answer are added.
         cuts = {cut for term in feature.terms for cut in (term.at_least, term.below) if cut is not None}
-        found |= {numbers.min(), *(map(math.ceil, cuts) if feature.is_count else cuts)}
-    return sorted(found)
+        values |= {numbers.min(), *(map(math.ceil, cuts) if feature.is_count else cuts)}
+    return sorted(values)
 
 
 def varied(features: Features, vary: Vary, numerics: Numerics, characters: int) -> dict[Feature, list[Value]]:
@@ -134,7 +139,7 @@ def varied(features: Features, vary: Vary, numerics: Numerics, characters: int) 
     chosen = {}
     for feature, given in asked.items():
         if given is None:
-            given = _usual(feature, numerics, characters, features.study.config.min_cell_count)
+            given = _usual(feature, numerics, characters, features.min_cell_count)
         values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         chosen[feature] = list(dict.fromkeys(_value(feature, value, "--vary") for value in values))
         if not chosen[feature]:
@@ -179,15 +184,15 @@ class Holding:
     def _read(self, text: str) -> None:
         if pair := _assignment(self.features, text, "--hold"):
             return self._set(pair[0].name, pair[1])
-        study = self.features.study
-        instances = (study.records.ids.cast(pl.String) == text).arg_true()
+        features = self.features
+        instances = (features.ids.cast(pl.String) == text).arg_true()
         if not len(instances) and "=" in text:
             return self._set(*text.split("=", 1))
         if self.row is not None:
             raise InputError(f'--hold: "{text}" is a second instance. Give one id, and any others as COLUMN=VALUE.')
         if not len(instances):
-            raise InputError(f'--hold: "{text}" is not an id of {study.database.model}. Give one, or COLUMN=VALUE.')
-        rows = np.flatnonzero(self.features.rows.instance == instances[0])
+            raise InputError(f'--hold: "{text}" is not an id of {features.database.model}. Give one, or COLUMN=VALUE.')
+        rows = np.flatnonzero(features.rows.instance == instances[0])
         if not len(rows):
             raise InputError(f'--hold: "{text}" has no index row in this study. Give an instance of predictions.csv.')
         self.row = int(rows[-1])

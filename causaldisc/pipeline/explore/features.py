@@ -12,7 +12,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.terms import Term
 from causaldisc.data.values import as_number, as_text
 from causaldisc.model.scoring import Scorer
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError, suggest
 from causaldisc.variables.cells import MISSING
 from causaldisc.variables.plans import Plan, plan_of, reference
@@ -24,6 +24,8 @@ _MOST_LISTED = 200  # columns of a flat table that are shown though the model do
 
 @dataclass(eq=False)
 class Feature:
+    """A number or category that can be varied. `importance` is the likelihood gain of the variables on it."""
+
     name: str
     aliases: set[str]
     is_number: bool
@@ -54,19 +56,28 @@ def parts_of(term: Term) -> list[Term]:
 
 
 class Features:
+    """All features of a model on these rows.
+
+    ranked: those that can be chosen by rank, the most important first.
+    listed: those that the table of predictions shows.
+    of_term: the feature that each of the model's terms reads.
+    """
+
     def __init__(self, scorer: Scorer, rows: IndexRows) -> None:
-        self.study, self.evaluator, self.rows = scorer.study, scorer.evaluator, rows
-        self.database, self._all = scorer.study.database, dict[str, Feature]()
-        self.covariates = self.study.covariates.at(rows)
+        study, model = scorer.study, scorer.model
+        self.study, self.evaluator, self.rows = study, scorer.evaluator, rows
+        self.database, self.ids, self.min_cell_count = study.database, study.records.ids, study.config.min_cell_count
+        self._dictionary, self._records, self._all = study.dictionary, study.records, dict[str, Feature]()
+        self.covariates = study.covariates.at(rows)
         self.of_term: dict[Term, Feature] = {}
-        for variable in scorer.model.having("default", "adjustment", "cause", "protective"):
-            own = {part: self._of(part) for term in variable.terms for part in parts_of(term)}
-            self.of_term |= own
-            for feature in set(own.values()):
+        for variable in model.having("default", "adjustment", "cause", "protective"):
+            of_parts = {part: self._of(part) for term in variable.terms for part in parts_of(term)}
+            self.of_term |= of_parts
+            for feature in set(of_parts.values()):
                 feature.importance += variable.likelihood_gain or 0
         for term, feature in self.of_term.items():
             feature.terms.append(term)
-        self._add_covariates({curve.name for curve in scorer.model.adjustment.curves})
+        self._add_covariates({curve.name for curve in model.adjustment.curves})
         used = sorted(self._all.values(), key=lambda feature: (-feature.importance, not feature.terms, feature.name))
         unused = [feature for feature in self._columns() if not feature.is_used]
         # Beside events, the columns of the instances were not searched, and so have no rank.
@@ -84,11 +95,9 @@ class Features:
 
         def read() -> pl.Series:
             if is_number:
-                values = pl.Series(
-                    numbers_of(self.study.dictionary, Plan(ref.object, (), "VALUE", ref)), nan_to_null=True
-                )
+                values = pl.Series(numbers_of(self._dictionary, Plan(ref.object, (), "VALUE", ref)), nan_to_null=True)
             else:
-                values = self.study.records.states(ref)
+                values = self._records.states(ref)
             return values.gather(self.rows.instance)
 
         if ref.attribute:
@@ -139,30 +148,30 @@ class Features:
             self._age().covariate = "age"
 
     def find(self, name: str, place: str) -> Feature | None:
-        found = [feature for feature in self._all.values() if feature.name == name]
-        found = found or [feature for feature in self._all.values() if name in feature.aliases]
-        if len(found) > 1:
-            options = " or ".join(f'"{feature.name}"' for feature in found)
+        matches = [feature for feature in self._all.values() if feature.name == name]
+        matches = matches or [feature for feature in self._all.values() if name in feature.aliases]
+        if len(matches) > 1:
+            options = " or ".join(f'"{feature.name}"' for feature in matches)
             raise InputError(f'{place}: "{name}" fits several features. Write {options}.')
-        return found[0] if found else None
+        return matches[0] if matches else None
 
     def named(self, name: str, place: str) -> Feature:
-        if found := self.find(name, place):
-            return found
+        if match := self.find(name, place):
+            return match
         raise InputError(
             f'{place}: "{name}" is not a feature: a number or category of the instances other than the target, or a '
             "count that the model uses." + suggest(name, (feature.name for feature in self._all.values()))
         )
 
-    def holds(self, term: Term, grid: pl.DataFrame) -> Array:
+    def holds(self, term: Term, grid: pl.DataFrame) -> Mask:
         """Whether a term is true for each row of feature values."""
-        found = [self._meets(part, grid[self.of_term[part].name]) for part in parts_of(term)]
-        is_true: Array = np.logical_and.reduce(found) != term.negated
+        parts_met = [self._meets(part, grid[self.of_term[part].name]) for part in parts_of(term)]
+        is_true: Mask = np.logical_and.reduce(parts_met) != term.negated
         return is_true
 
-    def _meets(self, term: Term, values: pl.Series) -> Array:
+    def _meets(self, term: Term, values: pl.Series) -> Mask:
         if term.aggregation == "VALUE" and (term.states or term.selection):
-            dictionary, plan = self.study.dictionary, plan_of(self.database, term)
+            dictionary, plan = self._dictionary, plan_of(self.database, term)
             states = dictionary.vocabulary(plan).to_series().gather(dictionary.codes_of(plan, term)).drop_nulls()
             return as_text(values).is_in(states.implode()).fill_null(MISSING in term.states.values()).to_numpy()
         numbers = as_number(values, values.name)[0]
@@ -181,5 +190,5 @@ class Features:
         plans = [plan_of(self.database, term) for term in pair]
         if a.object != b.object or plans[0].column != plans[1].column:
             return False
-        own, others = map(self.study.dictionary.codes_of, plans, pair)
-        return bool(np.isin(own, others).all())
+        inner_codes, outer_codes = map(self._dictionary.codes_of, plans, pair)
+        return bool(np.isin(inner_codes, outer_codes).all())

@@ -11,7 +11,7 @@ from causaldisc.model.saved import Model
 from causaldisc.model.scoring import noisy_or, scale_at
 from causaldisc.pipeline.explore.choices import MOST_ROWS, Holding, Value
 from causaldisc.pipeline.explore.features import PREDICTION, Feature, Features
-from causaldisc.runtime.arrays import Array
+from causaldisc.runtime.arrays import Floats
 from causaldisc.runtime.errors import InputError
 from causaldisc.stats.splines import Covariate
 from causaldisc.variables.cells import number_values
@@ -37,7 +37,10 @@ def _series(feature: Feature, values: list[Value]) -> pl.Series:
 
 
 def _possible(features: Features, grid: pl.DataFrame, free: set[Feature]) -> pl.DataFrame:
-    """A count is at least any count within it. The `free` ones follow; rows in which others disagree are dropped."""
+    """The grid, made consistent: a count is at least any count whose events it takes in.
+
+    The `free` features, which the user neither varied nor set, are moved to fit. Rows that still conflict are dropped.
+    """
     counts = [feature for feature in features.ranked if feature.is_count]
     nested = [(a, b) for a in counts for b in counts if features.lies_within(a, b)]
     for inner, outer in nested:
@@ -56,22 +59,22 @@ def _possible(features: Features, grid: pl.DataFrame, free: set[Feature]) -> pl.
 
 
 def _covariates(features: Features, grid: pl.DataFrame, row: int | None) -> dict[str, Covariate]:
-    """Those that are features follow the grid. Activity and time stay at the instance's, or at their medians."""
+    """The covariates for each row of the grid. Those that are no features keep their value in `row`, or the median."""
     moving = {feature.covariate: grid[feature.name] for feature in features.ranked if feature.covariate}
-    found = {}
+    covariates = {}
     for name, covariate in features.covariates.items():
         if name not in moving:
             held = np.median(covariate.values) if row is None else covariate.values[row]
-            found[name] = Covariate(np.full(len(grid), held, covariate.values.dtype), covariate.levels)
+            covariates[name] = Covariate(np.full(len(grid), held, covariate.values.dtype), covariate.levels)
         elif covariate.levels is None:
-            found[name] = Covariate(moving[name].to_numpy())
+            covariates[name] = Covariate(moving[name].to_numpy())
         else:
             levels, codes = number_values(as_text(moving[name]).to_frame())
-            found[name] = Covariate(codes, tuple(levels.to_series()))
-    return found
+            covariates[name] = Covariate(codes, tuple(levels.to_series()))
+    return covariates
 
 
-def _predictions(features: Features, model: Model, grid: pl.DataFrame, row: int | None) -> Array:
+def _predictions(features: Features, model: Model, grid: pl.DataFrame, row: int | None) -> Floats:
     columns = []
     for variable in model.final_variable_set:
         is_true = np.full(len(grid), variable.role != "reported")
@@ -88,6 +91,7 @@ def _tidy(values: pl.Series) -> pl.Series:
 
 
 def what_if(features: Features, model: Model, varied: dict[Feature, list[Value]], holding: Holding) -> WhatIf:
+    """Predicts for every possible combination of the `varied` values, with the other features as `holding` says."""
     size = math.prod(map(len, varied.values()))
     if size > MOST_ROWS:
         raise InputError(

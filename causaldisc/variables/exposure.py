@@ -1,0 +1,93 @@
+"""For how long variables hold, exactly, without a row for every point in time.
+
+A variable can change only where an event enters or leaves a window, an event ends, or an age is reached. Time is cut
+at those change points, and the variable is evaluated once for each piece.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from causaldisc.cohort.observation import Spans
+from causaldisc.config.units import NEVER
+from causaldisc.data.events import Events, Shard, arrange
+from causaldisc.data.grains import round_up
+from causaldisc.runtime.arrays import Counts, Floats, Indices, Microseconds
+from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
+from causaldisc.variables.batches import TermBatch
+
+_Points = tuple[Indices, Microseconds]  # instances and times
+
+
+def _change_points(events: Events, aggregation: WindowAggregation) -> Iterator[_Points]:
+    for age in aggregation.ages or ():
+        if age < NEVER:
+            yield events.owners(), round_up(events.ticks() + age, aggregation.floor)
+    if aggregation.operation in ("AGE", "UNDERWAY") and aggregation.value:
+        births_or_ends = events.columns[aggregation.value][:].astype(np.float64)
+        is_known = births_or_ends < NEVER
+        for shift in aggregation.thresholds[0] * aggregation.parameter if aggregation.operation == "AGE" else [1]:
+            times = np.ceil(births_or_ends[is_known] + shift).astype(np.int64)
+            yield events.owners()[is_known], round_up(times, aggregation.floor)
+
+
+def _pieces(points: list[_Points], spans: Spans, grain: int, n_instances: int) -> tuple[Indices, Microseconds, Counts]:
+    """Cuts spans at these points. Gives each piece's span, its first time, and its length in grains."""
+    instances, times = (np.concatenate(parts) for parts in zip((spans.instance, spans.first), *points, strict=True))
+    times = round_up(times, grain)
+    if points:
+        _, times, order = arrange(instances, None, times, n_instances)
+        span = spans.locate(instances if order is None else instances.take(order), times, n_instances)
+    else:
+        span = np.where(times <= spans.last, np.arange(len(spans)), -1)
+    inside = np.flatnonzero(span >= 0)
+    span, times = span[inside], times[inside]
+    ends = spans.last[span] + 1
+    np.copyto(ends[:-1], times[1:], where=span[1:] == span[:-1])
+    return span, times, round_up(ends - times, grain) // grain
+
+
+def _exposed_pieces(
+    shard: Shard, instances: Indices, first: Microseconds, last: Microseconds, batch: TermBatch, grain: int
+) -> tuple[Indices, Counts]:
+    """The pieces in which a batch's one variable holds: the span of each, and its length in grains."""
+    streams = [aggregation.events_in_cells(shard) for aggregation in batch.aggregations]
+    # Only instances with events for every term that is not negated can be exposed. They are numbered anew.
+    can_hold = np.ones(streams[0].starts.size - 1, bool)
+    for k in {term.aggregation for term in batch.variables[0] if not term.negated}:
+        starts = streams[k].starts[:]
+        can_hold &= starts[1:] > starts[:-1]
+    kept_instances, kept_spans = np.flatnonzero(can_hold), np.flatnonzero(can_hold.take(instances))
+    if not len(kept_spans):
+        return kept_spans, kept_spans
+    streams = [events.of_instances(kept_instances) for events in streams]
+    renumbered, first = np.searchsorted(kept_instances, instances[kept_spans]).astype(np.int32), first[kept_spans]
+    points = [point for pair in zip(streams, batch.aggregations, strict=True) for point in _change_points(*pair)]
+    spans = Spans(renumbered, first, last[kept_spans], first)
+    span, times, lengths = _pieces(points, spans, grain, len(kept_instances))
+    small_shard = {str(k): events for k, events in enumerate(streams)}
+    aggregations = [replace(aggregation, stream=str(k)) for k, aggregation in enumerate(batch.aggregations)]
+    [holding] = batch.rows(shard_bitmaps(small_shard, renumbered[span], times, aggregations), len(times))
+    return kept_spans[span[holding]], lengths[holding]
+
+
+def shard_exposure(
+    shard: Shard,
+    instances: Indices,
+    first: Microseconds,
+    last: Microseconds,
+    batches: list[TermBatch],
+    grain: int,
+    each: bool,
+) -> Floats:
+    """At how many multiples of the grain each variable holds: (1, n_variables) or, with `each`, (n_spans, n_variables).
+
+    instances, first, last: (n_spans,) as in `Spans`.
+    batches: one for each variable.
+    """
+    exposure = np.zeros((len(instances) if each else 1, len(batches)))
+    for variable, batch in enumerate(batches):
+        span, lengths = _exposed_pieces(shard, instances, first, last, batch, grain)
+        exposure[:, variable] = np.bincount(span * each, lengths, len(exposure))
+    return exposure
