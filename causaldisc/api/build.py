@@ -36,9 +36,9 @@ class BuildResult:
 
 def _fitted(built: Built) -> Scores:
     """The saved model's scores for the rows that it was built on, whose variables are known already."""
-    known = {member.terms: member.rows for member in built.state.members}
+    known = {member.terms: member.rows for member in built.state.variables}
     columns = [known.get(variable.terms, np.empty(0, np.int32)) for variable in built.model.final_variable_set]
-    return noisy_or(built.model, columns, built.state.sample.scale(built.state.adjusted))
+    return noisy_or(built.model, columns, np.exp(built.state.design.log_g(built.state.baseline)))
 
 
 def build(input: Input, **options: Unpack[Options]) -> BuildResult:

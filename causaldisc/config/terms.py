@@ -11,7 +11,7 @@ from causaldisc.config.base import Name, Number, Settings, State
 from causaldisc.config.selections import Selection
 from causaldisc.config.spaces import Kind
 
-Role = Literal["cause", "default", "adjustment", "protective", "reported"]
+Role = Literal["cause", "default", "adjustment", "marker", "sign", "protective", "reported"]
 _ONLY_WHERE_SET = ("below", "level", "quantile", "underWay", "selection", "atIndex")
 
 
@@ -94,6 +94,13 @@ class Term(Settings):
         return self.model_copy(update=changes)
 
 
+def can_be_pooled(terms: Sequence[Term]) -> bool:
+    """Whether a variable is any event of one state in a window. As a marker, such a one counts in its group's curve."""
+    term = terms[0]
+    is_any_event = term.aggregation == "COUNT" and term.at_least == 1 and not (term.dimension or term.negated)
+    return len(terms) == 1 and is_any_event and term.window is not None and not (term.under_way or term.at_index)
+
+
 def variable_id(terms: Sequence[Term]) -> str:
     return " & ".join(sorted(term.id for term in terms)) or "default"
 
@@ -105,6 +112,7 @@ class GivenVariable(Settings):
 
     terms: tuple[Term, ...]
     role: Role = "cause"
+    group: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="before")
     @classmethod

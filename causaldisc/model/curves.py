@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from causaldisc.config.base import Number, Settings
+from causaldisc.config.terms import Term
 from causaldisc.runtime.arrays import Floats
 from causaldisc.runtime.engine import Mapper
 from causaldisc.stats.splines import Covariate, knot_positions
 
+GROUP = "group "  # the name of the curve for a group of markers, before its number
+Groups = Mapping[int, tuple[Term, ...]]  # by number: the markers that are pooled in one curve
 _ROWS_A_TASK = 32_768  # so many stay in the processor's cache
 
 

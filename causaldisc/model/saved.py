@@ -12,12 +12,12 @@ from causaldisc.config.base import Settings
 from causaldisc.config.derived import Activity, Sampling
 from causaldisc.config.documents import read_json, validated
 from causaldisc.config.settings import Config
-from causaldisc.config.terms import Role, Term
+from causaldisc.config.terms import Role, Term, can_be_pooled
 from causaldisc.config.units import NEVER
 from causaldisc.model.curves import Curve
 from causaldisc.runtime.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Interval = tuple[float, float]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Size = Annotated[float, Field(ge=0, le=1e18)]
@@ -41,10 +41,18 @@ class Alternative(Saved):
     likelihood_gain: float | None = None
 
 
+class Exposure(Saved):
+    """Plain counts: the targets in some time at risk."""
+
+    targets: int | None
+    time: Size | None = None  # in the model's time scale, or rows where there is no time
+
+
 class Variable(Saved):
     id: str
     label: str
     role: Role
+    group: int | None = Field(default=None, ge=1)  # of a marker
     terms: tuple[Term, ...]
     beta: Beta | None = None
     beta_interval: Interval | None = None
@@ -54,6 +62,7 @@ class Variable(Saved):
     likelihood_gain: float | None = None
     related: tuple[Alternative, ...] | None = None
     alternatives: tuple[Alternative, ...] | None = None
+    tied: tuple[Alternative, ...] | None = None  # what explains the targets just as well
     stability: float | None = None
     risk: float | None = None
     risk_interval: Interval | None = None
@@ -63,15 +72,23 @@ class Variable(Saved):
     exposed_share: Size | None = None  # of all time at risk
     rate_ratio: Size | None = None
     rate_ratio_interval: Interval | None = None
+    exposed: Exposure | None = None
+    unexposed: Exposure | None = None
     adjusted_for: tuple[str, ...] | None = None
 
     @property
     def is_additive(self) -> bool:
-        return self.role in ("default", "adjustment", "cause")
+        """Whether it adds a term of its own to the rate."""
+        return self.role not in ("protective", "reported") and not self.is_pooled
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether it is a marker that acts through its group's curve."""
+        return self.role == "marker" and bool(self.terms) and can_be_pooled(self.terms)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if (self.beta if self.is_additive else self.rate_ratio) is None:
+        if not self.is_pooled and (self.beta if self.is_additive else self.rate_ratio) is None:
             raise ValueError(f'needs "{"beta" if self.is_additive else "rateRatio"}"')
         if not self.terms and self.role != "default":
             raise ValueError('needs "terms"')

@@ -16,16 +16,16 @@ from causaldisc.pipeline import estimates
 from causaldisc.pipeline.risk import refit_rates
 from causaldisc.runtime.arrays import Array
 from causaldisc.runtime.errors import InputError
-from causaldisc.search.discovery import Selection, select
+from causaldisc.search.discovery import Selection, refit, select
 from causaldisc.search.timing import on_other_times
-from causaldisc.search.working_model import WorkingModel
+from causaldisc.search.working_model import WorkingModel, variables_at
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import Variable as Terms
 from causaldisc.variables.spaces import build_spaces
 
 S = TypeVar("S", bound=Saved)
 Figures = dict[Terms, dict[str, Any]]  # by variable: fields of its saved form
-_ROLES = ("default", "adjustment", "cause", "protective", "reported")
+_ROLES = ("default", "adjustment", "cause", "marker", "sign", "protective", "reported")
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _risks(study: Study, cohort: Cohort, selection: Selection, model: WorkingMod
     if not (even := selection.on_even_times or on_other_times(study, risk, model, evaluator, 0)):
         return None, {}
     study.engine.progress.stage("Estimating risks")
-    even = replace(even, adjusted=even.sample.shrink_calendar(even.adjusted))
+    even = replace(even, baseline=even.design.shrink_calendar(even.baseline))
     return Rates(grain=risk.grain, adjustment=estimates.adjustment(even)), refit_rates(even, risk, evaluator)
 
 
@@ -101,17 +101,21 @@ def _variables(
     figures: Figures = {
         member.terms: estimates.additive_figures(model, fit, k, with_risk) for k, member in enumerate(model.additive)
     }
-    for member, ratio in zip(model.having("protective"), model.adjusted.log_ratios, strict=True):
+    for member, ratio in zip(model.having("protective"), model.baseline.log_ratios, strict=True):
         figures[member.terms] = estimates.ratio_figures(model, member, [member]) | {"rate_ratio": digits(np.exp(ratio))}
     for terms, diagnostics in selection.diagnostics.items():
         figures[terms] |= estimates.companion_figures(study, diagnostics)
     variables = []
-    for member in model.members:
+    for member in model.variables:
         mine = figures[member.terms] | risks.get(member.terms, {})
+        mine["group"] = selection.group_of.get(member.terms)
         # A variable that was forced in is a cause only if it gains as much as one that was not.
         if member.role == "adjustment" and selection.n_candidates and mine["likelihood_gain"] >= selection.required:
             member = replace(member, role="cause")
         variables.append(estimates.described(study, model, member, **mine))
+    for number, group in model.groups.items():
+        for marker in variables_at(selection.evaluator, model.rows, [((term,), "marker") for term in group]):
+            variables.append(estimates.described(study, model, marker, group=number))
     return variables
 
 
@@ -141,12 +145,13 @@ def _build(study: Study, among: Array | None) -> Built:
     if not study.plans and not is_given:
         raise InputError("independentVariableSets: there is no column to search. Name some, or set dimensionTypes.")
     spaces, warnings = ([], []) if is_given else build_spaces(study.dictionary, study.plans, cohort.rows)
-    selection = select(study, cohort, None if is_given else spaces)
+    selection = refit(study, cohort) if is_given else select(study, cohort, spaces)
     progress.stage("Estimating")
     fitted, suspects = selection.model, estimates.reported(study, selection.model)
-    if fitted.adjusted.apart is not None:
-        fitted = fitted.readjusted(as_one=True, roughly=True)
     rates, risks = _risks(study, cohort, selection, fitted)
+    if fitted.having("cause") or selection.signs:
+        # In a saved model g multiplies every variable alike, and the signs help to score a row.
+        fitted = fitted.holding([*fitted.variables, *selection.signs]).refitted(roughly=True, free_powers=False)
     variables = _variables(study, cohort, selection, fitted, risks) + suspects
     warnings = [
         *study.warnings,

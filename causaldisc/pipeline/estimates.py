@@ -22,21 +22,20 @@ _NONE_SEEN = 3.689  # the upper 95% limit of a Poisson mean after a count of 0
 
 
 def adjustment(state: WorkingModel) -> Adjustment:
-    curves, coefficients = state.sample.curves, state.adjusted.coefficients
-    parts = np.split(coefficients, np.cumsum([curve.size for curve in curves]))
-    saved = (curve.model_copy(update={"log_ratios": fixed(own)}) for curve, own in zip(curves, parts, strict=False))
-    return Adjustment(intercept=fixed([state.adjusted.intercept])[0], curves=tuple(saved))
+    fitted = state.baseline.coefficients
+    saved = (curve.model_copy(update={"log_ratios": fixed(fitted[curve])}) for curve in state.design.curves)
+    return Adjustment(intercept=fixed([state.baseline.intercept])[0], curves=tuple(saved))
 
 
 def described(study: Study, state: WorkingModel, member: ModelVariable, **figures: Any) -> Variable:
     name, words = variable_id(member.terms), study.label(member.terms)
     return Variable(
-        id=f"{member.role}: {name}" if member.terms and member.role in ("default", "reported") else name,
+        id=f"{member.role}: {name}" if member.terms and member.role in ("default", "marker", "reported") else name,
         label=f"{DEFAULT_LABEL} where {words}" if member.terms and member.role == "default" else words,
         role=member.role,
         terms=member.terms,
         support=len(member.rows),
-        targets=int(state.sample.rows.is_target[member.rows].sum()),
+        targets=int(state.rows.is_target[member.rows].sum()),
         **figures,
     )
 
@@ -45,7 +44,7 @@ def weighted_fit(state: WorkingModel, share: float) -> Fit:
     """The non-targets kept by subSamplePeerGroup stand for all. The search itself counts each once, as chance does."""
     if share == 1:
         return state.fit
-    return Fitter(state.sample.rows, state.adjusted.scale, 1 / share).fit_rows([m.rows for m in state.additive])
+    return Fitter(state.rows, state.baseline.scale, 1 / share).fit_rows([m.rows for m in state.additive])
 
 
 def additive_figures(state: WorkingModel, fit: Fit, place: int, with_risk: bool) -> dict[str, Any]:
@@ -89,7 +88,7 @@ def companion_figures(study: Study, beside: Diagnostics) -> dict[str, Any]:
 
 
 def ratio_figures(state: WorkingModel, member: ModelVariable, without: list[ModelVariable]) -> dict[str, Any]:
-    rows = state.sample.rows
+    rows = state.rows
     if len(member.rows) in (0, len(rows)):
         return {"rate_ratio": 1.0, "rate_ratio_interval": (0.0, 1e6)}
     ratio, error = state.log_ratio(member.rows, without)
@@ -118,10 +117,10 @@ def _shares_states(suspect: ModelVariable, other: ModelVariable) -> bool:
 def reported(study: Study, state: WorkingModel) -> list[Variable]:
     """Each entry of alwaysReport, adjusted for the chosen variables less its own near-twins."""
     variables = reported_variables(study.design, study.store)
-    chosen, count = state.having("cause") + state.having("protective"), len(state.sample.rows)
+    chosen, count = state.having("cause") + state.having("protective"), len(state.rows)
     found = []
     for member in variables_at(
-        TermEvaluator(study.dictionary, variables), state.sample, [(terms, "reported") for terms in variables]
+        TermEvaluator(study.dictionary, variables), state.rows, [(terms, "reported") for terms in variables]
     ):
         twins = [other for other in chosen if _is_twin(member, other, count)]
         others = tuple(sorted(variable_id(other.terms) for other in chosen if other not in twins))

@@ -31,10 +31,10 @@ def refit_rates(state: WorkingModel, risk: AtRisk, evaluator: TermEvaluator) -> 
 
     `state` is on moments drawn evenly, which give the mean of g and m. Time exposed is exact.
     """
-    rows, fitter, members, grid = state.sample.rows, state.fitter, state.additive, evaluator.grid
-    scale = state.sample.rescaled(state.adjusted).scale
+    rows, fitter, members, grid = state.rows, state.fitter, state.additive, evaluator.grid
+    scale = state.design.carried_over(state.baseline).scale
     multiplier, defaults = np.ones(len(rows)), len(state.having("default"))
-    for member, ratio in zip(state.having("protective"), state.adjusted.log_ratios, strict=True):
+    for member, ratio in zip(state.having("protective"), state.baseline.log_ratios, strict=True):
         multiplier[member.rows] *= np.exp(ratio)
     steps = evaluator.exposure(risk.spans, risk.grain, [member.terms for member in members[defaults:]])
     shares = np.array([0.0] * defaults + list(steps / risk.steps))

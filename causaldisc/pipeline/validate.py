@@ -63,12 +63,12 @@ def _replication(scorer: Scorer, rows: IndexRows) -> pl.DataFrame:
     model, study = scorer.model, scorer.study
     variables = model.having("default", "adjustment", "cause", "protective")
     sample = baseline_design(study, rows)
-    members = variables_at(scorer.evaluator, sample, [(variable.terms, variable.role) for variable in variables])
+    members = variables_at(scorer.evaluator, rows, [(variable.terms, variable.role) for variable in variables])
     unseen = np.setdiff1d(
         np.arange(len(rows), dtype=np.int32), np.concatenate([[], *(m.rows for m in members if m.role == "default")])
     )
     extra = [ModelVariable((), "default", unseen)] if len(unseen) else []
-    state = unadjusted_model(sample, [*extra, *members]).readjusted()
+    state = unadjusted_model(sample, [*extra, *members]).refitted()
     fit, found = weighted_fit(state, study.config.sub_sample_peer_group), []
     for variable, member in zip(variables, members, strict=True):
         if variable.role == "cause":

@@ -1,15 +1,16 @@
-"""The adjustment: a scale for each row, from curves over its covariates."""
+"""The baseline multiplier g: a factor on each row's rate, from curves over its covariates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.base import plain
 from causaldisc.data.events import grouping
-from causaldisc.model.curves import Curve, positions
-from causaldisc.runtime.arrays import Array
+from causaldisc.model.curves import GROUP, Curve, positions
+from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.runtime.engine import Mapper
 from causaldisc.runtime.randomness import Stream
 from causaldisc.stats.baseline import ScaleFit, ScaleProblem, log_scale
@@ -19,187 +20,222 @@ from causaldisc.study.study import Study
 from causaldisc.variables.covariates import ACTIVITY
 from causaldisc.variables.thresholds import rounded
 
-_RIDGE, _CLUSTER_RIDGE, _NO_RIDGE = 0.5, 0.05, 1e-4
-_ROUGH_TARGETS = 8000
-_LEAST_KEPT = 30_000  # non-targets in the fit; beyond that, two a target
+# Precisions of the priors at 0: on a curve's coefficient, a site's, a multiplier's, a power's distance from 1.
+_RIDGE, _CLUSTER_RIDGE, _NO_RIDGE, _POWER_RIDGE, _PINNED = 0.5, 0.05, 1e-4, 4.0, 1e12
+_TARGETS_FOR_KNOTS = (100, 1000, 5000)  # each step gives a curve more pieces
+_MOST_ACTIVITY_PIECES = 3
+_TARGETS_FOR_MONTHS = 200  # with fewer, the season has a knot a quarter
+_GROUP_KNOTS, _LEAST_BEYOND = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24), 20  # a knot needs so many rows at or past it
+_ROUGH_TARGETS = 8000  # in a rough fit
+_LEAST_CONTROLS = 30_000  # in any fit
+_CONTROLS_A_TARGET, _CONTROLS_A_TARGET_IN_CLUSTERS = 2, 5  # beyond that
+_CONTROLS_A_TESTED_ROW = 4
+_SHRINKAGE = 1.5  # James and Stein's factor would be about 1, which leaves pure noise in half of all runs
 
 
-def _curve(name: str, covariate: Covariate, rows: Array, targets: int) -> Curve:
-    """More targets carry more knots."""
+def _curve(name: str, covariate: Covariate, some: Indices, n_targets: int) -> Curve:
+    """A curve with its knots at the quantiles of `some` rows. More targets carry more knots."""
     if covariate.levels is not None:
         return Curve(name=name, levels=covariate.levels)
-    pieces = 1 + sum(targets >= least for least in (100, 1000, 5000))
     if name == "season":
-        return Curve(name=name, knots=tuple(range(0, 13, 3 if targets < 200 else 1)))
-    values = covariate.values[rows].astype(np.float64)
+        return Curve(name=name, knots=tuple(range(0, 13, 3 if n_targets < _TARGETS_FOR_MONTHS else 1)))
+    if name.startswith(GROUP):
+        reached = (knot for knot in _GROUP_KNOTS[2:] if (covariate.values >= knot).sum() >= _LEAST_BEYOND)
+        return Curve(name=name, knots=(*_GROUP_KNOTS[:2], *reached))
+    values = covariate.values[some].astype(np.float64)
     values = np.sort(values[~np.isnan(values)])
     if not len(values):
         return Curve(name=name, knots=(0,))
     above = values[values > values[0]] if values[-1] > values[0] else values
-    pieces = min(pieces, 3) if name.startswith(ACTIVITY) else 2 * pieces
-    knots = np.append(values[0], above[np.arange(1, pieces + 1) * (len(above) - 1) // pieces])
-    knots = rounded(knots[None])[0]
+    pieces = 1 + sum(n_targets >= least for least in _TARGETS_FOR_KNOTS)
+    pieces = min(pieces, _MOST_ACTIVITY_PIECES) if name.startswith(ACTIVITY) else 2 * pieces
+    knots = rounded(np.append(values[0], above[np.arange(1, pieces + 1) * (len(above) - 1) // pieces])[None])[0]
     return Curve(name=name, knots=tuple(plain(knot) for knot in np.unique(knots[~np.isnan(knots)])))
 
 
 @dataclass(frozen=True)
-class BaselineFit:
-    coefficients: Array
-    intercept: float  # brings the mean scale to 1
-    theta: Array
-    scale: Array  # each row's, with the multipliers
-    log_ratios: Array = field(default_factory=lambda: np.empty(0))  # of the multipliers
-    likelihood: float = 0.0  # of the joint fit
-    apart: Array | None = None  # the coefficients of the rows that were set apart
-    is_rough: bool = False  # whether targets were left out of the fit
-    information: Array | None = None  # of the joint fit, the coefficients first
+class Task:
+    """The variables that the curves are fitted beside, each as the rows that it is true for."""
+
+    columns: Sequence[Indices]  # these add θ · g^power to the rate
+    theta: Floats  # (n_columns,) to start from
+    powers: Floats  # (n_columns,) to start from; NaN holds a power at 1
+    multipliers: Sequence[Indices] = ()  # these multiply the whole rate
+    log_ratios: Floats = field(default_factory=lambda: np.empty(0))  # (n_multipliers,) to start from
+    is_rough: bool = False  # whether a share of the targets will do
 
 
 @dataclass(frozen=True)
-class Task:
-    """The variables that the curves are fitted beside, each as its rows."""
+class BaselineFit:
+    scale: Floats  # (n_rows,) the fitted rate over the sum of the row's θ: g where no cause holds
+    coefficients: Mapping[Curve, Floats] = field(default_factory=dict)
+    intercept: float = 0.0  # brings the mean of g to 1
+    powers: Floats = field(default_factory=lambda: np.empty(0))  # (n_columns,) of the task
+    log_ratios: Floats = field(default_factory=lambda: np.empty(0))  # (n_multipliers,)
+    is_rough: bool = False  # whether targets were left out of the fit
+    information: Floats | None = None  # of the joint fit, the coefficients first
 
-    columns: Sequence[Array]
-    multipliers: Sequence[Array] = ()  # these scale the whole rate
-    apart: Array | None = None  # rows with curves of their own
-    is_rough: bool = False
 
-
+@dataclass(frozen=True)
 class BaselineDesign:
-    """Rows with their places on the curves."""
+    """Index rows with their places on the curves."""
 
-    def __init__(
-        self, rows: IndexRows, curves: Sequence[Curve], places: Array, draws: Array, cluster: str | None, mapper: Mapper
-    ) -> None:
-        self.rows, self.curves, self.mapper = rows, list(curves), mapper
-        self._positions, self._draws = places, draws
-        self._targets, self._has_clusters = int(rows.is_target.sum()), cluster is not None
-        ridges = [_CLUSTER_RIDGE if c.name == cluster else _RIDGE for c in curves]
-        self._ridge = np.repeat(np.array(ridges, np.float64), [curve.size for curve in curves])
+    rows: IndexRows
+    curves: tuple[Curve, ...]
+    positions: Floats  # (n_rows, n_curves) among the coefficients of all curves
+    draws: Floats  # (n_rows,) uniform; a fit on fewer rows keeps the lowest
+    cluster: str | None  # the name of the curve that has a level for each site
+    mapper: Mapper
 
-    def unadjusted(self, theta: Array) -> BaselineFit:
-        return BaselineFit(np.zeros(len(self._ridge)), 0.0, theta, np.ones(len(self.rows)))
+    @cached_property
+    def n_targets(self) -> int:
+        return int(self.rows.is_target.sum())
 
-    def scale(self, adjusted: BaselineFit) -> Array:
-        """Each row's scale by the curves alone, not rounded."""
-        return np.asarray(np.exp(log_scale(self._positions, np.append(adjusted.coefficients, 0)) + adjusted.intercept))
+    @cached_property
+    def _ridge(self) -> Floats:
+        ridges = [_CLUSTER_RIDGE if curve.name == self.cluster else _RIDGE for curve in self.curves]
+        return np.repeat(np.array(ridges, np.float64), [curve.size for curve in self.curves])
 
-    def rescaled(self, other: BaselineFit) -> BaselineFit:
-        """Another sample's curves on these rows, to start from."""
-        return replace(other, scale=coarse(self.scale(other)))
+    def with_groups(self, scores: Mapping[str, Covariate]) -> "BaselineDesign":
+        """With a curve for each of these groups of markers, in the place of any earlier ones."""
+        kept = [curve for curve in self.curves if not curve.name.startswith(GROUP)]
+        added = [_curve(name, score, np.empty(0, int), self.n_targets) for name, score in scores.items()]
+        more = positions(added, scores, len(self.rows), self.mapper) + np.float32(sum(curve.size for curve in kept))
+        return replace(self, curves=(*kept, *added), positions=np.hstack([self.positions[:, : len(kept)], more]))
 
-    def shrink_calendar(self, adjusted: BaselineFit) -> BaselineFit:
+    def coefficients(self, fit: BaselineFit, without: Collection[str] = ()) -> Floats:
+        """Those of all curves, end to end. They are 0 for a curve that the fit lacks, or that is named `without`."""
+        known = {curve: values for curve, values in fit.coefficients.items() if curve.name not in without}
+        return np.concatenate([[], *(known.get(curve, np.zeros(curve.size)) for curve in self.curves)])
+
+    def _by_curve(self, coefficients: Floats) -> dict[Curve, Floats]:
+        parts = np.split(coefficients, np.cumsum([curve.size for curve in self.curves], dtype=int))
+        return dict(zip(self.curves, parts, strict=False))
+
+    def log_g(self, fit: BaselineFit, rows: Indices | None = None, without: Collection[str] = ()) -> Floats:
+        """The logarithm of g for some rows, or for all. The curves named `without` are left out."""
+        places = self.positions if rows is None else self.positions.take(rows, axis=0)
+        return log_scale(places, np.append(self.coefficients(fit, without), 0)) + fit.intercept
+
+    def carried_over(self, fit: BaselineFit) -> BaselineFit:
+        """A fit's curves on these rows, with g alone as their scale."""
+        return replace(fit, scale=coarse(np.exp(self.log_g(fit))))
+
+    def shrink_calendar(self, fit: BaselineFit) -> BaselineFit:
         """With the calendar and the season shrunk as far as chance explains them (James and Stein).
 
         Over all rows their noise averages out, but a forecast stands at one point of each.
         """
-        if adjusted.information is None:
-            return adjusted
-        coefficients, information = adjusted.coefficients, adjusted.information
+        if fit.information is None:
+            return fit
+        coefficients = self.coefficients(fit)
+        covariance = np.linalg.inv(fit.information + 1e-3 * np.eye(len(fit.information)))
         names = np.repeat([curve.name for curve in self.curves], [curve.size for curve in self.curves])
-        for own in (np.flatnonzero(names == name) for name in ("season", "calendar") if name in names):
-            covariance = np.linalg.inv(information + 1e-3 * np.eye(len(information)))
-            contrasts = np.diff(np.eye(len(own))[:-1], axis=0)  # between neighbouring knots
-            steps, towards = contrasts @ coefficients[own], covariance[:, own] @ contrasts.T
-            weighted = np.linalg.solve(contrasts @ towards[own], steps)
-            noise = min(1.5 * len(steps) / max(float(steps @ weighted), 1e-9), 1)
+        for knots in (np.flatnonzero(names == name) for name in ("season", "calendar") if name in names):
+            contrasts = np.diff(np.eye(len(knots))[:-1], axis=0)  # between neighbouring knots
+            steps, towards = contrasts @ coefficients[knots], covariance[:, knots] @ contrasts.T
+            weighted = np.linalg.solve(contrasts @ towards[knots], steps)
+            noise = min(_SHRINKAGE * len(steps) / max(float(steps @ weighted), 1e-9), 1)
             coefficients = coefficients - noise * (towards @ weighted)[: len(coefficients)]
-        steady = replace(adjusted, coefficients=coefficients, intercept=0.0)
-        return replace(steady, intercept=-np.log(np.average(self.scale(steady), weights=self.rows.person_time)))
-
-    def without_activity(self, adjusted: BaselineFit) -> BaselineFit:
-        is_kept = [not curve.name.startswith(ACTIVITY) for curve in self.curves for _ in range(curve.size)]
-        return self.rescaled(replace(adjusted, coefficients=adjusted.coefficients * is_kept, intercept=0.0))
-
-    def _thinned(self, task: Task, whole: Array | None) -> tuple[Array, Array]:
-        """The rows to fit on, and their weights. All the `whole` rows are among them."""
-        target, draws = self.rows.is_target, self._draws
-        apart = np.empty(0, int) if task.apart is None else task.apart
-        inside = int(target[apart].sum())
-        targets, others = self._targets - inside, len(target) - self._targets
-        part = min(1, _ROUGH_TARGETS / max(targets, 1)) if self._is_rough(task) else 1
-        wanted = max(
-            _LEAST_KEPT, part * targets * (5 if self._has_clusters else 2), 0 if whole is None else 4 * len(whole)
-        )
-        share = min(wanted / max(others, 1), part)
-        chances = np.where(target, np.float32(part), np.float32(share))
-        weights = np.where(target, np.float32(1), np.float32(part / share))
-        chances[apart], weights[apart] = _ROUGH_TARGETS / max(inside, 1) if whole is None else 1, 1
-        if whole is not None:
-            chances[whole] = weights[whole] = 1
-        kept = np.flatnonzero(draws <= chances)
-        return kept, self.rows.person_time[kept] * weights[kept]
+        shrunk = replace(fit, coefficients=self._by_curve(coefficients), intercept=0.0)
+        return replace(shrunk, intercept=-np.log(np.average(np.exp(self.log_g(shrunk)), weights=self.rows.person_time)))
 
     def _is_rough(self, task: Task) -> bool:
-        return task.is_rough and self._targets > _ROUGH_TARGETS and not self._has_clusters and not task.multipliers
+        return task.is_rough and self.n_targets > _ROUGH_TARGETS and not self.cluster and not task.multipliers
 
-    def _solve(self, task: Task, start: BaselineFit, whole: Array | None = None) -> ScaleFit:
-        rows, curves, size = self.rows, len(self.curves), len(self._ridge)
+    def _thinned(self, task: Task, whole: Indices | None) -> tuple[Indices, Floats]:
+        """The rows to fit on, and their weights. All the `whole` rows are among them."""
+        is_target, n_controls = self.rows.is_target, len(self.rows) - self.n_targets
+        of_targets = _ROUGH_TARGETS / self.n_targets if self._is_rough(task) else 1
+        ratio = _CONTROLS_A_TARGET_IN_CLUSTERS if self.cluster else _CONTROLS_A_TARGET
+        n_tested = 0 if whole is None else len(whole)
+        wanted = max(_LEAST_CONTROLS, of_targets * self.n_targets * ratio, _CONTROLS_A_TESTED_ROW * n_tested)
+        of_controls = min(wanted / max(n_controls, 1), of_targets)
+        chances = np.where(is_target, np.float32(of_targets), np.float32(of_controls))
+        weights = np.where(is_target, np.float32(1), np.float32(of_targets / of_controls))
+        if whole is not None:
+            chances[whole] = weights[whole] = 1
+        kept = np.flatnonzero(self.draws <= chances)
+        return kept, self.rows.person_time[kept] * weights[kept]
+
+    def _solve(self, task: Task, start: BaselineFit, whole: Indices | None = None) -> ScaleFit:
+        """The parameters are the coefficients, two for each multiplier, each column's log θ, and its power less 1."""
+        rows, n_curves = self.rows, len(self.curves)
         kept, weights = self._thinned(task, whole)
         places = np.full(len(rows), -1, np.int32)
         places[kept] = np.arange(len(kept))
 
-        def among(column: Array) -> Array:
-            own: Array = np.arange(len(kept), dtype=np.int32) if len(column) == len(rows) else places[column]
-            return own[own >= 0]
+        def among_kept(column: Indices) -> Indices:
+            moved = np.arange(len(kept), dtype=np.int32) if len(column) == len(rows) else places[column]
+            return moved[moved >= 0]
 
-        on_curves = np.empty((len(kept), curves + len(task.multipliers)), np.float32)
-        on_curves[:, :curves] = self._positions.take(kept, axis=0)
-        first, ridge = [start.coefficients], [self._ridge]
-        if task.apart is not None:
-            on_curves[among(task.apart), :curves] += size
-            first, ridge = [*first, start.coefficients if start.apart is None else start.apart], ridge * 2
-        for k, column in enumerate(task.multipliers):
-            on_curves[:, curves + k] = sum(map(len, ridge))
-            on_curves[among(column), curves + k] += 1
-            first.append(np.array([0, start.log_ratios[k] if k < len(start.log_ratios) else 0]))
-            ridge.append(np.array([1e6, _NO_RIDGE]))
-        own = [among(column) for column in task.columns]
-        starts, order = grouping(np.concatenate(own), None, len(kept))
-        variables = np.repeat(np.arange(len(own), dtype=np.int32), list(map(len, own)))
-        variables = variables if order is None else variables[order]
+        on_curves = np.empty((len(kept), n_curves + len(task.multipliers)), np.float32)
+        on_curves[:, :n_curves] = self.positions.take(kept, axis=0)
+        first, ridge = [self.coefficients(start)], [self._ridge]
+        for k, (column, log_ratio) in enumerate(zip(task.multipliers, task.log_ratios, strict=True)):
+            on_curves[:, n_curves + k] = sum(map(len, ridge))  # a curve of two levels, the first pinned at 0
+            on_curves[among_kept(column), n_curves + k] += 1
+            first.append(np.array([0, log_ratio]))
+            ridge.append(np.array([_PINNED, _NO_RIDGE]))
+        columns = [among_kept(column) for column in task.columns]
+        starts, order = grouping(np.concatenate(columns), None, len(kept))
+        variables = np.repeat(np.arange(len(columns), dtype=np.int32), list(map(len, columns)))
+        powers = np.nan_to_num(task.powers, nan=1)
+        first += [np.log(np.maximum(task.theta, 1e-4 * rows.is_target.mean())), powers - 1]
+        ridge += [np.zeros(len(columns)), np.where(np.isnan(task.powers), _PINNED, _POWER_RIDGE)]
         problem = ScaleProblem(
-            on_curves, starts, variables, rows.is_target[kept], weights, np.concatenate(ridge), rows.link == "rate"
+            positions=on_curves,
+            firsts=np.cumsum([0, *(curve.size for curve in self.curves), *[2] * len(task.multipliers)]),
+            n_baseline=n_curves,
+            intercept=start.intercept,
+            starts=starts,
+            variables=variables if order is None else variables[order],
+            is_target=rows.is_target[kept],
+            weight=weights,
+            ridge=np.concatenate(ridge),
+            is_rate=rows.link == "rate",
         )
-        first.append(np.log(np.maximum(start.theta, 1e-4 * rows.is_target.mean())) + start.intercept)
-        return problem.solve(
-            np.concatenate(first), self.mapper, 1.0 if whole is None else 0.01, precise=whole is not None
-        )
+        is_precise = whole is not None
+        return problem.solve(np.concatenate(first), self.mapper, 0.01 if is_precise else 1.0, precise=is_precise)
 
-    def adjust(self, task: Task, start: BaselineFit) -> BaselineFit:
-        """Fits the curves together with the variables' θ, so that neither takes what is the other's."""
+    def fit(self, task: Task, start: BaselineFit) -> BaselineFit:
+        """Fits the curves together with the variables, so that neither takes what is the other's."""
         if not self.curves and not task.multipliers:
-            return self.unadjusted(start.theta)
-        fit, size, exposure = self._solve(task, start), len(self._ridge), self.rows.person_time
-        rest, theta = np.split(fit.parameters, [-len(task.columns)])
-        ratios = rest[len(rest) - 2 * len(task.multipliers) :][1::2]
-        scale, apart = np.exp(log_scale(self._positions, fit.parameters)), None
-        mean = float(scale @ exposure / exposure.sum())
-        if (own := task.apart) is not None:
-            shape = np.exp(log_scale(self._positions.take(own, axis=0), fit.parameters[size:]))
-            # Their curves give only the shape. The level is the causes' to explain.
-            level = scale[own].sum() / shape.sum()
-            scale[own], apart = shape * level, rest[size : 2 * size] + np.log(level) / len(self.curves)
-        for column, ratio in zip(task.multipliers, ratios, strict=True):
-            scale[column] *= np.exp(ratio)
+            return BaselineFit(np.ones(len(self.rows)), powers=np.ones(len(task.columns)))
+        joint, n_columns, person_time = self._solve(task, start), len(task.columns), self.rows.person_time
+        coefficients, levels, log_theta, powers = np.split(
+            joint.parameters, [len(self._ridge), -2 * n_columns, -n_columns]
+        )
+        log_g = log_scale(self.positions, joint.parameters) + start.intercept
+        shift = -np.log(np.exp(log_g) @ person_time / person_time.sum())
+        log_g, powers = log_g + shift, np.where(np.isnan(task.powers), 1, powers + 1)
+        scale = np.exp(log_g)
+        if (powers != 1).any():
+            rate, total = np.full(len(scale), 1e-300), np.full(len(scale), 1e-300)
+            for column, theta, power in zip(task.columns, np.exp(log_theta - powers * shift), powers, strict=True):
+                part = slice(None) if len(column) == len(scale) else column
+                rate[part] += theta * (scale[part] if power == 1 else np.exp(power * log_g[part]))
+                total[part] += theta
+            scale = rate / total
+        for column, log_ratio in zip(task.multipliers, levels[1::2], strict=True):
+            scale[column] *= np.exp(log_ratio)
         return BaselineFit(
-            rest[:size],
-            -np.log(mean),
-            np.exp(theta) * mean,
-            coarse(scale / mean),
-            ratios,
-            fit.likelihood,
-            apart,
-            self._is_rough(task),
-            fit.information,
+            scale=coarse(scale),
+            coefficients=self._by_curve(coefficients),
+            intercept=start.intercept + shift,
+            powers=powers,
+            log_ratios=levels[1::2],
+            is_rough=self._is_rough(task),
+            information=joint.information,
         )
 
-    def log_ratio(self, task: Task, start: BaselineFit, column: Array) -> tuple[float, float]:
+    def log_ratio(self, task: Task, start: BaselineFit, column: Indices) -> tuple[float, float]:
         """By how much one more variable multiplies the rate, as a logarithm, and its standard error."""
-        fit = self._solve(replace(task, multipliers=[*task.multipliers, column]), start, column)
-        place = len(fit.parameters) - len(task.columns) - 1
-        covariance = np.linalg.inv(fit.information + 1e-6 * np.eye(len(fit.information)))
-        return float(fit.parameters[place]), float(np.sqrt(covariance[place, place]))
+        task = replace(task, multipliers=[*task.multipliers, column], log_ratios=np.append(task.log_ratios, 0))
+        joint = self._solve(task, start, column)
+        place = len(joint.parameters) - 2 * len(task.columns) - 1
+        covariance = np.linalg.inv(joint.information + 1e-6 * np.eye(len(joint.information)))
+        return float(joint.parameters[place]), float(np.sqrt(covariance[place, place]))
 
 
 def baseline_design(
@@ -213,7 +249,7 @@ def baseline_design(
     covariates = study.covariates.at(rows) if covariates is None else covariates
     draws = rows.draw(study.keys, config.seed, Stream.BASELINE).astype(np.float32)
     if curves is None:
-        some, n_targets = np.flatnonzero(draws < _LEAST_KEPT / len(rows)), int(rows.is_target.sum())
+        some, n_targets = np.flatnonzero(draws < _LEAST_CONTROLS / len(rows)), int(rows.is_target.sum())
         curves = [_curve(name, covariate, some, n_targets) for name, covariate in covariates.items()]
     cluster = str(config.cluster_dimension) if config.cluster_dimension else None
-    return BaselineDesign(rows, curves, positions(curves, covariates, len(rows), mapper), draws, cluster, mapper)
+    return BaselineDesign(rows, tuple(curves), positions(curves, covariates, len(rows), mapper), draws, cluster, mapper)

@@ -6,113 +6,110 @@ import numpy as np
 
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import variable_id
+from causaldisc.model.curves import GROUP
 from causaldisc.search.options import Log
 from causaldisc.search.selection import STEP_GAIN, stepped
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.robust import design_effect
 from causaldisc.stats.targets import coarse
+from causaldisc.variables.evaluator import TermEvaluator
+
+# A time that holds this share of all targets is when targets happen, as with a yearly batch, and no incident.
+_USUAL_TIME = 0.25
+_GROUP_ROWS = 60_000  # on which a group is tested first
 
 
-def _gain_within_instances(state: WorkingModel, member: ModelVariable) -> float:
-    """A variable's gain, allowing that instances differ in their rates and that targets come in bursts."""
-    rows, rest = state.sample.rows, state.holding([other for other in state.members if other is not member])
-    instances, residuals = rows.instance[member.rows], np.subtract(rows.is_target, state.expected)[member.rows]
-    inflation = design_effect(residuals, instances)
+def _gain_within_instances(model: WorkingModel, variable: ModelVariable) -> float:
+    """A variable's gain, allowing that instances differ in their rates (frailty) and that targets come in bursts."""
+    rows, rest = model.rows, model.without(variable)
+    instances = rows.instance[variable.rows]
+    inflation = design_effect((rows.is_target - model.expected)[variable.rows], instances)
     observed, expected = np.bincount(rows.instance, rows.is_target), np.bincount(rows.instance, rest.expected)
-    frailty = max(((observed - expected) ** 2 - observed).sum() / (expected**2).sum(), 0)
-    if any(term.window for term in member.terms):
-        own_rate = (1 + frailty * observed) / (1 + frailty * expected)
-        scale = coarse(state.adjusted.scale * own_rate[rows.instance])
-        state = replace(state, adjusted=replace(state.adjusted, scale=scale))
+    frailty = max(((observed - expected) ** 2 - observed).sum() / (expected**2).sum(), 0)  # the variance of a gamma
+    if any(term.window for term in variable.terms):
+        instance_rate = (1 + frailty * observed) / (1 + frailty * expected)
+        scale = coarse(model.baseline.scale * instance_rate[rows.instance])
+        model = replace(model, baseline=replace(model.baseline, scale=scale))
     else:  # what never changes within an instance can only be compared between them
-        exposed = np.bincount(instances, rest.expected[member.rows], len(expected))
+        exposed = np.bincount(instances, rest.expected[variable.rows], len(expected))
         share = exposed.sum() / expected.sum()
         uneven = ((exposed - share * expected) ** 2).sum() / max(exposed.sum() * (1 - share), 1e-9)
         inflation = max(inflation, 1 + frailty * uneven)
-    return float(state.fit.gain(state.additive.index(member)) / inflation)
+    return model.gain(variable) / inflation
 
 
-def _apart_from_repeats(state: WorkingModel, member: ModelVariable, config: Config) -> WorkingModel:
-    """Earlier targets mark the instances with a high rate. One that is a cause must show it without their help."""
-
-    def repeats(other: ModelVariable) -> bool:
-        return other.role == "cause" and any(
-            term.object == own.attribute.object and term.states.get(own.attribute.dimension) in own.selected_states
-            for term in other.terms
-            for own in config.target_selections
-        )
-
-    if not repeats(member):
-        return state
-    rest = state.holding([other for other in state.members if not repeats(other)]).readjusted()
-    return rest.holding([*rest.members, member])
-
-
-def _is_one_incident(state: WorkingModel, member: ModelVariable) -> bool:
-    """Whether most of what a variable explains happened at one moment, as when a table begins or a batch is entered."""
-    fit, place = state.fit, state.additive.index(member)
-    own, times = fit.variables[place].targets, state.sample.rows.index_time[state.fitter.target_rows]
-    shares = fit.theta[place] / np.maximum(fit.columns.times(fit.theta, len(times))[own], 1e-300)
-    moments, which = np.unique(times[own], return_inverse=True)
+def _is_one_incident(model: WorkingModel, variable: ModelVariable) -> bool:
+    """Whether most of what a variable explains happened at one time, as when a table begins or a batch is entered."""
+    fit, place = model.fit, model.additive.index(variable)
+    its_targets, times = fit.variables[place].targets, model.rows.index_time[model.fitter.target_rows]
+    shares = fit.theta[place] / np.maximum(fit.columns.times(fit.theta, len(times))[its_targets], 1e-300)
+    distinct, which = np.unique(times[its_targets], return_inverse=True)
     explained = np.bincount(which, shares, 1)
-    return bool(explained.max() > explained.sum() / 2 and (times == moments[explained.argmax()]).mean() < 0.25)
+    return bool(explained.max() > explained.sum() / 2 and (times == distinct[explained.argmax()]).mean() < _USUAL_TIME)
 
 
-def _needed(state: WorkingModel, member: ModelVariable, required: float) -> float:
+def _needed(model: WorkingModel, variable: ModelVariable, required: float) -> float:
     """The gain that a cause must have beside the others."""
-    others = (other.terms for other in state.having("cause") if other is not member)
-    scale = stepped(member.terms)
-    return min(STEP_GAIN, required) if scale and scale in map(stepped, others) else required
-
-
-def without_activity_effects(state: WorkingModel, required: float, log: Log) -> WorkingModel:
-    """Drops the causes that gain too little once the adjustment is free to take their place."""
-    state = state.readjusted(as_one=True)
-    while True:
-        rests = {
-            member: state.holding([other for other in state.members if other is not member]).readjusted(as_one=True)
-            for member in state.having("cause")
-        }
-        gains = {member: state.adjusted.likelihood - rest.adjusted.likelihood for member, rest in rests.items()}
-        weak = [member for member in rests if gains[member] < _needed(state, member, required) * len(member.terms)]
-        if not weak:
-            return state
-        member = min(weak, key=lambda member: round(gains[member], 3))
-        log.note("drop: explained by activity", variable_id(member.terms), gains[member])
-        state = rests[member]
+    others = (other.terms for other in model.having("cause") if other is not variable)
+    number = stepped(variable.terms)
+    return min(STEP_GAIN, required) if number and number in map(stepped, others) else required
 
 
 def _fault(
-    state: WorkingModel, member: ModelVariable, gain: float, config: Config, required: float, in_time: bool
+    model: WorkingModel, cause: ModelVariable, gain: float, config: Config, required: float, in_time: bool
 ) -> str | None:
-    beta, needed = -np.expm1(-state.fit.theta[state.additive.index(member)]), _needed(state, member, required)
+    beta, needed = -np.expm1(-model.theta(cause)), _needed(model, cause, required)
     recurs = config.target_occurrences == "every"
     faults = {
         "gains too little": gain < needed,
-        "within what instances differ by anyway": recurs
-        and _gain_within_instances(_apart_from_repeats(state, member, config), member) < needed,
-        "rests on one moment": in_time and _is_one_incident(state, member),
-        "minSupport": len(member.rows) < config.min_support,
+        "within what instances differ by anyway": recurs and _gain_within_instances(model, cause) < needed,
+        "rests on one moment": in_time and _is_one_incident(model, cause),
+        "minSupport": len(cause.rows) < config.min_support,
         "minBeta": beta < config.min_beta,
-        "minImpact": beta * len(member.rows) < config.min_impact,
+        "minImpact": beta * len(cause.rows) < config.min_impact,
     }
     return next((name for name, is_so in faults.items() if is_so), None)
 
 
-def without_weak(state: WorkingModel, config: Config, required: float, in_time: bool, log: Log) -> WorkingModel:
-    """Prunes and refits until every cause gains enough and meets the config's limits.
+def without_weak(model: WorkingModel, config: Config, required: float, in_time: bool, log: Log) -> WorkingModel:
+    """Drops the weakest cause that fails a check, and refits, until every cause passes all.
 
     `in_time` says that the rows' times are those of the targets.
     """
     most = config.max_independent_variables
-    while causes := state.having("cause"):
-        gains = {member: state.fit.gain(state.additive.index(member)) for member in causes}
-        causes.sort(key=lambda member: (round(gains[member], 4), variable_id(member.terms)))
-        faults = ((member, _fault(state, member, gains[member], config, required, in_time)) for member in causes)
+    while causes := model.having("cause"):
+        gains = {cause: model.gain(cause) for cause in causes}
+        causes.sort(key=lambda cause: (round(gains[cause], 4), variable_id(cause.terms)))
+        faults = ((cause, _fault(model, cause, gains[cause], config, required, in_time)) for cause in causes)
         too_many = causes[0], "maxIndependentVariables" if most is not None and len(causes) > most else None
-        member, fault = next((pair for pair in faults if pair[1]), too_many)
+        cause, fault = next((pair for pair in faults if pair[1]), too_many)
         if not fault:
             break
-        log.note(f"drop: {fault}", variable_id(member.terms), gains[member])
-        state = state.holding([other for other in state.members if other is not member])
-    return state
+        log.note(f"drop: {fault}", variable_id(cause.terms), gains[cause])
+        model = model.without(cause)
+    return model
+
+
+def _group_gain(model: WorkingModel, number: int, required: float) -> float:
+    """What a group's score adds to the rest of the model. Most show it on a part of the rows."""
+    design, name = model.design, f"{GROUP}{number}"
+    score = design.positions[:, [curve.name for curve in design.curves].index(name)]
+    for most in (_GROUP_ROWS, len(score)):
+        rows = np.flatnonzero(design.draws * len(score) < most)
+        regression, log_g = model.regression(rows, (), [name])
+        gain = regression.effect(score[rows].astype(np.float64), [log_g]).gain
+        if gain >= required or len(rows) == len(score):
+            break
+    return gain
+
+
+def without_idle_groups(model: WorkingModel, evaluator: TermEvaluator, required: float, log: Log) -> WorkingModel:
+    """Drops the groups that gain too little, as when their markers were chosen before a cause that explains them."""
+    gains = {number: _group_gain(model, number, required) for number in model.groups}
+    if not (idle := [number for number, gain in gains.items() if gain < required]):
+        return model
+    weakest = min(idle, key=lambda number: round(gains[number], 4))
+    for term in model.groups[weakest]:
+        log.note("drop: its group gains too little", term.id, gains[weakest])
+    groups = {number: group for number, group in model.groups.items() if number != weakest}
+    return without_idle_groups(model.with_groups(groups, evaluator).refitted(), evaluator, required, log)

@@ -9,7 +9,7 @@ import numpy as np
 
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.runtime.arrays import Floats, Indices
-from causaldisc.stats.noisy_or import Problem, Solution
+from causaldisc.stats.noisy_or import Problem, Solution, variances
 from causaldisc.stats.targets import Columns, Residuals, Targets, exact
 
 CellId = tuple[int, int]  # the number of a space, and of a cell in it: what a term is about
@@ -76,6 +76,10 @@ class Fit:
         # Where the variable was all that explained some targets, the others must not start from next to nothing.
         start = self.theta[is_kept] if self.theta[0] > 0 else None
         return Fit(variables, Columns.of([v.targets for v in variables]), problem, problem.solve(start), self.targets)
+
+    def wald_gains(self) -> Floats:
+        """(n_variables,) Wald's approximation to `gain`, which needs no refit."""
+        return self.theta**2 / variances(self.solution) / 2
 
     def gain(self, place: int) -> float:
         """What the variable at this place adds to the log-likelihood, beside all the others."""

@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from causaldisc.cohort.rows import IndexRows
-from causaldisc.config.terms import Role, Term
+from causaldisc.config.settings import Config
+from causaldisc.config.terms import GivenVariable, Role, Term, can_be_pooled
+from causaldisc.model.curves import Groups
 from causaldisc.runtime.errors import InputError
 from causaldisc.study.study import Study
 from causaldisc.variables.cells import MISSING
@@ -39,6 +41,18 @@ def _defaults(study: Study, rows: IndexRows) -> list[Variable]:
     ]
 
 
+def _is_pooled(variable: GivenVariable) -> bool:
+    return variable.role == "marker" and bool(variable.terms) and can_be_pooled(variable.terms)
+
+
+def given_groups(config: Config) -> Groups:
+    """The groups of markers in finalVariableSet."""
+    groups: dict[int, tuple[Term, ...]] = {}
+    for marker in filter(_is_pooled, config.final_variable_set or ()):
+        groups[marker.group or 1] = groups.get(marker.group or 1, ()) + marker.terms
+    return groups
+
+
 def given_variables(study: Study, rows: IndexRows, spaces: Sequence[Space]) -> list[tuple[Variable, Role]]:
     """The variables that no search decides on."""
     given: dict[Variable, Role] = dict.fromkeys(_defaults(study, rows), "default")
@@ -53,6 +67,6 @@ def given_variables(study: Study, rows: IndexRows, spaces: Sequence[Space]) -> l
             "the model. Use fewer states, thresholds or windows."
         )
     for variable in study.config.final_variable_set or ():
-        if variable.terms and variable.role not in ("default", "reported"):
+        if variable.terms and variable.role not in ("default", "reported") and not _is_pooled(variable):
             given.setdefault(variable.terms, variable.role)
     return list(given.items())

@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 from causaldisc.config.settings import Config
 
+MOST_CAUSES = 100
 _LEAST_REQUIRED = 0.01  # so that a variable that adds nothing never passes
 
 
@@ -25,6 +26,7 @@ class SelectionOptions:
     pool_size: int  # the candidates taken up in a round
     swaps: bool
     admits_near_twins: bool  # whether a variable may enter beside one with nearly the same targets
+    most: int = MOST_CAUSES  # variables
 
     @staticmethod
     def of(config: Config, required: float) -> "SelectionOptions":

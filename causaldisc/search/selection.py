@@ -11,11 +11,9 @@ from causaldisc.config.terms import Term, variable_id
 from causaldisc.search.counts import LEAST_TARGETS, CandidateCounts, boost
 from causaldisc.search.fitting import Candidate, CellId, Fit, VariableId, without_each
 from causaldisc.search.options import Log, SelectionOptions
-from causaldisc.stats.noisy_or import variances
 from causaldisc.stats.targets import Columns, bounds
 from causaldisc.variables.evaluator import Variable
 
-MOST_CAUSES = 100
 PREMIUM = 2.0  # what a class, an aggregate or a negation must gain over a plain count that fits about as well
 # A further threshold on a number that is already a cause names nothing new, so it need only fit better.
 STEP_GAIN = 2.0
@@ -73,6 +71,7 @@ class Selector:
     options: SelectionOptions
     log: Log = field(default_factory=Log)
     barred: frozenset[CellId] = frozenset()
+    admits: Callable[[Variable], bool] | None = None  # bars single variables, where `barred` bars whole cells
     add_variants: Callable[[CandidateCounts, list[VariableId]], None] | None = None  # called before swaps
     _settled: dict[VariableId, float] = field(default_factory=dict)  # the gains at which no swap was better
     _forms: dict[VariableId, tuple[float, tuple[str, bool] | None]] = field(default_factory=dict)
@@ -116,7 +115,7 @@ class Selector:
     def prune(self, fit: Fit) -> Fit:
         """Drops, one by one, the variables that gain less than their penalty."""
         while True:
-            wald, worst = fit.theta**2 / variances(fit.solution) / 2, None
+            wald, worst = fit.wald_gains(), None
             for place, variable in enumerate(self.chosen(fit), len(self.fixed)):
                 if wald[place] < _SAFE_WALD * (penalty := self.penalty(variable, self.chosen(fit))):
                     rest = fit.without(place)
@@ -130,6 +129,8 @@ class Selector:
 
     def _may_enter(self, candidate: Candidate, fit: Fit) -> bool:
         if any(term.cell_id in self.barred for term in candidate.id) or candidate.total >= self.counts.fitter.total:
+            return False
+        if self.admits and not self.admits(self.counts.terms(candidate.id)):
             return False
         mine = candidate.targets
         return self.options.admits_near_twins or not any(
@@ -195,7 +196,7 @@ class Selector:
 
     def forward(self, fit: Fit, pool: Pool) -> Fit:
         """Adds the best of the pool, one at a time, and drops what that makes needless."""
-        while len(self.chosen(fit)) < MOST_CAUSES:
+        while len(self.chosen(fit)) < self.options.most:
             offers = self.best(fit, pool, _TRIED, self.required / 2)
             # The runners-up are fitted only where the first is in doubt. Swaps settle which of them is best.
             better = self._better(fit, fit, offers[:1])

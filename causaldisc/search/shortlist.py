@@ -79,11 +79,6 @@ def depleted(blocks: Sequence[Block], fit: Fit) -> set[CellId]:
     return _best(ranked, _RUNNERS_UP)
 
 
-def most_common(blocks: Sequence[Block]) -> set[CellId]:
-    tops = [top for block in blocks for top in _top(block, block.sums[:, :, 1].max(axis=1), _RUNNERS_UP)]
-    return _best(tops, 2 * _RUNNERS_UP)
-
-
 def rough_model(selector: Selector) -> Fit:
     """One forward selection among single terms."""
     selector.log.next_round()

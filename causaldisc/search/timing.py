@@ -1,12 +1,15 @@
 """The timing check. A true cause raises the rate both on the days of other records and between them."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from causaldisc.cohort.assemble import Cohort
 from causaldisc.cohort.risk import AtRisk
 from causaldisc.config.terms import variable_id
 from causaldisc.runtime.randomness import Stream, uniform
-from causaldisc.search.baseline import baseline_design
 from causaldisc.search.options import Log
-from causaldisc.search.protective import protective_gain, without
+from causaldisc.search.protective import protective_gain
 from causaldisc.search.working_model import WorkingModel, variables_at
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
@@ -15,56 +18,54 @@ _PROBED_ROWS = 80_000
 _PROVING_GAIN, _PROVING_TARGETS = 60, 5000  # that a part of the instances must leave the weakest cause, and hold
 _LARGEST_PART = 0.6  # a larger one saves too little
 LEAST_GAIN = 2.0  # under each way of placing the control times
-Verdict = tuple[float, Variable, Variable]  # a gain, the variable, and what is left of it
 
 
-def _weakest(probe: WorkingModel, evaluator: TermEvaluator) -> Verdict:
+class _Weakest(NamedTuple):
+    gain: float
+    terms: Variable
+    rest: Variable  # what is left of an AND without its weakest term
+
+
+def _weakest(probe: WorkingModel, evaluator: TermEvaluator) -> _Weakest:
     """The variable, or the term of an AND, that gains least."""
-    additive = probe.additive
-    verdicts: list[tuple[float, str, Variable, Variable]] = [(1e18, "", (), ())]
-    ands = [
-        (m, m.terms[:k] + m.terms[k + 1 :])
-        for m in probe.having("cause")
-        if len(m.terms) > 1
-        for k in range(len(m.terms))
-    ]
-    for (member, _), part in zip(
-        ands, variables_at(evaluator, probe.sample, [(part, "cause") for _, part in ands]), strict=True
-    ):
-        loss = probe.fit.likelihood - probe.holding([part if m is member else m for m in additive]).fit.likelihood
-        verdicts.append((loss, variable_id(part.terms), member.terms, part.terms))
-    for member in probe.having("cause"):
-        verdicts.append((probe.fit.gain(additive.index(member)), "", member.terms, ()))
-    for member in probe.having("protective"):
-        verdicts.append((protective_gain(without(probe, member), member), "", member.terms, ()))
-    gain, _, terms, rest = min(verdicts, key=lambda v: (round(v[0], 3), v[1], variable_id(v[2])))
-    return gain, terms, rest
+    causes = probe.having("cause")
+    ands = [(c, c.terms[:k] + c.terms[k + 1 :]) for c in causes if len(c.terms) > 1 for k in range(len(c.terms))]
+    parts = variables_at(evaluator, probe.rows, [(rest, "cause") for _, rest in ands])
+    gains = [_Weakest(probe.gain(cause), cause.terms, ()) for cause in causes]
+    for (cause, rest), part in zip(ands, parts, strict=True):
+        simpler = probe.holding([part if variable is cause else variable for variable in probe.variables])
+        gains.append(_Weakest(probe.fit.likelihood - simpler.fit.likelihood, cause.terms, rest))
+    for variable in probe.having("protective"):
+        gains.append(_Weakest(protective_gain(probe.without(variable).refitted(), variable), variable.terms, ()))
+    return min(
+        gains,
+        key=lambda each: (round(each.gain, 3), bool(each.rest), variable_id(each.rest), variable_id(each.terms)),
+        default=_Weakest(np.inf, (), ()),
+    )
 
 
-def holds(probe: WorkingModel, evaluator: TermEvaluator) -> bool:
-    return _weakest(probe, evaluator)[0] >= LEAST_GAIN
-
-
-def _replaced(state: WorkingModel, evaluator: TermEvaluator, terms: Variable, rest: Variable) -> WorkingModel:
-    [old] = [member for member in state.members if member.terms == terms]
+def _without(model: WorkingModel, evaluator: TermEvaluator, weakest: _Weakest) -> WorkingModel:
+    [old] = [variable for variable in model.variables if variable.terms == weakest.terms]
+    model = model.without(old)
     if old.role == "protective":
-        return without(state, old)
-    is_new = rest and all(member.terms != rest for member in state.members)
-    new = variables_at(evaluator, state.sample, [(rest, "cause")] if is_new else [])
-    return state.holding([*(member for member in state.members if member is not old), *new])
+        return model.refitted()
+    if not weakest.rest or any(variable.terms == weakest.rest for variable in model.variables):
+        return model
+    return model.holding([*model.variables, *variables_at(evaluator, model.rows, [(weakest.rest, "cause")])])
 
 
-def without_timing(
-    state: WorkingModel, probes: list[WorkingModel], evaluator: TermEvaluator, log: Log
+def _without_timing(
+    model: WorkingModel, probes: list[WorkingModel], evaluator: TermEvaluator, log: Log
 ) -> tuple[WorkingModel, list[WorkingModel]]:
     """Drops what holds with control times only on events, or only between them: it describes when records are made."""
     while probes:
-        gain, terms, rest = min((_weakest(probe, evaluator) for probe in probes), key=lambda verdict: verdict[0])
-        if gain >= LEAST_GAIN:
+        weakest = min((_weakest(probe, evaluator) for probe in probes), key=lambda each: each.gain)
+        if weakest.gain >= LEAST_GAIN:
             break
-        log.note("drop: describes when records are made", variable_id([t for t in terms if t not in rest]), gain)
-        state, *probes = (_replaced(each, evaluator, terms, rest) for each in (state, *probes))
-    return state, probes
+        dropped = [term for term in weakest.terms if term not in weakest.rest]
+        log.note("drop: describes when records are made", variable_id(dropped), weakest.gain)
+        model, *probes = (_without(each, evaluator, weakest) for each in (model, *probes))
+    return model, probes
 
 
 def on_other_times(
@@ -76,7 +77,7 @@ def on_other_times(
         risk = risk.of_instances(is_in)
     if not len(risk.targets[0]) or (rows := risk.rows(risk.spacing(_PROBED_ROWS * share), moved)).is_target.all():
         return None
-    return model.moved_to(baseline_design(study, rows, curves=model.sample.curves), evaluator)
+    return model.on_rows(study, rows, evaluator).refitted()
 
 
 def check_timing(
@@ -88,13 +89,13 @@ def check_timing(
         return model, None
     study.engine.progress.stage("Checking the causes")
     # Strong causes prove themselves on a part of the instances. Only a failure there is tried on all.
-    weakest = min((model.fit.gain(model.additive.index(cause)) for cause in causes), default=0)
+    weakest = min((model.gain(cause) for cause in causes), default=0)
     part = max(_PROVING_GAIN / max(weakest, 1), _PROVING_TARGETS / len(model.fit.targets))
     for share in [part, 1] if part < _LARGEST_PART and not protective else [1]:
         even = on_other_times(study, risk, model, evaluator, 0, 1 if study.config.estimate_risk else share)
         probes = [probe for probe in (even, on_other_times(study, risk, model, evaluator, 1, share)) if probe]
-        if share == 1 or all(holds(probe, evaluator) for probe in probes):
+        if share == 1 or all(_weakest(probe, evaluator).gain >= LEAST_GAIN for probe in probes):
             break
     if share == 1:
-        model, probes = without_timing(model, probes, evaluator, log)
+        model, probes = _without_timing(model, probes, evaluator, log)
     return model, probes[0] if even else None

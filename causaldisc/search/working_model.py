@@ -1,115 +1,164 @@
-"""A model in the making: its variables with their rows, and the adjustment fitted beside them."""
+"""A model in the making: its variables with their rows, its groups of markers, and the baseline fitted beside them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.terms import Role
-from causaldisc.runtime.arrays import Array
-from causaldisc.search.baseline import BaselineDesign, BaselineFit, Task
+from causaldisc.model.curves import Groups
+from causaldisc.model.groups import group_scores
+from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.search.baseline import BaselineDesign, BaselineFit, Task, baseline_design
 from causaldisc.search.fitting import Fit, Fitter
+from causaldisc.stats.regression import Regression
+from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 
-ADDITIVE = ("default", "adjustment", "cause")
-_STRONG = 2  # times the usual rate
-_ENOUGH_TARGETS = 200
+_LEAST_RATE = 1e-3  # of the mean: an offset needs some rate also where the model gives none
 
 
 @dataclass(frozen=True, eq=False)
 class ModelVariable:
     terms: Variable
     role: Role
-    rows: Array
+    rows: Indices  # that it is true for
 
 
 def variables_at(
-    evaluator: TermEvaluator, sample: BaselineDesign, variables: Sequence[tuple[Variable, Role]]
+    evaluator: TermEvaluator, rows: IndexRows, variables: Sequence[tuple[Variable, Role]]
 ) -> list[ModelVariable]:
-    found = evaluator.rows(sample.rows.instance, sample.rows.index_time, [terms for terms, _ in variables])
-    return [ModelVariable(terms, role, rows) for (terms, role), rows in zip(variables, found, strict=True)]
+    columns = evaluator.rows(rows.instance, rows.index_time, [terms for terms, _ in variables])
+    return [ModelVariable(terms, role, column) for (terms, role), column in zip(variables, columns, strict=True)]
 
 
 @dataclass(frozen=True)
 class WorkingModel:
-    sample: BaselineDesign
-    members: tuple[ModelVariable, ...]  # the defaults first
-    adjusted: BaselineFit
+    design: BaselineDesign
+    variables: tuple[ModelVariable, ...]  # the defaults first. All but the protective ones add to the rate
+    baseline: BaselineFit
+    groups: Groups = field(default_factory=dict)  # the markers that are pooled in curves of the baseline
+    powers: Mapping[Variable, float] = field(default_factory=dict)  # of g, in each cause's term; 1 where not listed
+
+    @property
+    def rows(self) -> IndexRows:
+        return self.design.rows
 
     @property
     def additive(self) -> list[ModelVariable]:
-        return [member for member in self.members if member.role in ADDITIVE]
+        return [variable for variable in self.variables if variable.role != "protective"]
 
     @property
-    def fixed_rows(self) -> list[Array]:
+    def fixed_rows(self) -> list[Indices]:
         """The rows of each additive variable that no selection decides on."""
-        return [member.rows for member in self.additive if member.role != "cause"]
+        return [variable.rows for variable in self.additive if variable.role != "cause"]
 
-    def having(self, role: Role) -> list[ModelVariable]:
-        return [member for member in self.members if member.role == role]
+    def having(self, *roles: Role) -> list[ModelVariable]:
+        return [variable for variable in self.variables if variable.role in roles]
 
     @cached_property
     def fitter(self) -> Fitter:
-        return Fitter(self.sample.rows, self.adjusted.scale)
+        return Fitter(self.rows, self.baseline.scale)
 
     @cached_property
     def fit(self) -> Fit:
-        return self.fitter.fit_rows([member.rows for member in self.additive])
-
-    def holding(self, members: Sequence[ModelVariable]) -> "WorkingModel":
-        """Other variables under the same adjustment."""
-        state = replace(self, members=tuple(members))
-        state.__dict__["fitter"] = self.fitter
-        return state
-
-    def holding_same_as(self, other: "WorkingModel") -> "WorkingModel":
-        """Just those variables that a model on other rows has."""
-        by_terms = {member.terms: member for member in self.members}
-        return self.holding([by_terms[member.terms] for member in other.members])
-
-    def _apart(self, members: Sequence[ModelVariable]) -> Array | None:
-        """The rows of strong causes, if both they and the rest have targets enough for curves of their own.
-
-        A cause need not grow with activity as the default does. One set of curves would then be too flat for the
-        default, and the common codes would pass for causes by making up the difference.
-        """
-        theta, target = dict(zip(self.additive, self.fit.theta, strict=True)), self.sample.rows.is_target
-        usual = sum(theta[m] * len(m.rows) for m in members if m in theta and len(m.rows) > len(target) / 5)
-        is_apart = np.zeros(len(target), bool)
-        for member in members:
-            if member.role == "cause" and theta[member] > _STRONG * usual / len(target):
-                is_apart[member.rows] = True
-        rows = np.flatnonzero(is_apart)
-        inside = int(target[rows].sum())
-        return rows if self.sample.curves and min(inside, target.sum() - inside) >= _ENOUGH_TARGETS else None
-
-    def _task(self, members: Sequence[ModelVariable], as_one: bool = False) -> Task:
-        columns, multipliers = ([m.rows for m in members if m.role in roles] for roles in (ADDITIVE, ("protective",)))
-        return Task(columns, multipliers, None if as_one else self._apart(members))
-
-    def readjusted(self, as_one: bool = False, roughly: bool = False) -> "WorkingModel":
-        """With `as_one`, all rows share one set of curves, as in a saved model. `roughly` fits on fewer rows."""
-        task = replace(self._task(self.members, as_one), is_rough=roughly)
-        return replace(self, adjusted=self.sample.adjust(task, replace(self.adjusted, theta=self.fit.theta)))
-
-    def moved_to(self, sample: BaselineDesign, evaluator: TermEvaluator) -> "WorkingModel":
-        """The same variables on other rows, with an adjustment of their own."""
-        members = variables_at(evaluator, sample, [(member.terms, member.role) for member in self.members])
-        return WorkingModel(sample, tuple(members), sample.rescaled(self.adjusted)).readjusted()
-
-    def log_ratio(self, rows: Array, without: Sequence[ModelVariable] = ()) -> tuple[float, float]:
-        """The log rate ratio of some rows and its standard error, adjusted for all variables but those named."""
-        kept = [member for member in self.members if member not in without]
-        is_kept = [member not in without for member in self.additive]
-        ratios = self.adjusted.log_ratios[[member not in without for member in self.having("protective")]]
-        start = replace(self.adjusted, theta=self.fit.theta[is_kept], log_ratios=ratios)
-        return self.sample.log_ratio(self._task(kept), start, rows)
+        """Of the additive variables, in their order."""
+        return self.fitter.fit_rows([variable.rows for variable in self.additive])
 
     @cached_property
-    def expected(self) -> Array:
-        return self.fitter.expected([member.rows for member in self.additive], self.fit.theta)
+    def expected(self) -> Floats:
+        """(n_rows,) each row's expected number of targets."""
+        return self.fitter.expected([variable.rows for variable in self.additive], self.fit.theta)
+
+    def theta(self, variable: ModelVariable) -> float:
+        return float(self.fit.theta[self.additive.index(variable)])
+
+    def gain(self, variable: ModelVariable) -> float:
+        """What an additive variable adds to the log-likelihood, beside all the others."""
+        return self.fit.gain(self.additive.index(variable))
+
+    def holding(self, variables: Sequence[ModelVariable]) -> "WorkingModel":
+        """Other variables under the same baseline."""
+        model = replace(self, variables=tuple(variables))
+        model.__dict__["fitter"] = self.fitter
+        return model
+
+    def holding_same_as(self, other: "WorkingModel") -> "WorkingModel":
+        """Just those variables that a model on other rows has, in their roles there."""
+        by_terms = {variable.terms: variable for variable in self.variables}
+        return self.holding([replace(by_terms[v.terms], role=v.role) for v in other.variables])
+
+    def without(self, *dropped: ModelVariable) -> "WorkingModel":
+        """Less these variables. Without a protective one the baseline is stale, until it is refitted."""
+        model = self.holding([variable for variable in self.variables if variable not in dropped])
+        is_kept = [variable not in dropped for variable in self.having("protective")]
+        if all(is_kept):
+            return model
+        return replace(model, baseline=replace(self.baseline, log_ratios=self.baseline.log_ratios[is_kept]))
+
+    def with_groups(self, groups: Groups, evaluator: TermEvaluator) -> "WorkingModel":
+        """With these groups in the place of its own. Their curves are flat until the baseline is refitted."""
+        return replace(self, groups=groups, design=self.design.with_groups(group_scores(evaluator, groups, self.rows)))
+
+    def _task(self, free_powers: bool = True) -> Task:
+        additive, protective = self.additive, self.having("protective")
+        powers = [self.powers.get(v.terms, 1) if free_powers and v.role == "cause" else np.nan for v in additive]
+        known = self.baseline.log_ratios  # a protective variable that was just added has none yet
+        return Task(
+            columns=[variable.rows for variable in additive],
+            theta=self.fit.theta,
+            powers=np.array(powers),
+            multipliers=[variable.rows for variable in protective],
+            log_ratios=np.pad(known, (0, len(protective) - len(known))),
+        )
+
+    def refitted(self, roughly: bool = False, free_powers: bool = True) -> "WorkingModel":
+        """With the baseline fitted anew beside the variables; `roughly`, on fewer rows.
+
+        A cause may multiply the rate that its instance has anyway, add the same to each, or lie between. With
+        `free_powers`, each takes g to a power of its own. Otherwise the causes that only add would flatten the curves,
+        and common codes would pass for causes by making up the difference.
+        """
+        baseline = self.design.fit(replace(self._task(free_powers), is_rough=roughly), self.baseline)
+        powers = {variable.terms: float(power) for variable, power in zip(self.additive, baseline.powers, strict=True)}
+        return replace(self, baseline=baseline, powers=powers)
+
+    def on_rows(self, study: Study, rows: IndexRows, evaluator: TermEvaluator) -> "WorkingModel":
+        """The same variables, groups and curves on other rows. The baseline is carried over, and not refitted."""
+        covariates = study.covariates.at(rows) | group_scores(evaluator, self.groups, rows)
+        design = baseline_design(study, rows, covariates, self.design.curves)
+        variables = variables_at(evaluator, rows, [(variable.terms, variable.role) for variable in self.variables])
+        return WorkingModel(design, tuple(variables), design.carried_over(self.baseline), self.groups, self.powers)
+
+    def log_ratio(self, rows: Indices, without: Sequence[ModelVariable] = ()) -> tuple[float, float]:
+        """The log rate ratio of some rows and its standard error, adjusted for all variables but those named."""
+        rest = self.without(*without) if without else self
+        return self.design.log_ratio(rest._task(), self.baseline, rows)
+
+    @cached_property
+    def _recurs(self) -> bool:
+        instances = self.rows.instance[self.fitter.target_rows]
+        return bool((instances[1:] == instances[:-1]).any())
+
+    def regression(
+        self, rows: Indices, without: Collection[ModelVariable], without_curves: Collection[str]
+    ) -> tuple[Regression, Floats]:
+        """A regression on some rows whose offset is this model, less some variables and curves; and their log g."""
+        index_rows, total = self.rows, np.full(len(self.rows), _LEAST_RATE * self.design.n_targets / self.fitter.total)
+        for variable, theta in zip(self.additive, self.fit.theta, strict=True):
+            if variable not in without:
+                total[slice(None) if len(variable.rows) == len(total) else variable.rows] += theta
+        log_g = self.design.log_g(self.baseline, rows, without_curves)
+        return Regression(
+            is_target=index_rows.is_target[rows],
+            offset=np.log(total[rows]) + log_g,
+            person_time=index_rows.person_time[rows] if index_rows.link == "rate" else None,
+            cluster=index_rows.instance[rows] if self._recurs else None,
+        ), log_g
 
 
-def unadjusted_model(sample: BaselineDesign, members: Sequence[ModelVariable]) -> WorkingModel:
-    return WorkingModel(sample, tuple(members), sample.unadjusted(np.empty(0)))
+def unadjusted_model(design: BaselineDesign, variables: Sequence[ModelVariable]) -> WorkingModel:
+    """A model whose g is 1 everywhere."""
+    return WorkingModel(design, tuple(variables), BaselineFit(np.ones(len(design.rows))))

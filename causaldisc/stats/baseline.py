@@ -1,12 +1,14 @@
-"""The joint fit of the baseline multiplier g and the variables' θ, in η = g · Σ θ x.
+"""The joint fit of the baseline multiplier g and the variables' θ, in η = m · Σ θ g^p x.
 
-log g is a sum of piecewise-linear curves, one for each covariate. The coefficients of all curves stand in one vector.
+p is a variable's power: 1 if it multiplies the baseline, and 0 if it adds to it. log g is a sum of piecewise-linear
+curves, one for each covariate, and so is log m, which multiplies all. The coefficients of all curves stand in one vector.
 A row's position on a curve is the index of the coefficient at its left, plus the fraction of the way to the next.
 
 The log-likelihood is Σ log(1 - exp(-η)) over the targets (for a rate, Σ log η), less Σ weight · η over all rows.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,63 +44,79 @@ def _accumulate(
     positions: Floats,
     starts: Indices,
     variables: Indices,
-    target: Mask,
+    is_target: Mask,
     weight: Floats,
     parameters: Floats,
-    first_theta: int,
+    firsts: Indices,
+    n_baseline: int,
+    intercept: float,
     is_rate: bool,
     gradient: Floats,
     information: Floats,
 ) -> float:
-    """The log-likelihood of some rows of a `ScaleProblem`. The log θ start at `parameters[first_theta]`.
+    """The log-likelihood of some rows of a `ScaleProblem`.
 
     Adds to `gradient`, and to `information` unless that is empty. Each pair of parameters goes to one side of its
-    diagonal only.
+    diagonal only. Most rows sit on the first knot of most curves, so those coefficients are skipped. One further
+    place, the last, takes the derivative by a constant added to log g, from which theirs follow.
     """
-    curves, theta = positions.shape[1], np.exp(parameters[first_theta:])
-    logs = log_scale(positions, parameters)
+    n_curves, first_theta = positions.shape[1], firsts[-1]
+    n_variables = (len(parameters) - first_theta) // 2
+    theta, powers = np.exp(parameters[first_theta:][:n_variables]), 1 + parameters[first_theta + n_variables :]
     # The derivatives of a row's log η that are not 0: by which parameters, and their values.
-    places, values = np.empty(2 * curves + len(theta), np.uint32), np.empty(2 * curves + len(theta))
-    likelihood = 0.0
+    places, values = np.empty(2 * (n_curves + n_variables) + 1, np.uint32), np.empty(2 * (n_curves + n_variables) + 1)
+    terms, likelihood = np.empty(n_variables), 0.0
     for row in range(len(positions)):
-        total = 1e-300
+        log_g, log_m, size, of_baseline = intercept, 0.0, 0, 0
+        for curve in range(n_curves):
+            left = np.uint32(positions[row, curve])
+            fraction = np.float64(positions[row, curve] - left)
+            value = parameters[left] + fraction * (parameters[left + 1] - parameters[left])
+            places[size], values[size] = left, 1 - fraction
+            size += left != firsts[curve]
+            places[size], values[size] = left + 1, fraction
+            size += fraction != 0
+            if curve < n_baseline:
+                log_g, of_baseline = log_g + value, size
+            else:
+                log_m += value
+        total, mean_power = 1e-300, 0.0
         for k in range(starts[row], starts[row + 1]):
-            total += theta[variables[k]]
-        eta = min(np.exp(logs[row]) * total, _MOST_ETA)
+            term = terms[k - starts[row]] = theta[variables[k]] * np.exp(powers[variables[k]] * log_g + log_m)
+            total, mean_power = total + term, mean_power + term * powers[variables[k]]
+        eta, mean_power = min(total, _MOST_ETA), mean_power / total
         # The first derivative of the row's log-likelihood by log η, and minus the second.
         curvature = weight[row] * eta
         slope = -curvature
         likelihood -= curvature
-        if target[row] and is_rate:
+        if is_target[row] and is_rate:
             likelihood += np.log(eta)
             slope += 1
-        elif target[row]:
+        elif is_target[row]:
             chance = -np.expm1(-eta)
             likelihood += np.log(chance)
             slope = eta * (1 - chance) / chance
             curvature = slope * (slope + eta - 1)
-        size = 2 * curves
-        for curve in range(curves):
-            left = np.uint32(positions[row, curve])
-            places[2 * curve], places[2 * curve + 1] = left, left + 1
-            values[2 * curve + 1] = positions[row, curve] - left
-            values[2 * curve] = 1 - values[2 * curve + 1]
+        for a in range(of_baseline):
+            values[a] *= mean_power
         for k in range(starts[row], starts[row + 1]):
-            places[size], values[size] = first_theta + variables[k], theta[variables[k]] / total
-            size += 1
-        for a in range(size):
+            share = terms[k - starts[row]] / total
+            places[size], values[size] = first_theta + variables[k], share
+            places[size + 1], values[size + 1] = first_theta + n_variables + variables[k], share * log_g
+            size += 2
+        places[size], values[size] = len(parameters), mean_power
+        for a in range(size + 1):
             gradient[places[a]] += slope * values[a]
-        for a in range(size if len(information) else 0):
-            if values[a]:
-                weighted, line = curvature * values[a], information[places[a]]
-                for b in range(a + 1):
-                    line[places[b]] += weighted * values[b]
+        for a in range(size + 1 if len(information) else 0):
+            weighted, line = curvature * values[a], information[places[a]]
+            for b in range(a + 1):
+                line[places[b]] += weighted * values[b]
     return likelihood
 
 
 @dataclass(frozen=True)
 class ScaleFit:
-    parameters: Floats  # (n_parameters,) the curves' coefficients, then each variable's log θ
+    parameters: Floats  # (n_parameters,) the curves' coefficients, each variable's log θ, and each one's p - 1
     likelihood: float  # less the ridge penalty
     information: Floats  # (n_parameters, n_parameters)
 
@@ -113,29 +131,44 @@ class Evaluation(NamedTuple):
 
 @dataclass(frozen=True)
 class ScaleProblem:
-    positions: Floats  # (n_rows, n_curves)
+    positions: Floats  # (n_rows, n_curves) the curves of g, and then those of m
+    firsts: Indices  # (n_curves + 1,) where each curve's coefficients begin
+    n_baseline: int  # the number of curves of g. The first coefficient of each of the others stays at its start
+    intercept: float  # is added to log g
     starts: Indices  # (n_rows + 1,) where each row's part of `variables` begins
     variables: Indices  # the variables that are true, row after row
-    target: Mask  # (n_rows,)
+    is_target: Mask  # (n_rows,)
     weight: Floats  # (n_rows,) the row's weight in the expected count; 0 for a target of a noisy-OR
-    ridge: Floats  # (n_coefficients,) the precision of a normal prior at 0 on each coefficient of the curves
+    ridge: Floats  # (n_parameters,) the precision of a normal prior at 0 on each
     is_rate: bool
 
+    @cached_property
+    def _expansion(self) -> Floats:
+        """(n_parameters, n_parameters + 1) gives all derivatives from those of `_accumulate`: a curve's sum to 1."""
+        expansion = np.eye(len(self.ridge), len(self.ridge) + 1)
+        for first, end in zip(self.firsts[: self.n_baseline], self.firsts[1:], strict=False):
+            expansion[first, first + 1 : end], expansion[first, -1] = -1, 1
+        return expansion
+
     def evaluate(self, parameters: Floats, with_information: bool, mapper: Mapper) -> Evaluation:
-        size, cuts = len(parameters), np.linspace(0, len(self.target), _BLOCKS + 1).astype(int)
+        size, cuts = len(parameters) + 1, np.linspace(0, len(self.is_target), _BLOCKS + 1).astype(int)
 
         def block(k: int) -> Evaluation:
             first, end = cuts[k : k + 2]
             sums = np.zeros(size), np.zeros((size * with_information, size))
-            rows = self.positions[first:end], self.starts[first : end + 1], self.variables, self.target[first:end]
-            likelihood = _accumulate(*rows, self.weight[first:end], parameters, len(self.ridge), self.is_rate, *sums)
-            return Evaluation(likelihood, *sums)
+            rows = self.positions[first:end], self.starts[first : end + 1], self.variables, self.is_target[first:end]
+            weight = self.weight[first:end]
+            model = parameters, self.firsts, self.n_baseline, float(self.intercept), self.is_rate
+            arguments = (*rows, weight, *model, *sums)
+            return Evaluation(_accumulate(*arguments), *sums)
 
-        parts = mapper(block, range(_BLOCKS)) if len(self.target) > _THREADED_ROWS else map(block, range(_BLOCKS))
+        parts = mapper(block, range(_BLOCKS)) if len(self.is_target) > _THREADED_ROWS else map(block, range(_BLOCKS))
         likelihood, gradient, half = (sum(values[1:], values[0]) for values in zip(*parts, strict=True))
-        ridge = np.concatenate([self.ridge, np.zeros(size - len(self.ridge))])
-        information = half + half.T + np.diag(ridge - np.diag(half)) if with_information else half
-        return Evaluation(float(likelihood - ridge @ parameters**2 / 2), gradient - ridge * parameters, information)
+        ridge, expansion, information = self.ridge, self._expansion, half
+        if with_information:
+            information = expansion @ (half + half.T - np.diag(np.diag(half))) @ expansion.T + np.diag(ridge)
+        penalty = ridge @ parameters**2 / 2
+        return Evaluation(float(likelihood - penalty), expansion @ gradient - ridge * parameters, information)
 
     def solve(self, start: Floats, mapper: Mapper, tolerance: float, precise: bool = False) -> ScaleFit:
         """Newton's method, until the squared Newton decrement (twice the gain still to be had) is below `tolerance`.

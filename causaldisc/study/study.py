@@ -136,6 +136,6 @@ def open_study(
         dictionary=CodeDictionary(design, store),
         keys=records.keys,
         plans=plans,
-        activity=activities(store, plans) if activity is None else activity,
+        activity=activities(store, plans, [test.ref for test in design.target]) if activity is None else activity,
         idle=idle_exclusions(config, database) + idle_constraints(design, plans) if activity is None else [],
     )

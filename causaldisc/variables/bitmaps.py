@@ -163,13 +163,16 @@ class TermBitmap:
     def _by_cell(self) -> tuple[Indices, Indices, Bits]:
         return _transposed(self.starts, self.cells, self.masks, int(self.cells.max(initial=0)) + 1)
 
+    def of_cell(self, cell: int) -> tuple[Indices, Bits]:
+        """The rows that have an event of a cell, in order, and which of its terms hold in each."""
+        starts, rows, masks = self._by_cell
+        entries = slice(starts[cell], starts[cell + 1]) if cell + 1 < len(starts) else slice(0)
+        return rows[entries], masks[entries]
+
     def rows_of(self, cell: int, bit: int) -> Indices:
         """The rows for which a term holds, in order."""
-        starts, rows, masks = self._by_cell
-        if cell + 1 >= len(starts):
-            return rows[:0]
-        entries = slice(starts[cell], starts[cell + 1])
-        holding: Indices = rows[entries][(masks[entries] & (1 << bit)) != 0]
+        rows, masks = self.of_cell(cell)
+        holding: Indices = rows[(masks & (1 << bit)) != 0]
         return holding
 
 

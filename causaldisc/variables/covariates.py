@@ -1,9 +1,10 @@
 """What the default adjustment knows of a row: how busy, how long observed, when, and any columns asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from causaldisc.cohort.design import Design
 from causaldisc.cohort.rows import IndexRows
@@ -13,17 +14,19 @@ from causaldisc.config.settings import Nuisance
 from causaldisc.data.events import Shard
 from causaldisc.data.grains import round_down
 from causaldisc.data.records import Records
-from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Floats, Indices, Microseconds
+from causaldisc.data.store import Store, TableStats
+from causaldisc.runtime.arrays import Floats, Indices, Microseconds, Numbers
 from causaldisc.runtime.errors import InputError
 from causaldisc.stats.splines import Covariate
 from causaldisc.variables.cells import number_values
 from causaldisc.variables.plans import Plan
 from causaldisc.variables.static import YEAR, births
 
-# A state with more than this share of an object's events is its activity. Adjusting for that would hide it.
-_DOMINANT = 0.75
-_FEW = 25  # states, counted as if all were equally common
+# Activity says how busy an instance is, whatever with. A state that is more than this share of it could not be told
+# from it, so such a state is searched like any other. If it only marks the busy, it comes out as a marker.
+_MAJOR_SHARE = 0.12
+_MOST_UNFILLED = 0.1  # of the rows, in a column that says what kind of event each is
+_LEAST_KINDS = 5  # with fewer states, a column is a flag
 MOST_LEVELS = 2000
 ACTIVITY = "activity "  # how the names of those covariates start
 
@@ -34,26 +37,37 @@ class _ActivityStream(NamedTuple):
     ages: list[int] | None  # the windows' edges; None for all events
 
 
-def activities(store: Store, plans: Sequence[Plan]) -> list[Activity]:
-    """For each searched object, which of its events count as activity."""
+def _kind_column(stats: TableStats, columns: Sequence[str], target_columns: Collection[str]) -> str:
+    """The column that best says what kind of event a row is: the target's, or else the finest of the well filled."""
+
+    def rank(column: str) -> tuple[bool, bool, int]:
+        counts, states = stats.counts[(column,)], stats.vocabularies[(column,)].to_series()
+        is_filled = counts[states.is_null().to_numpy()].sum() <= _MOST_UNFILLED * counts.sum()
+        return column in target_columns and len(counts) >= _LEAST_KINDS, bool(is_filled), len(counts)
+
+    return max(sorted(columns), key=rank)
+
+
+def _major_states(counts: Numbers, states: pl.Series) -> list[str]:
+    """From the most common on, the states that are each too large a share of the events that are left."""
+    order = np.argsort(-counts, kind="stable")
+    is_minor = np.append(counts[order] <= _MAJOR_SHARE * np.cumsum(counts[order][::-1])[::-1], True)
+    return states.gather(order[: is_minor.argmax()]).drop_nulls().to_list()
+
+
+def activities(store: Store, plans: Sequence[Plan], targets: Sequence[Reference]) -> list[Activity]:
+    """What counts as activity in each searched table: the events of states that are each a small part of it."""
     counted = []
     for name in sorted({plan.object for plan in plans if not plan.is_static}):
-        stats = store.stats[name]
-        keys = sorted(
-            (key for key in store.requests[name].coded if len(key) == 1),
-            key=lambda k: (-len(stats.counts[k]), k),
-        )
-        left_out = []
-        if keys:
-            counts, states = stats.counts[keys[0]], stats.vocabularies[keys[0]].to_series()
-            order = np.argsort(-counts, kind="stable")
-            rest = np.cumsum(counts[order][::-1])[::-1]
-            is_minor = np.append(counts[order] <= _DOMINANT * rest, True)
-            left_out = states.gather(order[: is_minor.argmax()]).drop_nulls().to_list()
-            if len(left_out) == len(states):
-                continue
-        if keys or store.requests[name].coded:
-            counted.append(Activity(object=name, columns=tuple(key[0] for key in keys), left_out=tuple(left_out)))
+        stats, coded = store.stats[name], store.requests[name].coded
+        if not (columns := sorted(key[0] for key in coded if len(key) == 1)):
+            counted += [Activity(object=name)] if coded else []
+            continue
+        kind = _kind_column(stats, columns, [ref.dimension for ref in targets if ref.object == name])
+        states = stats.vocabularies[(kind,)].to_series()
+        if len(left_out := _major_states(stats.counts[(kind,)], states)) < len(states):
+            columns = [kind, *(column for column in columns if column != kind)]
+            counted.append(Activity(object=name, columns=tuple(columns), left_out=tuple(left_out)))
     return counted
 
 
@@ -114,12 +128,6 @@ class Covariates:
         refs = [(ref, "adjustFor") for ref in adjust_for if isinstance(ref, Reference)]
         refs += [(config.cluster_dimension, "clusterDimension")] if config.cluster_dimension else []
         self._columns = {str(ref): _instance_column(store.records, ref, place) for ref, place in refs}
-
-    @property
-    def has_few_states(self) -> bool:
-        """Whether a cause could be so large a part of the activity that the adjustment would hide it."""
-        counts = (self.store.stats[own.object].counts[own.columns[:1]] for own in self.counted if own.columns)
-        return any(own.sum() ** 2 < _FEW * (own**2).sum() for own in counts)
 
     def of_time(self, rows: IndexRows) -> dict[str, Covariate]:
         """The covariates that are known for any time ahead."""

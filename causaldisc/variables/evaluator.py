@@ -9,7 +9,7 @@ import numpy as np
 from causaldisc.cohort.observation import Spans
 from causaldisc.config.terms import Term
 from causaldisc.config.windows import Window
-from causaldisc.runtime.arrays import Codes, Floats, Indices, Mask, Microseconds
+from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices, Mask, Microseconds
 from causaldisc.variables.aggregations import WindowAggregation, bitmaps_at
 from causaldisc.variables.batches import TermAddress, TermBatch, mask_sized, threshold_of
 from causaldisc.variables.cells import CodeCells, CodeDictionary
@@ -20,6 +20,27 @@ from causaldisc.variables.static import number_aggregation, numbers_of, state_ag
 
 Variable = tuple[Term, ...]  # holds where all of its terms do
 _Column = tuple[str, tuple[str, ...]]  # an object, and the dimensions that its codes stand for
+
+
+# Counts are rounded down to these, which lets one pass of bits give them.
+COUNT_STEPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 65, 80, 100, 130, 160, 200, 300, 400, 600, 1000)
+
+
+class RowCounts(NamedTuple):
+    """The rows that have events of a state in a window, and how many each has."""
+
+    rows: Indices
+    events: Counts  # rounded down to one of COUNT_STEPS
+
+
+class Latest(NamedTuple):
+    """The rows that have events of a state in any of some nested windows, and the shortest such window of each."""
+
+    rows: Indices
+    window: Indices
+
+    def within(self, window: int) -> Indices:
+        return self.rows[self.window <= window]
 
 
 class _Cell(NamedTuple):
@@ -68,6 +89,49 @@ class TermEvaluator:
         if bitmap.results is not None:
             values[bitmap.owners()] = bitmap.results[:, 0]
         return values
+
+    def _terms_true(
+        self,
+        states: Sequence[Term],
+        windows: Sequence[Window],
+        thresholds: Sequence[int],
+        rows: tuple[Indices, Microseconds],
+    ) -> list[tuple[Indices, Counts]]:
+        """For each state: the rows with events of it, and for how many pairs of a window and a count each has enough."""
+        subjects: dict[Plan, dict[str, None]] = {}
+        for state in states:
+            subjects.setdefault(self._cell(state).plan, {})[state.subject] = None
+        aggregations = [
+            replace(
+                self._of_events(_Family(plan, None, False, False), list(cells), list(windows)),
+                thresholds=np.array([thresholds], np.float64),
+            )
+            for plan, cells in subjects.items()
+        ]
+        entries = {
+            subject: bitmap.of_cell(cell)
+            for bitmap, cells in zip(bitmaps_at(self.store, aggregations, *rows), subjects.values(), strict=True)
+            for cell, subject in enumerate(cells)
+        }
+        return [(having, np.bitwise_count(masks)) for having, masks in (entries[state.subject] for state in states)]
+
+    def counts(self, terms: Sequence[Term], instances: Indices, index_times: Microseconds) -> list[RowCounts]:
+        """For each COUNT term, the events of its state in its window."""
+        counts, steps = dict[Term, RowCounts](), np.array([0, *COUNT_STEPS], np.int16)
+        for window in {term.window for term in terms if term.window}:
+            alike = [term for term in terms if term.window == window]
+            reached = self._terms_true(alike, [window], COUNT_STEPS, (instances, index_times))
+            counts |= {
+                term: RowCounts(rows, steps[n_steps]) for term, (rows, n_steps) in zip(alike, reached, strict=True)
+            }
+        return [counts[term] for term in terms]
+
+    def latest(
+        self, states: Sequence[Term], windows: Sequence[Window], instances: Indices, index_times: Microseconds
+    ) -> list[Latest]:
+        """For the state of each COUNT term, how recent its latest event is. `windows` are nested, the shortest first."""
+        reached = self._terms_true(states, windows, [1], (instances, index_times))
+        return [Latest(rows, len(windows) - n_windows) for rows, n_windows in reached]
 
     def exposure(self, spans: Spans, grain: int, variables: Sequence[Variable], each: bool = False) -> Floats:
         """The time within the spans for which each variable holds, in grains.

@@ -54,7 +54,7 @@ class _Search:
     def _unseen(self, counts: CandidateCounts) -> list[ModelVariable]:
         """What a cause does too soon to be seen would otherwise be put down to the causes of that cause."""
         origins = sorted({self._origin(counts, key) for key in self.keys if self.source(key) != self.node})
-        recent, is_target = (self.panel.unseen(*origin) for origin in origins), self.state.sample.rows.is_target
+        recent, is_target = (self.panel.unseen(*origin) for origin in origins), self.state.rows.is_target
         return [ModelVariable((), "adjustment", rows) for rows in recent if is_target[rows].sum() >= LEAST_TARGETS]
 
     def _select(self, counts: CandidateCounts) -> None:
@@ -73,7 +73,7 @@ class _Search:
         for _ in range(_MOST_ADJUSTMENTS):
             # An adjustment fitted without the causes takes part of their effect, so each is refitted with the other.
             before = set(map(self.source, self.keys))
-            self.state = self.state.readjusted()
+            self.state = self.state.refitted()
             self._select(counts := self.panel.counts(self.state.fitter))
             if set(map(self.source, self.keys)) == before:
                 break
@@ -105,4 +105,4 @@ class _Search:
 def direct_causes(panel: Panel, observed: Spans, node: int, barred: Collection[int], required: float) -> list[Arc]:
     """The nodes, but for those `barred`, whose earlier events no other node's explain away."""
     search = _Search(panel, observed, node, barred, required)
-    return search.run() if search.state.sample.rows.is_target.sum() >= LEAST_TARGETS else []
+    return search.run() if search.state.rows.is_target.sum() >= LEAST_TARGETS else []

@@ -13,7 +13,7 @@ from causaldisc.search.baseline import BaselineDesign, baseline_design
 from causaldisc.search.counts import CandidateCounts, detailed
 from causaldisc.search.fitting import Fitter
 from causaldisc.stats.splines import Covariate
-from causaldisc.variables.covariates import ACTIVITY, Covariates
+from causaldisc.variables.covariates import Covariates
 
 
 class Panel:
@@ -44,10 +44,6 @@ class Panel:
         times = None if effect is None else self.times(effect)
         self.rows, self.share = draw_control_times(spans, events, times, self.ages, grain, keys, study.config.seed)
         self._covariates = covariates.at(self.rows)
-        if covariates.has_few_states:
-            # Recent activity is then the causes themselves, so only that of the longest window is kept.
-            for name in [name for name in self._covariates if name.startswith(ACTIVITY)][: len(grid.windows) - 1]:
-                del self._covariates[name]
         self._blocks = detailed(study.store, spaces, Fitter(self.rows, np.ones(len(self.rows))))
 
     def events(self, node: int, linked: bool = False) -> Events:

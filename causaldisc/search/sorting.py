@@ -1,0 +1,66 @@
+"""Alternates selection with judgement, until the chosen variables are sorted into causes and markers."""
+
+from dataclasses import replace
+
+from causaldisc.config.terms import variable_id
+from causaldisc.search.groups import Grouping, admitted, group_markers
+from causaldisc.search.options import MOST_CAUSES
+from causaldisc.search.protective import with_protective
+from causaldisc.search.stage import FIRST_BATCH, Stage, reselect
+from causaldisc.search.triage import Triage
+from causaldisc.study.study import Study
+from causaldisc.variables.evaluator import TermEvaluator
+
+_MOST_PASSES = 30
+_MOST_REFITS = 3  # passes that find no marker
+
+
+def _with_markers_pooled(study: Study, stage: Stage, triage: Triage) -> tuple[Stage, Grouping] | None:
+    """Judges the new variables, and moves what they show to be hidden into the baseline. None if they show nothing."""
+    verdicts, windows, selector = triage.judge(stage.model), study.grid.windows, stage.selector
+    if not any(verdict.fault or verdict.is_confounded for verdict in verdicts):
+        return None
+    for verdict in (verdict for verdict in verdicts if verdict.fault):
+        selector.log.note(f"marker: {verdict.fault}", variable_id(verdict.terms), verdict.gain)
+    kept = stage.keeping(admitted(triage.markers, {}, windows[-1]))
+    grouping = group_markers(kept.model, triage, windows, selector.required)
+    kept = kept.keeping(admitted(triage.markers, grouping.pooled, windows[-1]))
+    if grouping.pooled != kept.model.groups:
+        evaluator = TermEvaluator(study.dictionary, list(grouping.pooled.values()))
+        kept = replace(kept, model=kept.model.with_groups(grouping.pooled, evaluator))
+    return kept, grouping
+
+
+def sort_variables(study: Study, stage: Stage, triage: Triage) -> tuple[Stage, Grouping]:
+    """Passes of selection, until one leaves the causes and the groups as they were.
+
+    A baseline fitted without the causes takes part of their effect, so each pass refits it beside them. The markers
+    that no group's curve can stand for stay among the stage's causes.
+    """
+    grouping, most, refits = Grouping({}, {}), FIRST_BATCH, 0
+    required, log, longest = stage.selector.required, stage.selector.log, study.grid.windows[-1]
+    is_settled = not stage.is_full  # until then, neither a fine baseline nor swaps pay
+    for _ in range(_MOST_PASSES):
+        before, model = stage, stage.model
+        if before.chosen or model.groups or model.baseline.is_rough:
+            model = model.refitted(roughly=not is_settled)
+        admits = admitted(triage.markers, grouping.pooled, longest)
+        selected = reselect(study, replace(before, model=model), most, admits, thorough=is_settled)
+        stage, grouping = _with_markers_pooled(study, selected, triage) or (selected, grouping)
+        if stage.chosen != selected.chosen or stage.model.groups != model.groups:
+            is_settled = not selected.is_full
+        elif stage.is_full and most < MOST_CAUSES:
+            most, is_settled = min(2 * most, MOST_CAUSES), False
+        elif not is_settled:
+            is_settled = True
+        else:
+            if study.config.find_protective:
+                # Rows fall short of a model that lacks a cause, so these are sought only beside all the causes.
+                model = stage.model if stage.chosen == before.chosen else stage.model.refitted()
+                stage = replace(stage, model=with_protective(stage.selector.counts, model, required, log))
+            is_same = stage.cells == before.cells and stage.model.having("protective") == before.model.having(
+                "protective"
+            )
+            if is_same or (refits := refits + 1) == _MOST_REFITS:
+                break
+    return stage, grouping

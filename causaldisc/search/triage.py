@@ -1,0 +1,193 @@
+"""Tells causes from the markers of something hidden.
+
+A variable's companions, and the earlier events of its own state, are its negative controls. If they do not foretell
+the target, the variable is a cause. If they do, something lies behind them all, and the variable must show that it
+raises the rate while it holds, against the earlier events of its state and among the rows that have a companion.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from causaldisc.config.terms import Term
+from causaldisc.config.windows import Window
+from causaldisc.model.curves import GROUP
+from causaldisc.model.groups import marker_score
+from causaldisc.runtime.arrays import Floats, Indices, Mask
+from causaldisc.search.companions import Companion, CompanionFinder, any_event, event_terms
+from causaldisc.search.working_model import ModelVariable, WorkingModel
+from causaldisc.stats.regression import Effect, Regression
+from causaldisc.study.study import Study
+from causaldisc.variables.evaluator import Latest, RowCounts, TermEvaluator, Variable
+
+CLEAR_GAIN = 4.5  # three standard errors
+_HINTING_GAIN = 1.35  # a one-sided test at 5%
+_LEAST_FORETELLING = math.log(1.1)  # for each negative control: with rows enough, any misfit is significant
+# The companions are imperfect records, so a marker keeps a part of its effect beside them. A cause must keep a third,
+# or else this ratio.
+_KEPT_SHARE, _KEPT_RATIO = 1 / 3, math.log(1.6)
+_NEARER_THE_WHOLE = 0.6  # above a half, since a variable that was chosen has had some luck
+_TESTED_ROWS = 12_000  # of each kind, which gives standard errors of about 0.03
+
+
+class Fault(StrEnum):
+    """Why a variable is a marker."""
+
+    LASTING = "it lasts, so it cannot be told from what it goes with"
+    NOT_RECENT = "its recent events say no more than its earlier ones"
+    ADDS_NOTHING = "it adds nothing where its companions hold"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    terms: Variable
+    gain: float  # in the model that it was chosen for
+    companions: Sequence[Companion]
+    is_confounded: bool  # whether its companions foretell the target
+    fault: Fault | None  # None for a cause
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The rows on which one variable is tested. Each array is (n_tested,)."""
+
+    regression: Regression
+    covariates: list[Floats]  # what every test is adjusted for
+    holds: Mask
+    own: Sequence[Floats]  # for each of its states, the score of that state's events over all history
+    companions: Floats  # the score of the companions that hold
+
+    def effect(self, column: Floats | Mask, beside: Sequence[Floats] = (), among: Mask | None = None) -> Effect:
+        part = slice(None) if among is None else among
+        regression = self.regression if among is None else self.regression.take(among)
+        return regression.effect(column[part], [values[part] for values in (*self.covariates, *beside)])
+
+
+def _foretells(effect: Effect, overall: float) -> bool:
+    """Whether a negative control clearly raises the rate, or seems to by a good part of the variable's own effect."""
+    is_large = effect.gain >= _HINTING_GAIN and effect.log_ratio >= _KEPT_SHARE * overall
+    return effect.log_ratio >= _LEAST_FORETELLING and (effect.gain >= CLEAR_GAIN or is_large)
+
+
+def _keeps(effect: Effect, overall: float) -> bool:
+    """Whether an effect clearly remains or, where the rows are too few to be sure, is nearer its whole than none."""
+    is_clear = effect.gain >= CLEAR_GAIN and effect.log_ratio >= min(_KEPT_SHARE * overall, _KEPT_RATIO)
+    return is_clear or effect.log_ratio >= _NEARER_THE_WHOLE * overall
+
+
+def _examine(trial: _Trial, is_lasting: bool) -> tuple[bool, Fault | None]:
+    """Whether a variable's companions foretell the target without its state, and why it is a marker, if it is one."""
+    holds, ever = trial.holds.astype(np.float64), [(score > 0).astype(np.float64) for score in trial.own]
+    is_absent = ~(trial.holds | np.all(ever, axis=0)) if ever else ~trial.holds
+    overall = trial.effect(holds).log_ratio
+    is_confounded = _foretells(trial.effect(trial.companions, among=is_absent), overall)
+    if not is_confounded and not any(_foretells(trial.effect(score, [holds]), overall) for score in trial.own):
+        return False, None
+    if is_lasting:
+        return is_confounded, Fault.LASTING
+    history, is_inside = [*trial.own, *ever, trial.companions], trial.companions > 0
+    recent = trial.effect(holds, history)
+    if recent.gain < _HINTING_GAIN or not _keeps(recent, overall):
+        return is_confounded, Fault.NOT_RECENT
+    if is_confounded and trial.holds[is_inside].any() and not _keeps(trial.effect(holds, history, is_inside), overall):
+        return True, Fault.ADDS_NOTHING
+    return is_confounded, None
+
+
+def own_states(terms: Variable, longest: Window) -> list[Term]:
+    """The states whose events a variable needs, each as any event in the longest window."""
+    return list(dict.fromkeys(any_event(term, longest) for term in event_terms(terms) if term.states))
+
+
+def _is_lasting(terms: Variable, longest: Window) -> bool:
+    """Whether a variable counts events over all history, and so has no earlier ones to be compared with."""
+    return all(
+        term.window == longest and term.aggregation == "COUNT" and not term.under_way for term in event_terms(terms)
+    )
+
+
+class Triage:
+    """Judges each variable once, and remembers the rows of the states that it has met."""
+
+    def __init__(self, study: Study, finder: CompanionFinder) -> None:
+        self._study, self._finder, self._windows = study, finder, study.grid.windows
+        self.verdicts: dict[Variable, Verdict] = {}
+        self.latest: dict[Term, Latest] = {}  # by state, as `any_event` gives it over the longest window
+
+    @property
+    def markers(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts.values() if verdict.fault]
+
+    @property
+    def leads(self) -> list[Verdict]:
+        """The verdicts that point to something hidden: the markers, and then the confounded causes."""
+        return self.markers + [
+            verdict for verdict in self.verdicts.values() if verdict.is_confounded and not verdict.fault
+        ]
+
+    def is_marker(self, terms: Variable) -> bool:
+        return terms in self.verdicts and self.verdicts[terms].fault is not None
+
+    def _trial(
+        self,
+        model: WorkingModel,
+        variable: ModelVariable,
+        companions: Sequence[Companion],
+        counts: Mapping[Term, RowCounts],
+    ) -> _Trial:
+        rows, draws, longest = model.rows, model.design.draws, self._windows[-1]
+        states = own_states(variable.terms, longest)
+        n_companions, holds = np.zeros(len(rows), np.uint8), np.zeros(len(rows), bool)
+        for companion in companions:
+            n_companions[self.latest[companion.state].within(self._windows.index(companion.window))] += 1
+        holds[variable.rows] = True
+        # Rows are picked by their covariates alone, so the regressions need no weights.
+        is_tested = draws < _TESTED_ROWS / len(rows)
+        kinds: list[Indices] = [variable.rows, np.flatnonzero(n_companions), *(counts[state].rows for state in states)]
+        for kind in kinds:
+            is_tested[kind[draws[kind] * len(kind) < _TESTED_ROWS]] = True
+        tested = np.flatnonzero(is_tested)
+        near = {*states, *(companion.state for companion in companions)}
+        # What is about the same states leaves the offset, but for another state's that has stood its own test.
+        without = [
+            other
+            for other in model.having("cause")
+            if (shared := near.intersection(own_states(other.terms, longest)))
+            and (shared.intersection(states) or other.terms not in self.verdicts or self.is_marker(other.terms))
+        ]
+        curves = [f"{GROUP}{k}" for k, group in model.groups.items() if near & {any_event(t, longest) for t in group}]
+        regression, log_g = model.regression(tested, [variable, *without], curves)
+        history = np.log1p((rows.index_time[tested] - rows.start[tested]) / self._study.grid.size)
+        own = [marker_score([counts[state]], len(rows))[tested].astype(np.float64) for state in states]
+        return _Trial(
+            regression, [log_g, history], holds[tested], own, np.log2(1.0 + n_companions[tested], dtype=np.float64)
+        )
+
+    def judge(self, model: WorkingModel) -> list[Verdict]:
+        """The verdicts on those of a model's causes that have none yet."""
+        study, rows, longest = self._study, model.rows, self._windows[-1]
+        new = [
+            cause for cause in model.having("cause") if cause.terms not in self.verdicts and event_terms(cause.terms)
+        ]
+        if not new:
+            return []
+        # Short windows go first, so that a harmful drug is allowed for when the disease that it treats is judged.
+        new.sort(key=lambda cause: (_is_lasting(cause.terms, longest), -len(cause.rows)))
+        companions = self._finder.of(new)
+        states = list(dict.fromkeys(state for cause in new for state in own_states(cause.terms, longest)))
+        met = dict.fromkeys([*states, *(companion.state for each in companions for companion in each)])
+        unknown = [state for state in met if state not in self.latest]
+        evaluator = TermEvaluator(study.dictionary, [(state,) for state in {*states, *unknown}])
+        self.latest |= zip(
+            unknown, evaluator.latest(unknown, self._windows, rows.instance, rows.index_time), strict=True
+        )
+        counts = dict(zip(states, evaluator.counts(states, rows.instance, rows.index_time), strict=True))
+        for cause, its_companions, gain in zip(
+            new, companions, model.fit.wald_gains()[[*map(model.additive.index, new)]], strict=True
+        ):
+            outcome = _examine(self._trial(model, cause, its_companions, counts), _is_lasting(cause.terms, longest))
+            self.verdicts[cause.terms] = Verdict(cause.terms, float(gain), its_companions, *outcome)
+        return [self.verdicts[cause.terms] for cause in new]
