@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -13,11 +14,12 @@ from causaldisc.config.spaces import Kind
 
 Role = Literal["cause", "default", "adjustment", "marker", "sign", "protective", "reported"]
 _ONLY_WHERE_SET = ("below", "level", "quantile", "underWay", "selection", "atIndex")
+_STRUCTURE = re.compile(r'[",&()\[\]=@\n]')
 
 
 def _quoted(text: str) -> str:
     """Text as it is, unless it holds a character that an id uses for its own structure."""
-    return json.dumps(text, ensure_ascii=False) if any(c in text for c in '",&()[]=@\n') else text
+    return json.dumps(text, ensure_ascii=False) if _STRUCTURE.search(text) else text
 
 
 class Term(Settings):

@@ -49,6 +49,13 @@ def event_terms(terms: Variable) -> list[Term]:
     return [term for term in terms if term.window and not term.negated and not term.at_index]
 
 
+def holding_window(terms: Variable, windows: Sequence[Window]) -> int:
+    """The place of the shortest of some nested windows that holds those of a variable."""
+    fars = [term.window[0] for term in event_terms(terms) if term.window]
+    holds = (far is None or all(its is not None and its >= far for its in fars) for far, _ in windows)
+    return next((k for k, is_so in enumerate(holds) if is_so), len(windows) - 1)
+
+
 def _presence(spaces: Sequence[Space], study: Study) -> list[Space]:
     """For each searched column of timed events: whether a state has any event, in each of the grid's windows."""
     windows, by_column = study.grid.windows, dict[tuple[str, tuple[str, ...]], Space]()
@@ -81,12 +88,6 @@ class CompanionFinder:
     @cached_property
     def _on_reference(self) -> list[TermBitmap]:
         return self._bitmaps(self._reference)
-
-    def _window(self, terms: Variable) -> int:
-        """The shortest of the grid's windows that holds those of the variable."""
-        fars = [term.window[0] for term in event_terms(terms) if term.window]
-        holds = (far is None or all(own is not None and own >= far for own in fars) for far, _ in self._windows)
-        return next((k for k, is_so in enumerate(holds) if is_so), len(self._windows) - 1)
 
     def _exposed(self, variable: ModelVariable, window: int) -> Indices:
         """Some of a variable's rows, so far apart that no two share the events of a window."""
@@ -165,7 +166,7 @@ class CompanionFinder:
         """Each variable's companions, those with the most evidence first."""
         if not self._spaces:
             return [[] for _ in variables]
-        windows = [self._window(variable.terms) for variable in variables]
+        windows = [holding_window(variable.terms, self._windows) for variable in variables]
         exposed = list(map(self._exposed, variables, windows))
         together = np.unique(np.concatenate(exposed))
         bitmaps, _ = self._bitmaps(together), self._on_reference

@@ -3,104 +3,57 @@
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from causaldisc.config.terms import Term, can_be_pooled, variable_id
 from causaldisc.config.windows import Window
-from causaldisc.model.curves import GROUP, Groups
+from causaldisc.model.curves import Groups
 from causaldisc.runtime.arrays import Floats
-from causaldisc.search.companions import any_event, event_terms
-from causaldisc.search.triage import CLEAR_GAIN, Fault, Triage, Verdict, own_states
+from causaldisc.search.companions import any_event, event_terms, holding_window
+from causaldisc.search.triage import Fault, Verdict, own_states
 from causaldisc.search.working_model import WorkingModel
 from causaldisc.stats.poisson import signed_gain
 from causaldisc.variables.evaluator import Latest, Variable
 
 _CLOSEST = 3  # companions whose median lift shows how closely one hidden thing ties its states
 _CLOSE_SHARE = 0.5  # of that lift's logarithm: a looser companion belongs to something that only goes with this
-_SHARED = 1 / 3  # of a marker's close companions: with so many in a group, it joins that group
-_MEMBER_GAIN = 2.0  # that a companion must show of its own, to count in a group
+_SHARED = 1 / 3  # of a variable's close companions: with so many in a cluster, it belongs there
+_MEMBER_GAIN = 2.0  # that a companion must show of its own, to count in a group's curve
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """States that travel together. Each is given as any event in the longest window."""
+
+    window: Window  # in which they count
+    states: frozenset[Term] = frozenset()
+    pooled: frozenset[Term] = frozenset()  # those that foretell the target, and so count in the curve
+    markers: tuple[Variable, ...] = ()  # the chosen variables that were found to mark it
+
+    @property
+    def members(self) -> tuple[Term, ...]:
+        return tuple(sorted((any_event(state, self.window) for state in self.pooled), key=lambda term: term.id))
 
 
 @dataclass(frozen=True)
 class Grouping:
-    pooled: Groups
-    numbers: Mapping[Variable, int]  # the group of each variable that was found to be a marker
+    clusters: tuple[Cluster, ...] = ()
 
+    def _numbered(self) -> dict[int, Cluster]:
+        """By their first state, so that the same groups have the same numbers tomorrow."""
+        shown = (cluster for cluster in self.clusters if cluster.pooled or cluster.markers)
+        return dict(enumerate(sorted(shown, key=lambda c: variable_id(c.members[:1] or c.markers[0])), 1))
 
-def _close(verdict: Verdict) -> list[Term]:
-    """In real records nearly everything travels with something, so only the closest companions are grouped."""
-    lifts = sorted((math.log(companion.lift) for companion in verdict.companions), reverse=True)
-    least = _CLOSE_SHARE * statistics.median(lifts[:_CLOSEST] or [0])
-    return [companion.state for companion in verdict.companions if math.log(companion.lift) >= least]
+    @property
+    def pooled(self) -> Groups:
+        return {number: cluster.members for number, cluster in self._numbered().items() if cluster.pooled}
 
-
-def _clusters(markers: Sequence[Verdict], longest: Window) -> list[tuple[list[Term], list[Verdict]]]:
-    """The states and the verdicts of each cluster. The strongest marker founds the first."""
-    clusters: list[tuple[list[Term], list[Verdict]]] = []
-    taken: set[Term] = set()
-    for verdict in markers:
-        mine, close = own_states(verdict.terms, longest), _close(verdict)
-        shared = [sum(state in states for state in close) / max(len(close), 1) for states, _ in clusters]
-        place = next((k for k, (states, _) in enumerate(clusters) if mine and mine[0] in states), None)
-        if place is None and max(shared, default=0) >= _SHARED:
-            place = int(np.argmax(shared))
-        if place is None:
-            place, shared = len(clusters), [*shared, 1]
-            clusters.append(([], []))
-        states, verdicts = clusters[place]
-        new = [state for state in dict.fromkeys([*mine[:1], *close * (shared[place] >= _SHARED)]) if state not in taken]
-        states += new
-        taken.update(new)
-        verdicts.append(verdict)
-    return clusters
-
-
-def _gains(latest: Latest, is_target: Floats, expected: Floats, n_windows: int) -> Floats:
-    """(n_windows,) the gain of a state's events in each window, against all other rows."""
-    seen, wanted = (
-        np.bincount(latest.window, values[latest.rows], n_windows).cumsum() for values in (is_target, expected)
-    )
-    total = is_target.sum()
-    return signed_gain(seen, wanted) - signed_gain(total - seen, total - wanted)
-
-
-def _members(states: list[Term], leads: list[Verdict], gains: Floats, windows: Sequence[Window]) -> list[Term]:
-    """Those states of a cluster that count in its curve, all in one window. gains: (n_states, n_windows).
-
-    The window is all history if the first lead marks something lasting, and else that in which they foretell best.
-    """
-    gains = np.where(gains >= _MEMBER_GAIN, gains, 0)
-    is_lasting = leads[0].fault in (Fault.LASTING, Fault.NOT_RECENT)
-    best = len(windows) - 1 if is_lasting else int(gains.sum(axis=0).round(6).argmax())
-    foretelling = {state for state, gain in zip(states, gains[:, best], strict=True) if gain}
-    # A cause's earlier events mark what it was given for, though the cause itself may have taken their share.
-    with_causes = best == len(windows) - 1 and gains[:, best].sum() >= CLEAR_GAIN
-    chosen = (lead.terms for lead in leads if is_state_count(lead.terms) and (lead.fault or with_causes))
-    kept = foretelling.union(*(own_states(terms, windows[-1]) for terms in chosen))
-    return sorted((any_event(state, windows[best]) for state in states if state in kept), key=lambda term: term.id)
-
-
-def group_markers(model: WorkingModel, triage: Triage, windows: Sequence[Window], required: float) -> Grouping:
-    """Groups the markers with those companions that foretell the target beside the model's causes."""
-    every_row, curves = model.fitter.every_row, [f"{GROUP}{number}" for number in model.groups]
-    regression, _ = model.regression(every_row, (), curves)
-    is_target, expected = model.rows.is_target.astype(np.float64), regression.fit(np.ones((1, len(every_row))))[2]
-    groups = []
-    for states, leads in _clusters(triage.leads, windows[-1]):
-        gains = np.reshape(
-            [_gains(triage.latest[s], is_target, expected, len(windows)) for s in states], (-1, len(windows))
-        )
-        markers = [lead.terms for lead in leads if lead.fault]
-        if markers or gains.clip(0).sum(axis=0).max() >= required:
-            groups.append((_members(states, leads, gains, windows), markers))
-    # Numbered by their first state, so that the same groups have the same numbers tomorrow.
-    groups.sort(key=lambda group: (not group[0], variable_id(group[0][:1] or sum(group[1][:1], ()))))
-    return Grouping(
-        {number: tuple(members) for number, (members, _) in enumerate(groups, 1) if members},
-        {terms: number for number, (_, markers) in enumerate(groups, 1) for terms in markers},
-    )
+    @property
+    def numbers(self) -> dict[Variable, int]:
+        """The group of each variable that was found to be a marker."""
+        return {terms: number for number, cluster in self._numbered().items() for terms in cluster.markers}
 
 
 def is_state_count(terms: Variable) -> bool:
@@ -108,18 +61,92 @@ def is_state_count(terms: Variable) -> bool:
     return can_be_pooled([term.but(at_least=1) for term in terms]) and bool(terms[0].states)
 
 
+def _close(verdict: Verdict) -> set[Term]:
+    """In real records nearly everything travels with something, so only the closest companions are grouped."""
+    lifts = sorted((math.log(companion.lift) for companion in verdict.companions), reverse=True)
+    least = _CLOSE_SHARE * statistics.median(lifts[:_CLOSEST] or [0])
+    return {companion.state for companion in verdict.companions if math.log(companion.lift) >= least}
+
+
+class _Grouper:
+    """Places verdicts in clusters, by what their states add to one model."""
+
+    def __init__(
+        self, model: WorkingModel, latest: Mapping[Term, Latest], windows: Sequence[Window], required: float
+    ) -> None:
+        self._latest, self._windows, self._required = latest, windows, required
+        self._is_target, self._expected = model.rows.is_target, model.expected
+        self._n_targets, self._n_expected = model.design.n_targets, float(model.expected.sum())
+
+    def _gains(self, states: Sequence[Term]) -> Floats:
+        """(n_states, n_windows) the gain of each state's events in each window, or 0 where that is too small."""
+        gains = np.zeros((len(states), len(self._windows)))
+        for gain, (rows, window) in zip(gains, map(self._latest.__getitem__, states), strict=True):
+            seen, expected = (
+                np.bincount(window, each[rows], len(gain)).cumsum() for each in (self._is_target, self._expected)
+            )
+            expected *= self._n_targets / self._n_expected
+            gain += signed_gain(seen, expected) - signed_gain(self._n_targets - seen, self._n_targets - expected)
+        return np.where(gains >= _MEMBER_GAIN, gains, 0)
+
+    def _founding_window(self, verdict: Verdict, gains: Floats) -> Window:
+        """All history for what lasts, and else the window in which the states foretell the target best."""
+        if verdict.fault in (Fault.LASTING, Fault.NOT_RECENT):
+            return self._windows[-1]
+        # A marker whose recent events matter marks something short. What a cause is given for may be either.
+        end = holding_window(verdict.terms, self._windows) + 2 if verdict.fault else None
+        return self._windows[int(gains.sum(axis=0)[:end].round(6).argmax())]
+
+    def placed(self, clusters: list[Cluster], verdict: Verdict) -> list[Cluster]:
+        """The clusters with a marker, or a cause that is confounded, in the one that it belongs to or in a new one."""
+        mine, close = set(own_states(verdict.terms, self._windows[-1])[:1]), _close(verdict)
+        shared = {cluster: len(close & cluster.states) / max(len(close), 1) for cluster in clusters}
+        home = max(clusters, key=lambda cluster: (bool(mine & cluster.states), shared[cluster]), default=None)
+        if home and shared[home] < _SHARED:
+            home, close = (home, set()) if mine & home.states else (None, close)
+        others = [cluster for cluster in clusters if cluster is not home]
+        states = sorted((mine | close).difference(*(cluster.states for cluster in others)), key=lambda state: state.id)
+        gains = self._gains(states)
+        cluster = home or Cluster(self._founding_window(verdict, gains))
+        gain = gains[:, self._windows.index(cluster.window)]
+        if not (home or verdict.fault or gain.sum() >= self._required):
+            return clusters
+        pooled = cluster.pooled | {state for state, its_gain in zip(states, gain, strict=True) if its_gain}
+        # A cause's earlier events mark what it was given for, though the cause may have taken their share so far.
+        if is_state_count(verdict.terms) and (verdict.fault or cluster.window == self._windows[-1]):
+            pooled |= mine.intersection(states)
+        markers = (*cluster.markers, verdict.terms) if verdict.fault else cluster.markers
+        return [*others, replace(cluster, states=cluster.states.union(states), pooled=pooled, markers=markers)]
+
+
+def regrouped(
+    grouping: Grouping,
+    verdicts: Sequence[Verdict],
+    model: WorkingModel,
+    latest: Mapping[Term, Latest],
+    windows: Sequence[Window],
+    required: float,
+) -> Grouping:
+    """With what these verdicts show to be hidden. A companion counts if it foretells the target beside the model."""
+    grouper, clusters = _Grouper(model, latest, windows, required), list(grouping.clusters)
+    for verdict in sorted(verdicts, key=lambda verdict: (not verdict.fault, -round(verdict.gain, 4))):
+        if verdict.fault or verdict.is_confounded:
+            clusters = grouper.placed(clusters, verdict)
+    return Grouping(tuple(clusters))
+
+
+def _reach(term: Term) -> float:
+    return math.inf if not term.window or term.window[0] is None else -term.window[0]
+
+
 def admitted(markers: Sequence[Verdict], groups: Groups, longest: Window) -> Callable[[Variable], bool]:
     """Bars the counts of a marker's state from its window on, and those of a group's states over all history."""
     failed = [verdict.terms[0] for verdict in markers if is_state_count(verdict.terms)]
-    reach: dict[str, float] = {}  # by subject: how far back a window may not reach
+    barred: dict[str, float] = {}  # by subject: how far back a window may not reach
     for term in (*failed, *(any_event(term, longest) for group in groups.values() for term in group)):
-        reach[term.subject] = min(_far(term), reach.get(term.subject, math.inf))
+        barred[term.subject] = min(_reach(term), barred.get(term.subject, math.inf))
 
     def admits(terms: Variable) -> bool:
-        return not any(term.subject in reach and _far(term) >= reach[term.subject] for term in event_terms(terms))
+        return not any(term.subject in barred and _reach(term) >= barred[term.subject] for term in event_terms(terms))
 
     return admits
-
-
-def _far(term: Term) -> float:
-    return math.inf if not term.window or term.window[0] is None else -term.window[0]

@@ -19,8 +19,7 @@ _LEAST_PARTNER_GAIN = 3
 _PARTNER_RATIO = 1.25  # of a partner's share among an anchor's targets to its share among all rows
 _TWIN_SHARE, _TWIN_SQUARED_CORRELATION = 0.2, 0.02  # of the anchor's targets; and the most that it could have
 _FEW_NUMBERS = 20  # columns, which are all shortlisted
-_MOST_CELLS, _MOST_ENTRIES = 500, 500_000  # up to which the shortlist is filled
-_NEEDED_DISCOUNT = 4  # the entries of cells that are needed anyway count a quarter towards that
+_MOST_CELLS, _MOST_ENTRIES = 500, 500_000  # up to which the shortlist is filled with cells that may not be needed
 RowCounts = dict[int, Floats]  # by space: (n_cells,) the rows of each cell's widest term
 Ranked = list[tuple[float, CellId]]
 
@@ -107,7 +106,7 @@ def shortlist(selector: Selector, rough: Fit, wanted: set[CellId]) -> set[CellId
     optional = [{term.cell_id} for [term] in near + [variable for bound, variable in alone if bound > required]]
     scouts = (scout for _, scout in beside[: SCOUTS * has_ands] if can_anchor(selector, scout))
     optional += [{scout[0].cell_id, *_partners(selector, scout, sizes)} for scout in scouts]
-    spent = sum(sizes[space][cell] for space, cell in cells) / _NEEDED_DISCOUNT
+    spent = 0.0
     for group in [*optional, *({term.cell_id} for _, [term] in beside)]:
         cost = sum(sizes[space][cell] for space, cell in group - cells)
         if spent + cost < _MOST_ENTRIES and len(cells) < _MOST_CELLS:

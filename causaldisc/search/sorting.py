@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from causaldisc.config.terms import variable_id
-from causaldisc.search.groups import Grouping, admitted, group_markers
+from causaldisc.search.groups import Grouping, admitted, regrouped
 from causaldisc.search.options import MOST_CAUSES
 from causaldisc.search.protective import with_protective
 from causaldisc.search.stage import FIRST_BATCH, Stage, reselect
@@ -15,15 +15,15 @@ _MOST_PASSES = 30
 _MOST_REFITS = 3  # passes that find no marker
 
 
-def _with_markers_pooled(study: Study, stage: Stage, triage: Triage) -> tuple[Stage, Grouping] | None:
-    """Judges the new variables, and moves what they show to be hidden into the baseline. None if they show nothing."""
+def _with_markers_pooled(study: Study, stage: Stage, grouping: Grouping, triage: Triage) -> tuple[Stage, Grouping]:
+    """Judges the new variables, and moves what they show to be hidden into the baseline."""
     verdicts, windows, selector = triage.judge(stage.model), study.grid.windows, stage.selector
     if not any(verdict.fault or verdict.is_confounded for verdict in verdicts):
-        return None
+        return stage, grouping
     for verdict in (verdict for verdict in verdicts if verdict.fault):
         selector.log.note(f"marker: {verdict.fault}", variable_id(verdict.terms), verdict.gain)
     kept = stage.keeping(admitted(triage.markers, {}, windows[-1]))
-    grouping = group_markers(kept.model, triage, windows, selector.required)
+    grouping = regrouped(grouping, verdicts, kept.model, triage.latest, windows, selector.required)
     kept = kept.keeping(admitted(triage.markers, grouping.pooled, windows[-1]))
     if grouping.pooled != kept.model.groups:
         evaluator = TermEvaluator(study.dictionary, list(grouping.pooled.values()))
@@ -37,7 +37,7 @@ def sort_variables(study: Study, stage: Stage, triage: Triage) -> tuple[Stage, G
     A baseline fitted without the causes takes part of their effect, so each pass refits it beside them. The markers
     that no group's curve can stand for stay among the stage's causes.
     """
-    grouping, most, refits = Grouping({}, {}), FIRST_BATCH, 0
+    grouping, most, refits = Grouping(), FIRST_BATCH, 0
     required, log, longest = stage.selector.required, stage.selector.log, study.grid.windows[-1]
     is_settled = not stage.is_full  # until then, neither a fine baseline nor swaps pay
     for _ in range(_MOST_PASSES):
@@ -46,7 +46,7 @@ def sort_variables(study: Study, stage: Stage, triage: Triage) -> tuple[Stage, G
             model = model.refitted(roughly=not is_settled)
         admits = admitted(triage.markers, grouping.pooled, longest)
         selected = reselect(study, replace(before, model=model), most, admits, thorough=is_settled)
-        stage, grouping = _with_markers_pooled(study, selected, triage) or (selected, grouping)
+        stage, grouping = _with_markers_pooled(study, selected, grouping, triage)
         if stage.chosen != selected.chosen or stage.model.groups != model.groups:
             is_settled = not selected.is_full
         elif stage.is_full and most < MOST_CAUSES:

@@ -121,13 +121,6 @@ class Triage:
     def markers(self) -> list[Verdict]:
         return [verdict for verdict in self.verdicts.values() if verdict.fault]
 
-    @property
-    def leads(self) -> list[Verdict]:
-        """The verdicts that point to something hidden: the markers, and then the confounded causes."""
-        return self.markers + [
-            verdict for verdict in self.verdicts.values() if verdict.is_confounded and not verdict.fault
-        ]
-
     def is_marker(self, terms: Variable) -> bool:
         return terms in self.verdicts and self.verdicts[terms].fault is not None
 

@@ -1,5 +1,6 @@
 """A model in the making: its variables with their rows, its groups of markers, and the baseline fitted beside them."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ import numpy as np
 
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.terms import Role
-from causaldisc.model.curves import Groups
+from causaldisc.model.curves import GROUP, Groups
 from causaldisc.model.groups import group_scores
 from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.search.baseline import BaselineDesign, BaselineFit, Task, baseline_design
@@ -99,8 +100,16 @@ class WorkingModel:
         return replace(model, baseline=replace(self.baseline, log_ratios=self.baseline.log_ratios[is_kept]))
 
     def with_groups(self, groups: Groups, evaluator: TermEvaluator) -> "WorkingModel":
-        """With these groups in the place of its own. Their curves are flat until the baseline is refitted."""
-        return replace(self, groups=groups, design=self.design.with_groups(group_scores(evaluator, groups, self.rows)))
+        """With these groups in the place of its own. Each starts from the curve of the group that it grew from, if any."""
+        design = self.design.with_groups(group_scores(evaluator, groups, self.rows))
+        fitted = self.baseline.coefficients
+        coefficients = {curve: values for curve, values in fitted.items() if not curve.name.startswith(GROUP)}
+        old_curves, new_curves = ({curve.name: curve for curve in curves} for curves in (fitted, design.curves))
+        for (before, old_group), (after, new_group) in itertools.product(self.groups.items(), groups.items()):
+            if (old := old_curves.get(f"{GROUP}{before}")) and old_group[0] in new_group:
+                new = new_curves[f"{GROUP}{after}"]
+                coefficients[new] = np.append(np.interp(new.knots, old.knots, fitted[old][:-1]), 0)
+        return replace(self, groups=groups, design=design, baseline=replace(self.baseline, coefficients=coefficients))
 
     def _task(self, free_powers: bool = True) -> Task:
         additive, protective = self.additive, self.having("protective")
