@@ -140,6 +140,11 @@ class BaselineDesign:
         shrunk = replace(fit, coefficients=self._by_curve(coefficients), intercept=0.0)
         return replace(shrunk, intercept=-np.log(np.average(np.exp(self.log_g(shrunk)), weights=self.rows.person_time)))
 
+    def _level(self, log_g: Floats, rows: Indices, power: float) -> float:
+        """The mean of g^power over the time of some rows, divided by that of g. log_g: (n_those,)."""
+        weights = self.rows.person_time[rows] + 1e-9
+        return float(np.exp(power * log_g) @ weights / (np.exp(log_g) @ weights)) if len(rows) else 1.0
+
     def _is_rough(self, task: Task) -> bool:
         return task.is_rough and self.n_targets > _ROUGH_TARGETS and not self.cluster and not task.multipliers
 
@@ -181,7 +186,11 @@ class BaselineDesign:
         starts, order = grouping(np.concatenate(columns), None, len(kept))
         variables = np.repeat(np.arange(len(columns), dtype=np.int32), list(map(len, columns)))
         powers = np.nan_to_num(task.powers, nan=1)
-        first += [np.log(np.maximum(task.theta, 1e-4 * rows.is_target.mean())), powers - 1]
+        levels = [
+            1 if power == 1 else self._level(self.log_g(start, column), column, power)
+            for column, power in zip(task.columns, powers, strict=True)
+        ]
+        first += [np.log(np.maximum(task.theta, 1e-4 * rows.is_target.mean()) / levels), powers - 1]
         ridge += [np.zeros(len(columns)), np.where(np.isnan(task.powers), _PINNED, _POWER_RIDGE)]
         problem = ScaleProblem(
             positions=on_curves,
@@ -215,7 +224,8 @@ class BaselineDesign:
             for column, theta, power in zip(task.columns, np.exp(log_theta - powers * shift), powers, strict=True):
                 part = slice(None) if len(column) == len(scale) else column
                 rate[part] += theta * (scale[part] if power == 1 else np.exp(power * log_g[part]))
-                total[part] += theta
+                # A power gives only the shape. The level is θ's to explain, or a variable would seem to gain by it.
+                total[part] += theta * (1 if power == 1 else self._level(log_g[column], column, power))
             scale = rate / total
         for column, log_ratio in zip(task.multipliers, levels[1::2], strict=True):
             scale[column] *= np.exp(log_ratio)

@@ -16,7 +16,7 @@ from causaldisc.variables.evaluator import TermEvaluator
 
 # A time that holds this share of all targets is when targets happen, as with a yearly batch, and no incident.
 _USUAL_TIME = 0.25
-_GROUP_ROWS = 60_000  # on which a group is tested first
+_GROUP_ROWS = 15_000  # on which a group is tested first
 
 
 def _gain_within_instances(model: WorkingModel, variable: ModelVariable) -> float:

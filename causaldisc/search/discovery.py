@@ -79,9 +79,8 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     progress, log = study.engine.progress, Log()
     progress.stage("Adjusting")
     stage, n_candidates = screen(study, _starting_model(study, cohort, spaces)[0].refitted(roughly=True), spaces, log)
-    progress.stage("Selecting")
     triage = Triage(study, CompanionFinder(study, stage.model.design, spaces))
-    stage, grouping = sort_variables(study, stage, triage)
+    stage, grouping = sort_variables(study, spaces, stage, triage)
     required = stage.selector.required
     evaluator = TermEvaluator(
         study.dictionary, [*(v.terms for v in stage.model.variables), *stage.model.groups.values()]

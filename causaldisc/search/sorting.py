@@ -1,17 +1,20 @@
 """Alternates selection with judgement, until the chosen variables are sorted into causes and markers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from causaldisc.config.terms import variable_id
 from causaldisc.search.groups import Grouping, admitted, regrouped
 from causaldisc.search.options import MOST_CAUSES
 from causaldisc.search.protective import with_protective
-from causaldisc.search.stage import FIRST_BATCH, Stage, reselect
+from causaldisc.search.stage import FIRST_BATCH, Stage, reselect, screen
 from causaldisc.search.triage import Triage
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator
+from causaldisc.variables.spaces import Space
 
 _MOST_PASSES = 30
+_MORE_GROUPS = 1.5  # times as many as at the last screening, and all candidates are counted again
 _MOST_REFITS = 3  # passes that find no marker
 
 
@@ -31,21 +34,27 @@ def _with_markers_pooled(study: Study, stage: Stage, grouping: Grouping, triage:
     return kept, grouping
 
 
-def sort_variables(study: Study, stage: Stage, triage: Triage) -> tuple[Stage, Grouping]:
+def sort_variables(study: Study, spaces: Sequence[Space], stage: Stage, triage: Triage) -> tuple[Stage, Grouping]:
     """Passes of selection, until one leaves the causes and the groups as they were.
 
     A baseline fitted without the causes takes part of their effect, so each pass refits it beside them. The markers
     that no group's curve can stand for stay among the stage's causes.
     """
-    grouping, most, refits = Grouping(), FIRST_BATCH, 0
+    grouping, most, refits, n_screened = Grouping(), FIRST_BATCH, 0, 0
     required, log, longest = stage.selector.required, stage.selector.log, study.grid.windows[-1]
     is_settled = not stage.is_full  # until then, neither a fine baseline nor swaps pay
+    if stage.is_full:
+        stage, grouping = _with_markers_pooled(study, stage, grouping, triage)
     for _ in range(_MOST_PASSES):
         before, model = stage, stage.model
         if before.chosen or model.groups or model.baseline.is_rough:
             model = model.refitted(roughly=not is_settled)
         admits = admitted(triage.markers, grouping.pooled, longest)
-        selected = reselect(study, replace(before, model=model), most, admits, thorough=is_settled)
+        stage = replace(before, model=model)
+        if is_settled and len(model.groups) > _MORE_GROUPS * n_screened:
+            # The hidden things blurred the first counts, and their markers crowded weak causes off the shortlist.
+            stage, n_screened = screen(study, model, spaces, log, most, admits)[0], len(model.groups)
+        selected = reselect(study, stage, most, admits, thorough=is_settled)
         stage, grouping = _with_markers_pooled(study, selected, grouping, triage)
         if stage.chosen != selected.chosen or stage.model.groups != model.groups:
             is_settled = not selected.is_full

@@ -60,7 +60,14 @@ def _with_fine_thresholds(stage: Stage) -> Stage:
     return stage.choosing(others + alone.chosen(alone.swap(alone.fit(steps))))
 
 
-def screen(study: Study, model: WorkingModel, spaces: Sequence[Space], log: Log) -> tuple[Stage, int]:
+def screen(
+    study: Study,
+    model: WorkingModel,
+    spaces: Sequence[Space],
+    log: Log,
+    most: int = FIRST_BATCH,
+    admits: Callable[[Variable], bool] | None = None,
+) -> tuple[Stage, int]:
     """Counts all candidates, and then a shortlist for all rows. Gives a rough model, and the number of candidates."""
     config, engine, fitter = study.config, study.engine, model.fitter
     engine.progress.stage("Counting candidates")
@@ -68,15 +75,16 @@ def screen(study: Study, model: WorkingModel, spaces: Sequence[Space], log: Log)
     n_candidates = distinct_candidates(blocks)
     engine.progress.stage("Screening")
     fixed = list(map(fitter.candidate, model.fixed_rows))
-    options = replace(SelectionOptions.of(config, required_gain(config, n_candidates)), most=FIRST_BATCH)
-    selector = Selector(CandidateCounts(fitter, blocks, engine.map_local), fixed, options, log)
+    options = replace(SelectionOptions.of(config, required_gain(config, n_candidates)), most=most)
+    selector = Selector(CandidateCounts(fitter, blocks, engine.map_local), fixed, options, log, admits=admits)
     rough = rough_model(selector) if config.inject_variables_stepwise else selector.empty
     wanted = depleted(blocks, rough) if config.find_protective else set()
     spaces, chosen = selector.counts.shortlisted(shortlist(selector, rough, wanted)), selector.chosen(rough)
     del selector, blocks, rough  # the counts of all candidates are the largest thing in memory
     engine.progress.stage("Counting the shortlist")
     counts = CandidateCounts(fitter, detailed(study.store, spaces, fitter), engine.map_local)
-    selector = Selector(counts, fixed, options, log, add_variants=Variants(study.store, study.grid).add)
+    selector = Selector(counts, fixed, options, log, admits=admits, add_variants=Variants(study.store, study.grid).add)
+    engine.progress.stage("Selecting")
     return _with_fine_thresholds(Stage(model, selector, []).choosing(chosen)), n_candidates
 
 

@@ -17,7 +17,7 @@ from causaldisc.config.windows import Window
 from causaldisc.model.curves import GROUP
 from causaldisc.model.groups import marker_score
 from causaldisc.runtime.arrays import Floats, Indices, Mask
-from causaldisc.search.companions import Companion, CompanionFinder, any_event, event_terms
+from causaldisc.search.companions import Companion, CompanionFinder, any_event, event_terms, holding_window
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.regression import Effect, Regression
 from causaldisc.study.study import Study
@@ -30,6 +30,7 @@ _LEAST_FORETELLING = math.log(1.1)  # for each negative control: with rows enoug
 # or else this ratio.
 _KEPT_SHARE, _KEPT_RATIO = 1 / 3, math.log(1.6)
 _NEARER_THE_WHOLE = 0.6  # above a half, since a variable that was chosen has had some luck
+_NEARLY_ALL = 0.75  # of the controls that have had a state
 _TESTED_ROWS = 12_000  # of each kind, which gives standard errors of about 0.03
 
 
@@ -102,13 +103,6 @@ def own_states(terms: Variable, longest: Window) -> list[Term]:
     return list(dict.fromkeys(any_event(term, longest) for term in event_terms(terms) if term.states))
 
 
-def _is_lasting(terms: Variable, longest: Window) -> bool:
-    """Whether a variable counts events over all history, and so has no earlier ones to be compared with."""
-    return all(
-        term.window == longest and term.aggregation == "COUNT" and not term.under_way for term in event_terms(terms)
-    )
-
-
 class Triage:
     """Judges each variable once, and remembers the rows of the states that it has met."""
 
@@ -123,6 +117,19 @@ class Triage:
 
     def is_marker(self, terms: Variable) -> bool:
         return terms in self.verdicts and self.verdicts[terms].fault is not None
+
+    def _is_lasting(self, terms: Variable, is_target: Mask) -> bool:
+        """Whether a variable counts nearly all earlier events of its states, and so has none to be compared with."""
+        longest = self._windows[-1]
+        for term in event_terms(terms):
+            if term.aggregation != "COUNT" or term.under_way:
+                return False
+            if term.window != longest:
+                rows, window = self.latest[any_event(term, longest)] if term.states else Latest(*np.empty((2, 0), int))
+                of_controls = window[~is_target[rows]]
+                if (of_controls <= holding_window((term,), self._windows)).sum() <= _NEARLY_ALL * len(of_controls):
+                    return False
+        return True
 
     def _trial(
         self,
@@ -168,7 +175,7 @@ class Triage:
         if not new:
             return []
         # Short windows go first, so that a harmful drug is allowed for when the disease that it treats is judged.
-        new.sort(key=lambda cause: (_is_lasting(cause.terms, longest), -len(cause.rows)))
+        new.sort(key=lambda cause: (holding_window(cause.terms, self._windows), -len(cause.rows)))
         companions = self._finder.of(new)
         states = list(dict.fromkeys(state for cause in new for state in own_states(cause.terms, longest)))
         met = dict.fromkeys([*states, *(companion.state for each in companions for companion in each)])
@@ -181,6 +188,8 @@ class Triage:
         for cause, its_companions, gain in zip(
             new, companions, model.fit.wald_gains()[[*map(model.additive.index, new)]], strict=True
         ):
-            outcome = _examine(self._trial(model, cause, its_companions, counts), _is_lasting(cause.terms, longest))
+            outcome = _examine(
+                self._trial(model, cause, its_companions, counts), self._is_lasting(cause.terms, rows.is_target)
+            )
             self.verdicts[cause.terms] = Verdict(cause.terms, float(gain), its_companions, *outcome)
         return [self.verdicts[cause.terms] for cause in new]

@@ -18,6 +18,7 @@ from causaldisc.stats.regression import Regression
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 
+_SELDOM = 0.25  # of the rows: what holds in more is a part of the baseline, and takes g to no power of its own
 _LEAST_RATE = 1e-3  # of the mean: an offset needs some rate also where the model gives none
 
 
@@ -113,12 +114,13 @@ class WorkingModel:
 
     def _task(self, free_powers: bool = True) -> Task:
         additive, protective = self.additive, self.having("protective")
-        powers = [self.powers.get(v.terms, 1) if free_powers and v.role == "cause" else np.nan for v in additive]
+        is_free = [free_powers and v.role == "cause" and len(v.rows) < _SELDOM * len(self.rows) for v in additive]
+        powers = np.where(is_free, [self.powers.get(variable.terms, 1) for variable in additive], np.nan)
         known = self.baseline.log_ratios  # a protective variable that was just added has none yet
         return Task(
             columns=[variable.rows for variable in additive],
             theta=self.fit.theta,
-            powers=np.array(powers),
+            powers=powers,
             multipliers=[variable.rows for variable in protective],
             log_ratios=np.pad(known, (0, len(protective) - len(known))),
         )
