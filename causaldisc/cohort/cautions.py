@@ -21,6 +21,7 @@ def idle_keys(design: Design) -> list[str]:
         "startOfLifeDimension": config.start_of_life_dimension,
         "startOfEpisodeSelections": config.start_of_episode_selections,
         "endOfLifeDimension": config.end_of_life_dimension,
+        "endOfObservation": config.end_of_observation,
         "observationPeriods": config.observation_periods,
         "birthDimension": config.birth_dimension,
         "nonTargetReferenceEventTimeDimensions": config.non_target_reference_event_time_dimensions,
@@ -43,6 +44,10 @@ def idle_keys(design: Design) -> list[str]:
     groups: dict[str, tuple[bool, Mapping[str, object]]] = {
         "the target has no index time. Set indexTimeDimension": (not design.is_timed, of_time),
         "no object holds events with a time. Set a timeDimension": (not design.timed_objects, of_events),
+        "endOfLifeDimension or observationPeriods gives the end. Keep one": (
+            design.is_timed and design.has_stated_end,
+            {"endOfObservation": config.end_of_observation},
+        ),
         "finalVariableSet is refitted with no search. Keep one": (config.final_variable_set is not None, of_search),
         "generateInteractions is off. Turn it on": (
             not config.generate_interactions,

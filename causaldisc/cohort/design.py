@@ -1,9 +1,10 @@
 """What a config asks of the data: its target, and the kind of its index times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Literal
 
+from causaldisc.config.derived import Ending
 from causaldisc.config.selections import Limits
 from causaldisc.config.settings import Config
 from causaldisc.config.units import ALWAYS, NEVER
@@ -42,6 +43,7 @@ class Design:
     ignored: Tests  # ignoreEvents
     rejected: Tests  # rejectAsExplanation
     reported: Tests  # alwaysReport
+    ending: Ending = field(default_factory=Ending)  # settled once the events are read
 
     @cached_property
     def grid(self) -> WindowGrid:
@@ -51,6 +53,18 @@ class Design:
     def least_history(self) -> int:
         """The microseconds of observation that must come before a time at risk: the margin, or minHistory."""
         return max(self.grid.nearest_age(-self.grid.margin), self.grid.ticks(self.config.min_history))
+
+    @property
+    def has_stated_end(self) -> bool:
+        """Whether a column or a period says when observation ends. If not, the end is inferred from the events."""
+        periods = self.config.observation_periods
+        is_limited = periods.to is not None if isinstance(periods, Limits) else periods is not None
+        return is_limited or self.config.end_of_life_dimension is not None
+
+    @property
+    def infers_end(self) -> bool:
+        """Whether instances are followed over time, to an end that only their events can show."""
+        return self.mode in ("sampled", "followed") and not self.has_stated_end
 
     def has_windows(self, name: str) -> bool:
         """Whether terms on this object have windows, which takes both an index time and a time of each event."""

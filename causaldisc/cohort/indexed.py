@@ -4,8 +4,8 @@ import numpy as np
 
 from causaldisc.cohort import timeline
 from causaldisc.cohort.design import ALL_TIME, INDEX, SPACE, TARGET, Design
+from causaldisc.cohort.first_targets import drop_earlier_targets, first_targets
 from causaldisc.cohort.observation import Spans, first_selected, observe
-from causaldisc.cohort.risk import drop_earlier_targets
 from causaldisc.cohort.rows import IndexRows, Scope
 from causaldisc.config.units import DAY, NEVER
 from causaldisc.data.grains import last_instant, round_down
@@ -54,26 +54,27 @@ def _hazard_shares(entry: Microseconds, leaving: Microseconds, is_target: Mask) 
     return shares / (hazard[-1] or 1)
 
 
+def _risk_opens(design: Design, store: Store, times: Microseconds) -> Microseconds:
+    """(n_instances,) when the time at risk begins, after these index times."""
+    floor, time_at_risk = store.floor(design.object), design.config.time_at_risk
+    return round_down(times, floor) + (design.grid.ticks(time_at_risk[0]) if time_at_risk else floor)
+
+
 def _followed(design: Design, store: Store, scope: Scope, times: Microseconds, spans: Spans) -> IndexRows:
     """One row an instance, followed through timeAtRisk until its target or the end of its observation."""
     grid = design.grid
-    start, end = design.config.time_at_risk or (None, None)
-    floor = store.floor(design.object)
-    zero = round_down(times, floor)
-    opens = zero + (floor if start is None else grid.ticks(start))
+    end = design.config.time_at_risk[1] if design.config.time_at_risk else None
+    zero, opens = round_down(times, store.floor(design.object)), _risk_opens(design, store, times)
     closes = np.full(len(times), NEVER) if end is None else zero + grid.ticks(end)
     if end is not None and not design.database.unit and grid.size >= DAY and not (times[scope.kept] % DAY).any():
         closes = last_instant(closes, DAY)  # from a date, the last day counts whole
-    drop_earlier_targets(design, store, scope)
-    first = timeline.extent(store, [TARGET])[0]
-    scope.require(first >= opens, "had the target before the time at risk")
     spans = spans.clip(opens[spans.instance], closes[spans.instance]).clip(
         *timeline.recorded_span(store, design.object)
     )
     spans = spans.clip(design.period[0][0], design.period[-1][1])
     scope.require(scope.among(spans.instance), "no follow-up in the time at risk")
     spans = spans.of_instances(scope.kept)
-    target_time, zero = first[spans.instance], zero[spans.instance]
+    target_time, zero = first_targets(design, store)[spans.instance], zero[spans.instance]
     target, duration = target_time <= spans.last, np.minimum(target_time, spans.last) - zero
     shares = _hazard_shares(spans.first - zero, duration, target)
     return IndexRows(spans.instance, times[spans.instance], target, spans.start, shares, "rate", duration)
@@ -107,6 +108,10 @@ def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool 
         target = timeline.extent(store, [TARGET])[0] == times
     is_followed = design.mode == "followed" and with_targets
     spans = _observed_at(design, store, scope, times, is_followed)
+    if design.mode == "followed":
+        drop_earlier_targets(design, store, scope)
+        is_free = first_targets(design, store) >= _risk_opens(design, store, times)
+        scope.require(is_free, "had the target before the time at risk")
     if is_followed:
         return _followed(design, store, scope, times, spans)
     spans = spans.of_instances(scope.kept)

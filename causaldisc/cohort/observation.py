@@ -7,6 +7,7 @@ import polars as pl
 
 from causaldisc.cohort import timeline
 from causaldisc.cohort.design import EPISODE, Design
+from causaldisc.cohort.ending import inferred_ends
 from causaldisc.cohort.rows import Scope
 from causaldisc.config.selections import Limits, Reference
 from causaldisc.config.settings import PeriodTable
@@ -120,7 +121,7 @@ def observe(
 ) -> Spans:
     """The periods of observation of all instances. Those with none leave the `scope`.
 
-    open_ended: an instance's last event does not end its observation; only the config can.
+    open_ended: an instance's silence does not end its observation; only the config or a final state can.
     seen: (n_instances,) a time by which each is known to have come under observation, events or not.
     """
     config, database, records = design.config, design.database, store.records
@@ -133,7 +134,7 @@ def observe(
         if design.reference_objects != design.timed_objects:
             first = timeline.extent(store, design.streams(design.reference_objects))[0]
         first = first if seen is None else np.minimum(first, seen)
-        last = np.full(len(records), NEVER) if open_ended else last
+        last = inferred_ends(design, store, last, open_ended) if design.infers_end else np.full(len(records), NEVER)
         if isinstance(periods, Limits):
             limits = database.limits(periods.start, periods.to, "observationPeriods")
             first = first if periods.start is None else np.full(len(records), limits[0])

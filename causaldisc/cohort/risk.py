@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from causaldisc.cohort import timeline
-from causaldisc.cohort.design import ALL_TIME, EARLIER, TARGET, Design
+from causaldisc.cohort.design import ALL_TIME, TARGET, Design
+from causaldisc.cohort.first_targets import drop_earlier_targets, first_targets
 from causaldisc.cohort.observation import Spans
 from causaldisc.cohort.rows import IndexRows, Scope, Times, merged
 from causaldisc.config.units import ALWAYS, NEVER
@@ -44,11 +45,6 @@ def _control_times(
             owners[size], times[size] = k, time
             size += 1
     return owners, times
-
-
-def drop_earlier_targets(design: Design, store: Store, scope: Scope) -> None:
-    if design.period != ALL_TIME and design.config.constrain_model_scope_prior_to_target:
-        scope.require(timeline.extent(store, [EARLIER])[0] >= design.period[0][0], "had the target before its period")
 
 
 @dataclass(frozen=True)
@@ -156,7 +152,8 @@ def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRi
     if config.target_occurrences == "first":
         begun = np.full(len(scope.kept), NEVER)
         begun[observed.instance[::-1]] = observed.first[::-1]
-        first = timeline.nearest(store, [TARGET], np.arange(len(begun), dtype=np.int32), begun)
+        first = first_targets(design, store)
+        scope.require(first >= begun, "had the target before observation began", always=False)
         seen = observed.holding(first)
         is_unseen = scope.kept & (first < NEVER) & ~scope.among(seen.instance)
         scope.note("targets outside observation", int(is_unseen.sum()), "rows")

@@ -40,8 +40,11 @@ def _times(risk: AtRisk, strategy: str, spans: Spans) -> Microseconds:
     if strategy == "random_event":
         return timeline.drawn(store, streams, spans.instance, spans.first, spans.last, draws)
     _, time, start = risk.targets
+    last = spans.last
+    if strategy.endswith("_event"):  # a later draw has no event to move to
+        last = np.maximum(timeline.nearest(store, streams, spans.instance, last, forward=False), spans.first)
     origin, wanted = (spans.start, time - start) if "lifetime" in strategy else (0, time)
-    times: Microseconds = origin + _matched(wanted, spans.first - origin, spans.last - origin, draws)
+    times: Microseconds = origin + _matched(wanted, spans.first - origin, last - origin, draws)
     times = round_down(times, risk.grain)
     if strategy.endswith("_event"):
         return np.where(times >= spans.first, risk.next_events(spans.instance, times), NEVER)

@@ -1,9 +1,13 @@
 """Settings that a build works out from its data. A saved model keeps them, so that new data is treated alike."""
 
+from typing import Literal
+
 from pydantic import ConfigDict, Field
 
 from causaldisc.config.base import Settings
 from causaldisc.config.units import NEVER
+
+EndOfObservation = Literal["last_event", "last_gap", "end_of_data"]
 
 
 class Sampling(Settings):
@@ -13,6 +17,22 @@ class Sampling(Settings):
 
     spacing: int = Field(ge=1, lt=2 * NEVER)  # microseconds between an instance's control times
     moved: float = Field(ge=0, le=1)  # the share of them that moves to the instance's next event
+
+
+class ClosingStates(Settings):
+    """The states of one column that mostly come last in their instance's record."""
+
+    object: str
+    column: str
+    at_risk: tuple[str, ...] = ()  # the target can still follow these
+    final: tuple[str, ...] = ()  # it does not follow these, so they end observation
+
+
+class Ending(Settings):
+    """How long an instance is observed, where no column or period says so."""
+
+    until: EndOfObservation = "last_gap"
+    closing: tuple[ClosingStates, ...] = ()
 
 
 class Activity(Settings):

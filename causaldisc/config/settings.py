@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from causaldisc.config.base import Amount, Many, Name, Settings, plain
+from causaldisc.config.derived import EndOfObservation
 from causaldisc.config.graph import GraphSettings
 from causaldisc.config.objects import Object
 from causaldisc.config.selections import Limits, Moment, Reference, Selection
@@ -67,6 +68,7 @@ class Config(Settings):
     start_of_life_dimension: Reference | None = None
     start_of_episode_selections: Many[Selection] = ()
     end_of_life_dimension: Reference | None = None
+    end_of_observation: EndOfObservation | None = None
     observation_periods: Observation | None = None
     birth_dimension: Reference | None = None
     min_history: Amount = 0

@@ -211,7 +211,7 @@ class _Pass:
             self._emit(mark, batch, self._passing(tests, batch, kept), {})
         visible = self._visible(batch, kept)
         if visible is not None and visible is not kept:
-            self._emit(reader.name + HIDDEN, batch, _both(kept, ~visible), {})
+            self._emit(reader.name + HIDDEN, batch, _both(kept, ~visible), {k: columns[k] for k in request.coded})
         stored = {key: values for key, values in columns.items() if isinstance(key, str) or key in request.coded}
         self._emit(reader.name, batch, visible, stored)
 

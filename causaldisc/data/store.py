@@ -12,7 +12,18 @@ import polars as pl
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.events import Column, Events, Shard
-from causaldisc.data.reading import END, Piece, Reader, Request, Summary, TimeColumn, column_name, narrow, read_piece
+from causaldisc.data.reading import (
+    END,
+    HIDDEN,
+    Piece,
+    Reader,
+    Request,
+    Summary,
+    TimeColumn,
+    column_name,
+    narrow,
+    read_piece,
+)
 from causaldisc.data.records import Records, not_numbers, unjoined
 from causaldisc.data.shards import ColumnTypes, Renumbering, assemble, cut
 from causaldisc.runtime.arrays import Array, Codes, Indices, Mask, Numbers
@@ -126,12 +137,12 @@ class Store:
             self.sizes[stream] = sum(int(s.sizes[stream].sum()) for s in summaries if stream in s.sizes)
         self.grains |= grains
         types: ColumnTypes = dict.fromkeys([*request.numbers, *([END] if reader.end else [])], np.float32)
-        types |= dict.fromkeys(request.coded, np.uint16)
+        coded: ColumnTypes = dict.fromkeys(request.coded, np.uint16)
         calls = []
         for shard, count in enumerate(np.diff(self.bounds)):
             inside = [k for k, s in enumerate(summaries) if any(sizes[shard] for sizes in s.sizes.values())]
             cuts = engine.derive(cut, [(pieces[k], shard, renumberings[k]) for k in inside])
-            calls.append((cuts, int(count), grains, {name: types}, self._spill))
+            calls.append((cuts, int(count), grains, {name: types | coded, name + HIDDEN: coded}, self._spill))
         self._attach(engine.hold(assemble, calls))
         scratch.close()
 

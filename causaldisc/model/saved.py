@@ -9,7 +9,7 @@ import orjson
 from pydantic import ConfigDict, Field, model_serializer, model_validator
 
 from causaldisc.config.base import Settings
-from causaldisc.config.derived import Activity, Sampling
+from causaldisc.config.derived import Activity, Ending, Sampling
 from causaldisc.config.documents import read_json, validated
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import Role, Term, can_be_pooled
@@ -143,6 +143,7 @@ class Model(Saved):
     final_variable_set: tuple[Variable, ...] = Field(max_length=5000)
     adjustment: Adjustment = Field(default_factory=lambda: Adjustment(intercept=0.0))
     activity: tuple[Activity, ...] = ()
+    ending: Ending | None = None  # where the config states no end of observation
     sampling: Sampling | None = None
     rates: Rates | None = None
     follow_up: tuple[Interval, ...] | None = None  # time since the index, and the share of the hazard that has passed

@@ -12,7 +12,7 @@ from causaldisc.cohort.rows import Exclusion, IndexRows
 from causaldisc.config.windows import WindowGrid
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import FORMAT_VERSION, Attrition, Interval, Model, Rates, Saved, Scope, Search, Variable
-from causaldisc.pipeline import estimates
+from causaldisc.pipeline import advice, estimates
 from causaldisc.pipeline.risk import refit_rates
 from causaldisc.runtime.arrays import Array
 from causaldisc.runtime.errors import InputError
@@ -66,15 +66,6 @@ def _follow_up(rows: IndexRows, grid: WindowGrid) -> tuple[Interval, ...] | None
     times, shares = rows.duration[rows.is_target][order], np.maximum.accumulate(rows.person_time[rows.is_target][order])
     picks = np.searchsorted(times, np.unique(times[np.linspace(0, len(times) - 1, 11).astype(int)]), "right") - 1
     return tuple((digits(times[k] / grid.size), digits(shares[k])) for k in picks)
-
-
-def _leaks(variables: list[Variable], targets: int) -> list[str]:
-    return [
-        f'"{v.label}" is all but the target itself, which suggests leakage. If it is a record of the target, hide it '
-        "with --ignore or set a margin."
-        for v in variables
-        if v.role == "cause" and v.targets and v.support and v.targets >= max(0.95 * targets, 0.99 * v.support)
-    ]
 
 
 def _risks(study: Study, cohort: Cohort, selection: Selection, model: WorkingModel) -> tuple[Rates | None, Figures]:
@@ -158,7 +149,7 @@ def _build(study: Study, among: Array | None) -> Built:
         *cohort.warnings,
         *warnings,
         *selection.warnings,
-        *_leaks(variables, int(cohort.rows.is_target.sum())),
+        *advice.leaks(variables, int(cohort.rows.is_target.sum())),
     ]
     masks = config.min_cell_count, ("support", "targets"), ("impact", "attributable_targets")
     model = Model(
@@ -176,6 +167,7 @@ def _build(study: Study, among: Array | None) -> Built:
         ),
         adjustment=estimates.adjustment(fitted),
         activity=tuple(study.covariates.counted),
+        ending=study.design.ending if study.design.infers_end else None,
         sampling=cohort.sampling,
         rates=rates,
         follow_up=_follow_up(cohort.rows, study.grid),

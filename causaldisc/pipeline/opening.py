@@ -2,6 +2,7 @@
 
 from causaldisc.cohort.assemble import assemble
 from causaldisc.cohort.rows import IndexRows
+from causaldisc.config.derived import Ending
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
 from causaldisc.data.tree import ObjectTree
@@ -16,7 +17,11 @@ def open_for_model(config: Config, tree: ObjectTree, engine: Engine, model: Mode
     config = under_model(config, model.settings)
     terms = [term for variable in model.final_variable_set for term in variable.terms]
     database = Database(tree, config, for_forecast)
-    return open_study(config, database, engine, terms=terms, activity=model.activity, needs_target=not for_forecast)
+    # Format 1 ended observation at the last event.
+    ending = model.ending or Ending(until="last_event" if model.format_version == 1 else "last_gap")
+    return open_study(
+        config, database, engine, terms=terms, activity=model.activity, ending=ending, needs_target=not for_forecast
+    )
 
 
 def as_built(config: Config, tree: ObjectTree, engine: Engine, model: Model) -> tuple[Study, IndexRows]:

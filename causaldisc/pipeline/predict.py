@@ -7,11 +7,11 @@ import polars as pl
 
 from causaldisc.cohort import timeline
 from causaldisc.cohort.assemble import in_scope
-from causaldisc.cohort.design import TARGET
+from causaldisc.cohort.first_targets import drop_earlier_targets, has_had_target
 from causaldisc.cohort.indexed import indexed_rows
 from causaldisc.cohort.observation import Spans, observe
 from causaldisc.cohort.rows import IndexRows
-from causaldisc.config.units import ALWAYS, NEVER
+from causaldisc.config.units import NEVER
 from causaldisc.data.grains import last_instant
 from causaldisc.data.store import Store
 from causaldisc.model.saved import Adjustment, Model, Rates, Variable
@@ -50,11 +50,11 @@ def _present(study: Study, last_seen: int) -> IndexRows:
     """A row just after `last_seen` for each instance that is in scope, observed, and can still have the target."""
     design, store = study.design, study.store
     scope = in_scope(design, store)
+    drop_earlier_targets(design, store, scope)
+    if study.config.target_occurrences == "first":
+        scope.require(~has_had_target(design, store), "has had the target")
     spans = observe(design, store, scope, open_ended=True).clip(first=last_seen)
     spans = spans.take(np.flatnonzero(scope.kept[spans.instance] & (spans.start <= last_seen)))
-    if study.config.target_occurrences == "first":
-        start = spans.start if design.episode or study.config.start_of_life_dimension else np.full(len(spans), ALWAYS)
-        spans = spans.take(np.flatnonzero(timeline.nearest(store, [TARGET], spans.instance, start) == NEVER))
     return IndexRows.binary(spans.instance, np.full(len(spans), last_seen + 1), np.zeros(len(spans), bool), spans.start)
 
 

@@ -20,6 +20,7 @@ class Stream(IntEnum):
     RESAMPLES = 7
     GRAPH_SCREEN = 8
     CHARTS = 11
+    ENDING = 17
 
 
 def mix(keys: Keys) -> Keys:

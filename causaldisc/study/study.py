@@ -7,8 +7,9 @@ from functools import cached_property
 
 from causaldisc.cohort.conflicts import refuse_conflicts
 from causaldisc.cohort.design import Design, study_design
+from causaldisc.cohort.ending import infer_ending
 from causaldisc.cohort.requests import design_requests, request_for
-from causaldisc.config.derived import Activity
+from causaldisc.config.derived import Activity, Ending
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import Term
 from causaldisc.config.windows import WindowGrid
@@ -72,6 +73,15 @@ def _activity_plans(database: Database, activity: Sequence[Activity]) -> list[Pl
     return plans
 
 
+def _closing_plans(database: Database, ending: Ending) -> list[Plan]:
+    """The columns that show who has reached a final state."""
+    return [
+        Plan(closing.object, (Axis(reference(database, closing.object, closing.column, "the model's ending")),))
+        for closing in ending.closing
+        if closing.final
+    ]
+
+
 def _refuse_large_crossings(database: Database, plans: Sequence[Plan]) -> None:
     for plan in (plan for plan in plans if len(plan.axes) > 1):
         refs = [axis.ref for axis in plan.axes if not axis.states and not axis.levels]
@@ -106,18 +116,20 @@ def open_study(
     *,
     terms: Sequence[Term] = (),
     activity: Sequence[Activity] | None = None,
+    ending: Ending | None = None,
     needs_target: bool = True,
 ) -> Study:
     """Resolves a config, and reads the events that its search needs.
 
-    To score a saved model, give its `terms` and its `activity`: only what those need is then read.
+    To score a saved model, give its `terms`, `activity` and `ending`: only what those need is then read.
     """
     design = study_design(with_target(config, database, needs_target), database)
     refuse_conflicts(design)
     given = [term for variable in config.final_variable_set or () for term in variable.terms]
     given += [*terms, *(reported_term(design, k) for k in range(len(design.reported)))]
     plans = search_plans(design) if activity is None else _activity_plans(database, activity)
-    requests = _requests(design, [*plans, *(plan_of(database, term) for term in given)])
+    closing = _closing_plans(database, ending) if ending and design.infers_end else []
+    requests = _requests(design, [*plans, *closing, *(plan_of(database, term) for term in given)])
     _refuse_large_crossings(database, plans)
     engine.progress.stage(f"Reading {database.model}")
     with warm_up() if requests else nullcontext():
@@ -125,6 +137,7 @@ def open_study(
         store = Store(records, engine, requests)
     design = replace(design, config=with_data_defaults(design.config, database, store))
     require_fresh(design, store)
+    design = replace(design, ending=ending or infer_ending(design, store))
     return Study(
         config=design.config,
         database=database,

@@ -16,6 +16,7 @@ from causaldisc.variables.evaluator import TermEvaluator
 from causaldisc.variables.spaces import build_spaces
 from tests.support import DAY_ZERO, select
 
+TO_LAST_EVENT = {"endOfObservation": "last_event"}
 _ZERO = (DAY_ZERO - dt.date(1970, 1, 1)).days
 
 

@@ -3,10 +3,10 @@ import pytest
 
 import causaldisc
 from causaldisc import InputError
-from tests.cohort.small import cohort, day, histories, subjects
+from tests.cohort.small import TO_LAST_EVENT, cohort, day, histories, subjects
 from tests.support import World, datasets, ref, select, states
 
-NEW_USERS = {"indexSelections": [select("Code", "D")]}
+NEW_USERS = {"indexSelections": [select("Code", "D")], **TO_LAST_EVENT}
 PEOPLE = ["A0 D10 D15 T20", "D10 B50", "A0 T5 D10", "A0 T30", "D10 T10 B50", "D10 T21", "D10 B13"]
 
 

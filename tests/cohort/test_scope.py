@@ -5,7 +5,7 @@ import pytest
 
 import causaldisc
 from causaldisc import InputError
-from tests.cohort.small import cohort, day, histories, subjects
+from tests.cohort.small import TO_LAST_EVENT, cohort, day, histories, subjects
 from tests.support import one_cause, ref, select
 
 
@@ -14,7 +14,7 @@ def of_people(column):
 
 
 def test_time_at_risk_runs_from_after_the_first_event_to_the_last_or_the_first_target():
-    studied = cohort(histories(["A0 T5 T7 B9", "A2 B8", "T3 A4", ""]))
+    studied = cohort(histories(["A0 T5 T7 B9", "A2 B8", "T3 A4", ""], **TO_LAST_EVENT))
     assert studied.targets == [(0, 5)]
     assert (studied.span(0), studied.span(1), studied.span(2)) == ((1, 4), (3, 8), None)
     assert sum(studied.removed.values()) == 2
@@ -110,7 +110,7 @@ def test_the_first_event_of_a_space_is_time_zero():
 
 def test_start_and_end_of_life():
     columns = {"Since": [day(4), day(1), None, day(0)], "Until": [day(9), day(5), day(9), None]}
-    config = histories(["A0 T2 T7", "A3 T8", "A0 T6", "A4 B5"], columns)
+    config = histories(["A0 A2 T7", "A3 T8", "A0 T6", "A4 B5"], columns)
     studied = cohort(config | {"startOfLifeDimension": of_people("Since"), "endOfLifeDimension": of_people("Until")})
     assert studied.targets == [(0, 7)]
     assert [studied.span(who) for who in range(4)] == [(5, 6), (2, 5), None, (1, 8)]
@@ -150,7 +150,7 @@ def test_time_outside_the_span_of_the_targets_table_is_not_at_risk():
 
 
 def test_min_history_binds_targets_and_non_targets_alike():
-    studied = cohort(histories(["A0 T5", "A0 T4", "A1 B9", "A0 B4"], minHistory=5))
+    studied = cohort(histories(["A0 T5", "A0 T4", "A1 B9", "A0 B4"], minHistory=5, **TO_LAST_EVENT))
     assert (studied.targets, studied.others) == ([(0, 5)], [(2, when) for when in range(6, 10)])
 
 

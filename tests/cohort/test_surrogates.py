@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 import causaldisc
-from tests.cohort.small import cohort, day, histories
+from tests.cohort.small import TO_LAST_EVENT, cohort, day, histories
 from tests.support import World, one_cause, ref, select, states
 
 KEY = "nonTargetRelativeTimeReferenceType"
@@ -27,7 +27,7 @@ def staggered():
 @pytest.mark.parametrize("strategy", ONE_EACH)
 def test_each_non_target_gets_one_surrogate_in_its_history(staggered, strategy):
     people, days = staggered
-    studied = cohort(histories(people, **{KEY: strategy}))
+    studied = cohort(histories(people, **{KEY: strategy}, **TO_LAST_EVENT))
     assert len(studied.ids) == len(set(studied.ids))
     assert len(studied.targets) == sum("T" in text for text in people)
     assert len(studied.ids) + sum(studied.removed.values()) == len(people)
@@ -53,8 +53,9 @@ def test_the_distributions_are_those_of_the_targets(staggered):
 @pytest.mark.parametrize("strategy", ["equal_lifetime", "equal_distribution"])
 def test_the_event_strategies_move_the_same_draw_to_the_next_event(staggered, strategy):
     people, days = staggered
-    drawn = cohort(histories(people, **{KEY: "equal_lifetime_distribution" if "life" in strategy else strategy}))
-    moved = cohort(histories(people, **{KEY: f"{strategy}_event"}))
+    unmoved = "equal_lifetime_distribution" if "life" in strategy else strategy
+    drawn = cohort(histories(people, **{KEY: unmoved}, **TO_LAST_EVENT))
+    moved = cohort(histories(people, **{KEY: f"{strategy}_event"}, **TO_LAST_EVENT))
     assert moved.others == [(who, min(d for d in days[who] if d >= when)) for who, when in drawn.others]
 
 

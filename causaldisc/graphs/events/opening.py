@@ -1,6 +1,7 @@
 """Which configs make an event graph, and the study that it needs."""
 
 from causaldisc.cohort.design import study_design
+from causaldisc.config.derived import Ending
 from causaldisc.config.selections import Reference, Selection
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
@@ -51,7 +52,8 @@ def open_for_graph(config: Config, database: Database, engine: Engine) -> tuple[
         margin_included=config.margin_included and bool(config.margin),
         target_selections=config.target_selections or (_any_event(database),),
     )
-    study = open_study(config, database, engine)
+    # Closing states are told apart by whether one target follows them, and in a graph every node is a target.
+    study = open_study(config, database, engine, ending=Ending(until="last_event"))
     if len(traits := _traits(study)) > _MOST_ADJUSTED:
         warnings.append(
             f"Only the first {_MOST_ADJUSTED} of {len(traits):,} searched columns of the instance are adjusted for. "
