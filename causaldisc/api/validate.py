@@ -24,10 +24,10 @@ def validate(
         saved = None if folds else job.saved_model(model)
         if saved:
             study = open_for_model(job.config, job.tree, job.engine, saved)
-            found = validate_saved(study, saved)
+            validation = validate_saved(study, saved)
         else:
             study = open_study(for_folds(job.config), job.database, job.engine)
-            found = cross_validate(study, folds or 0)
-        files = {"validation.json": json_bytes(found.figures), "validation.csv": csv_bytes(found.causes)}
-        job.publish("validate", files, madeWith=provenance(study.config, saved), warnings=found.warnings)
-        return replace(found, warnings=job.warnings + found.warnings)
+            validation = cross_validate(study, folds or 0)
+        files = {"validation.json": json_bytes(validation.figures), "validation.csv": csv_bytes(validation.causes)}
+        job.publish("validate", files, madeWith=provenance(study.config, saved), warnings=validation.warnings)
+        return replace(validation, warnings=job.warnings + validation.warnings)

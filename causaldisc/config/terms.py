@@ -116,6 +116,12 @@ class GivenVariable(Settings):
     role: Role = "cause"
     group: int | None = Field(default=None, ge=1)
 
+    @model_validator(mode="after")
+    def _only_markers_are_grouped(self) -> Self:
+        if self.group is not None and self.role != "marker":
+            raise ValueError('has a "group", which only a marker can have. Remove it, or set "role" to "marker"')
+        return self
+
     @model_validator(mode="before")
     @classmethod
     def _well_spelt(cls, raw: Any) -> Any:

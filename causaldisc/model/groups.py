@@ -6,9 +6,15 @@ import numpy as np
 
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.model.curves import GROUP, Groups
-from causaldisc.runtime.arrays import Floats
+from causaldisc.runtime.arrays import Floats, Numbers
 from causaldisc.stats.splines import Covariate
-from causaldisc.variables.evaluator import RowCounts, TermEvaluator
+from causaldisc.variables.evaluator import COUNT_STEPS, RowCounts, TermEvaluator
+
+
+def stepped(events: Numbers) -> RowCounts:
+    """Exact counts, (n_rows,), rounded down as the evaluator rounds them."""
+    rows = np.flatnonzero(events >= 1)
+    return RowCounts(rows, np.array(COUNT_STEPS)[np.searchsorted(COUNT_STEPS, events[rows], "right") - 1])
 
 
 def marker_score(counts: Iterable[RowCounts], n_rows: int) -> Floats:

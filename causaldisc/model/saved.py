@@ -1,5 +1,6 @@
 """model.json: all that is needed to read a model and to score new data with it."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from causaldisc.config.documents import read_json, validated
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import Role, Term, can_be_pooled
 from causaldisc.config.units import NEVER
-from causaldisc.model.curves import Curve
+from causaldisc.model.curves import GROUP, Curve, Groups
 from causaldisc.runtime.errors import InputError
 
 FORMAT_VERSION = 2
@@ -84,7 +85,7 @@ class Variable(Saved):
     @property
     def is_pooled(self) -> bool:
         """Whether it is a marker that acts through its group's curve."""
-        return self.role == "marker" and bool(self.terms) and can_be_pooled(self.terms)
+        return self.role == "marker" and self.beta is None and bool(self.terms) and can_be_pooled(self.terms)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -92,6 +93,10 @@ class Variable(Saved):
             raise ValueError(f'needs "{"beta" if self.is_additive else "rateRatio"}"')
         if not self.terms and self.role != "default":
             raise ValueError('needs "terms"')
+        if self.role == "marker" and self.group is None:
+            raise ValueError('is a marker, and needs "group". Build the model again')
+        if self.role != "marker" and self.group is not None:
+            raise ValueError('has a "group", which only a marker can have. Build the model again')
         return self
 
 
@@ -117,6 +122,7 @@ class Search(Saved):
 class Adjustment(Saved):
     intercept: float = Field(0.0, ge=-200, le=200)
     curves: tuple[Curve, ...] = ()
+    group_means: dict[str, Size] | None = None  # by a group's curve: its mean factor over the non-targets
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -148,6 +154,26 @@ class Model(Saved):
     rates: Rates | None = None
     follow_up: tuple[Interval, ...] | None = None  # time since the index, and the share of the hazard that has passed
     warnings: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _groups_have_curves(self) -> Self:
+        names = {f"{GROUP}{number}" for number in self.groups}
+        for adjustment in (self.adjustment, *([self.rates.adjustment] if self.rates else ())):
+            curves = {curve.name for curve in adjustment.curves if re.fullmatch(rf"{GROUP}\d+", curve.name)}
+            if stray := sorted(curves - names):
+                raise ValueError(f'has a curve for "{stray[0]}", but none of its markers. Build the model again')
+            if bare := sorted(names - curves):
+                raise ValueError(f'has markers of "{bare[0]}", but no curve for them. Build the model again')
+        return self
+
+    @property
+    def groups(self) -> Groups:
+        """The terms of the pooled markers, by the number of their group."""
+        groups: dict[int, tuple[Term, ...]] = {}
+        for marker in self.final_variable_set:
+            if marker.is_pooled and marker.group:
+                groups[marker.group] = groups.get(marker.group, ()) + marker.terms
+        return groups
 
     @cached_property
     def settings(self) -> Config:

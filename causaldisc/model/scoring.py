@@ -4,7 +4,7 @@ Throughout, `columns` has the rows for which each of the model's variables holds
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ import polars as pl
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.data.times import shown
 from causaldisc.model.curves import positions
+from causaldisc.model.groups import group_scores
 from causaldisc.model.saved import Adjustment, Model, Variable
 from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.runtime.errors import InputError
@@ -23,6 +24,7 @@ from causaldisc.variables.evaluator import TermEvaluator
 from causaldisc.variables.labels import DEFAULT_LABEL
 
 _MOST_LOG_SCALE = 30  # keeps the scale finite and above 0, however far the covariates lie from those fitted
+_NO_CAUSES = {"marker": "Marker: ", "sign": "Early sign: "}  # what stands before their labels in topCause
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,21 @@ def theta(variable: Variable) -> float:
     return -math.log1p(-(variable.beta or 0))
 
 
+def _top_label(variable: Variable) -> str:
+    return _NO_CAUSES.get(variable.role, "") + variable.label
+
+
 def summed(default: Floats, parts: Sequence[tuple[Variable, Indices, Floats | float]]) -> Scores:
     """The default plus what each variable adds, and which of them adds most.
 
     default: (n_rows,).
     parts: each a variable, the rows for which it holds, and what it adds to each of them.
     """
-    labels = list(dict.fromkeys([DEFAULT_LABEL, *(variable.label for variable, _, _ in parts)]))
+    labels = list(dict.fromkeys([DEFAULT_LABEL, *(_top_label(variable) for variable, _, _ in parts)]))
     total, most, top = default.copy(), default.copy(), np.zeros(len(default), np.uint32)
     for variable, rows, amounts in parts:
         total[rows] += amounts
-        top[rows[amounts > most[rows]]] = labels.index(variable.label)
+        top[rows[amounts > most[rows]]] = labels.index(_top_label(variable))
         most[rows] = np.maximum(most[rows], amounts)
     return Scores(total, pl.Series("topCause", labels, pl.Enum(labels)).gather(top))
 
@@ -86,7 +92,7 @@ def noisy_or(model: Model, columns: Sequence[Indices], scale: Floats) -> Scores:
     return Scores(scores.eta * scale * multiplier(model, columns, n_rows), scores.top_cause)
 
 
-def scale_at(study: Study, adjustment: Adjustment, covariates: dict[str, Covariate], n_rows: int) -> Floats:
+def scale_at(study: Study, adjustment: Adjustment, covariates: Mapping[str, Covariate], n_rows: int) -> Floats:
     """(n_rows,) the factor by which the adjustment's curves scale the rate at these covariates."""
     for curve in adjustment.curves:
         if curve.name not in covariates or bool(curve.levels) != (covariates[curve.name].levels is not None):
@@ -104,8 +110,12 @@ class Scorer:
         self.study, self.model = study, model
         self.evaluator = TermEvaluator(study.dictionary, [variable.terms for variable in model.final_variable_set])
 
+    def covariates(self, rows: IndexRows) -> dict[str, Covariate]:
+        """By the name of their curves: the study's, and the score of each group of markers."""
+        return self.study.covariates.at(rows) | group_scores(self.evaluator, self.model.groups, rows)
+
     def scale(self, rows: IndexRows) -> Floats:
-        return scale_at(self.study, self.model.adjustment, self.study.covariates.at(rows), len(rows))
+        return scale_at(self.study, self.model.adjustment, self.covariates(rows), len(rows))
 
     def scores(self, rows: IndexRows) -> Scores:
         return noisy_or(self.model, self.evaluator.rows(rows.instance, rows.index_time), self.scale(rows))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from causaldisc.config.terms import variable_id
+from causaldisc.model.curves import GROUP
 from causaldisc.model.rounding import chance, digits, fixed
 from causaldisc.model.saved import Adjustment, Alternative, Variable
 from causaldisc.search.diagnostics import Diagnostics, Scored
@@ -24,7 +25,21 @@ _NONE_SEEN = 3.689  # the upper 95% limit of a Poisson mean after a count of 0
 def adjustment(state: WorkingModel) -> Adjustment:
     fitted = state.baseline.coefficients
     saved = (curve.model_copy(update={"log_ratios": fixed(fitted[curve])}) for curve in state.design.curves)
-    return Adjustment(intercept=fixed([state.baseline.intercept])[0], curves=tuple(saved))
+    return Adjustment(
+        intercept=fixed([state.baseline.intercept])[0], curves=tuple(saved), group_means=_group_means(state) or None
+    )
+
+
+def _group_means(model: WorkingModel) -> dict[str, float]:
+    """The mean factor of each group's curve over the non-targets. A forecast tends to it as markers age."""
+    design, names = model.design, {f"{GROUP}{number}" for number in model.groups}
+    coefficients, is_control = design.coefficients(model.baseline), ~model.rows.is_target
+    knots = np.arange(len(coefficients))
+    return {
+        curve.name: digits(np.exp(np.interp(design.positions[is_control, k], knots, coefficients)).mean())
+        for k, curve in enumerate(design.curves)
+        if curve.name in names
+    }
 
 
 def described(study: Study, state: WorkingModel, member: ModelVariable, **figures: Any) -> Variable:

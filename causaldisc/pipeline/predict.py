@@ -1,5 +1,7 @@
 """Who is at risk now: the probability of the target within a horizon, from earlier events alone."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +16,8 @@ from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.units import NEVER
 from causaldisc.data.grains import last_instant
 from causaldisc.data.store import Store
+from causaldisc.model.curves import GROUP
+from causaldisc.model.groups import group_scores
 from causaldisc.model.saved import Adjustment, Model, Rates, Variable
 from causaldisc.model.scoring import Scorer, Scores, default_amounts, multiplier, scale_at, summed
 from causaldisc.pipeline.risk import usual_period
@@ -58,14 +62,31 @@ def _present(study: Study, last_seen: int) -> IndexRows:
     return IndexRows.binary(spans.instance, np.full(len(spans), last_seen + 1), np.zeros(len(spans), bool), spans.start)
 
 
-def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Floats:
-    """(n_rows,) the adjustment's scale, averaged over a horizon of `ticks` microseconds.
+def _group_factors(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> dict[str, Floats]:
+    """By the name of its curve, (n_rows,) each group's factor, averaged over the horizon.
+
+    As the markers' window fills with time that is yet to come, the factor tends from the row's own to the mean of all.
+    """
+    model, adjustment = scorer.model, rates.adjustment
+    scores, factors = group_scores(scorer.evaluator, model.groups, rows), {}
+    markers = {f"{GROUP}{marker.group}": marker for marker in model.final_variable_set if marker.is_pooled}
+    for curve in (curve for curve in adjustment.curves if curve.name in markers):
+        present = scale_at(scorer.study, Adjustment(intercept=0, curves=(curve,)), scores, len(rows))
+        mean = (adjustment.group_means or {}).get(curve.name, present)
+        factors[curve.name] = present + unforeseen(markers[curve.name], horizon) * (mean - present)
+    return factors
+
+
+def _mean_scale(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> Floats:
+    """(n_rows,) the adjustment's scale, averaged over the horizon.
 
     Age, the calendar and the season move on. Activity and the length of history stay as they are: the curve of each
     was fitted given the other, and future activity is unknown.
     """
+    study, ticks = scorer.study, scorer.study.grid.ticks(horizon)
+    of_groups = _group_factors(scorer, rates, rows, horizon)
     shared = [curve for curve in rates.adjustment.curves if curve.name in ("calendar", "season")]
-    individual = [curve for curve in rates.adjustment.curves if curve not in shared]
+    individual = [curve for curve in rates.adjustment.curves if curve not in shared and curve.name not in of_groups]
     covariates = study.covariates.at(rows)
     if "age" in covariates:
         covariates["age"] = study.covariates.of_time(replace(rows, index_time=rows.index_time + ticks // 2))["age"]
@@ -74,7 +95,15 @@ def _mean_scale(study: Study, rates: Rates, rows: IndexRows, ticks: int) -> Floa
     points = replace(points, index_time=points.index_time + ticks // (2 * _POINTS) * np.arange(1, 2 * _POINTS, 2))
     passing = scale_at(study, Adjustment(intercept=0, curves=tuple(shared)), study.covariates.of_time(points), _POINTS)
     scale = scale_at(study, rates.adjustment.model_copy(update={"curves": individual}), covariates, len(rows))
-    return scale * float(passing.mean())
+    return math.prod(of_groups.values(), start=scale * float(passing.mean()))
+
+
+def _mean_hazard(variables: Iterable[Variable], horizon: float, only_unforeseen: bool = False) -> float:
+    """What these variables add over a horizon, on average over all instances."""
+    return sum(
+        (v.rate or 0) * (v.exposed_share or 0) * horizon * (unforeseen(v, horizon) if only_unforeseen else 1)
+        for v in variables
+    )
 
 
 def _forecast(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> Scores:
@@ -82,20 +111,26 @@ def _forecast(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> 
     study, model, evaluator = scorer.study, scorer.model, scorer.evaluator
     grid = study.grid
     variables, ticks = model.final_variable_set, grid.ticks(horizon)
-    columns, scale = evaluator.rows(rows.instance, rows.index_time), _mean_scale(study, rates, rows, ticks)
-    causes = model.having("cause", "adjustment")
+    columns, scale = evaluator.rows(rows.instance, rows.index_time), _mean_scale(scorer, rates, rows, horizon)
+    additive = [variable for variable in variables if variable.is_additive and variable.role != "default"]
     grain = rates.grain if ticks >= rates.grain else 1
     spans = Spans(rows.instance, rows.index_time, last_instant(rows.index_time, ticks), rows.start)
-    exposed = evaluator.exposure(spans, grain, [cause.terms for cause in causes], each=True)
+    exposed = evaluator.exposure(spans, grain, [variable.terms for variable in additive], each=True)
     parts = []
-    for cause, steps in zip(causes, exposed.T, strict=True):
+    for variable, steps in zip(additive, exposed.T, strict=True):
         holding = np.flatnonzero(steps)
-        parts.append((cause, holding, steps[holding] * grain / grid.size * (cause.rate or 0)))
+        parts.append((variable, holding, steps[holding] * grain / grid.size * (variable.rate or 0)))
     default = default_amounts(model, columns, len(rows), [(v.rate or 0) * horizon for v in variables])
     scores = summed(default * scale, parts)
-    # Causes also strike those who have no sign of them yet, and the busy more often.
-    unknown = sum((c.rate or 0) * (c.exposed_share or 0) * horizon * unforeseen(c, horizon) for c in causes)
-    return Scores((scores.eta + unknown * scale) * multiplier(model, columns, len(rows)), scores.top_cause)
+    # Causes also strike those who have no record of them yet, and the busy more often.
+    no_signs = [variable for variable in additive if variable.role != "sign"]
+    eta = scores.eta + _mean_hazard(no_signs, horizon, only_unforeseen=True) * scale
+    if to_come := _mean_hazard(model.having("sign"), horizon, only_unforeseen=True):
+        # The rest of the model foretells a sign as it foretells the target, so future signs fall where the risk is.
+        of_present_signs = summed(np.zeros(len(rows)), [part for part in parts if part[0].role == "sign"]).eta
+        usual = _mean_hazard([*model.having("default"), *no_signs], horizon)
+        eta = eta + to_come * ((eta - of_present_signs) / usual if usual else scale)
+    return Scores(eta * multiplier(model, columns, len(rows)), scores.top_cause)
 
 
 def predict(study: Study, model: Model, horizon: float | None) -> tuple[pl.DataFrame, str]:

@@ -9,16 +9,17 @@ import polars as pl
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.base import plain
 from causaldisc.config.terms import Term
+from causaldisc.model.findings import findings
 from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Model
 from causaldisc.model.scoring import Scorer, noisy_or
-from causaldisc.pipeline.validate import Validation, summary
+from causaldisc.pipeline.validate import Performance, ScoredRows, performance
 from causaldisc.runtime.randomness import Stream
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator
 from causaldisc.variables.labels import labelled
 
-MOST_CHARTED = 40  # variables
+MOST_CHARTED = 40  # findings
 _MOST_ROWS = 20_000  # of each group in a chart of timing, which then has a standard error of at most 0.35 points
 _STRETCHES = 12  # the bars of such a chart
 _MOST_HISTORIES = 0.9  # the quantile of the histories' lengths that a chart reaches back to, if no window says
@@ -39,7 +40,7 @@ class ReportFigures:
     mode: str
     is_timed: bool
     least: int  # minCellCount
-    fit: Validation
+    fit: Performance
     shares: dict[str, tuple[float | None, float | None]]  # by variable: of the targets, and of the non-targets
     timings: dict[str, list[Timing]]
     warnings: list[str]
@@ -99,13 +100,13 @@ def evidence(study: Study, model: Model, rows: IndexRows) -> ReportFigures:
     scorer, least = Scorer(study, model), study.config.min_cell_count
     study.engine.progress.stage("Scoring")
     columns = scorer.evaluator.rows(rows.instance, rows.index_time)
-    fit = summary(study, [(rows, noisy_or(model, columns, scorer.scale(rows)).eta, None)], pl.DataFrame(), None)
+    fit = performance([ScoredRows(rows, noisy_or(model, columns, scorer.scale(rows)).eta)], study.config)
     shares = {}
     for variable, having in zip(model.final_variable_set, columns, strict=True):
         hits = int(rows.is_target[having].sum())
         shares[variable.id] = _share(hits, fit.targets, least), _share(len(having) - hits, fit.non_targets, least)
     study.engine.progress.stage("Timing the causes")
-    charted = sorted(model.having("cause", "protective"), key=lambda v: -(v.likelihood_gain or 0))[:MOST_CHARTED]
+    charted = [finding.lead for finding in findings(model)[:MOST_CHARTED]]
     some, timings = _thinned(study, rows), {}
     for variable in charted if study.design.is_timed else ():
         timed = (term for term in variable.terms if (term.window or term.under_way) and not term.at_index)

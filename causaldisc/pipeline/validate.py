@@ -1,7 +1,8 @@
 """Does a model hold on other data, and does the search hold on instances that it has not seen?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,114 +16,87 @@ from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Model
 from causaldisc.model.scoring import Scorer
 from causaldisc.pipeline.build import build_model
-from causaldisc.pipeline.estimates import additive_figures, ratio_figures, weighted_fit
-from causaldisc.runtime.arrays import Array
+from causaldisc.pipeline.replication import across_folds, replication
+from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import Stream, uniform
-from causaldisc.search.baseline import baseline_design
-from causaldisc.search.working_model import ModelVariable, unadjusted_model, variables_at
 from causaldisc.stats import metrics
 from causaldisc.study.study import Study
 
-_REPLICATED = 1.353  # the gain of a one-sided test at 5%
-_FIGURES = ("auc", "brier", "calibration_slope", "expected_over_observed", "targets", "non_targets", "folds")
 _SAME_DATA = (
     "This looks like the data that the model was built on, where every cause replicates. Give a config for another "
     "period or site, or use --folds."
 )
-_SCHEMA = {
-    **dict.fromkeys(("id", "label", "role"), pl.String),
-    **dict.fromkeys(("saved", "estimate", "low", "high", "likelihoodGain"), pl.Float64),
-    "replicates": pl.Boolean,
-}
+
+
+class ScoredRows(NamedTuple):
+    rows: IndexRows
+    eta: Floats  # (n_rows,) the cumulative hazard that a model gives each
 
 
 @dataclass(frozen=True)
-class Validation:
+class Performance:
+    """How well a model's probabilities match the outcomes of some rows."""
+
     auc: float
     brier: float
     calibration_slope: float | None
+    expected_over_observed: float
     targets: int
     non_targets: int
-    expected_over_observed: float
-    folds: int | None
-    causes: pl.DataFrame  # each one's beta or rate ratio, as saved and in the new rows, and whether it replicates
     calibration: pl.DataFrame
     roc: pl.DataFrame
-    warnings: list[str]
 
     @property
     def figures(self) -> dict[str, Any]:
-        """As in validation.json."""
-        tables = {name: getattr(self, name).to_dicts() for name in ("causes", "calibration", "roc")}
-        return {to_camel(name): getattr(self, name) for name in _FIGURES} | tables
+        """By their names in validation.json."""
+        return {
+            to_camel(name): value.to_dicts() if isinstance(value, pl.DataFrame) else value
+            for name, value in vars(self).items()
+            if name != "warnings"
+        }
 
 
-def _replication(scorer: Scorer, rows: IndexRows) -> pl.DataFrame:
-    """Refits the model's variables on new rows."""
-    model, study = scorer.model, scorer.study
-    variables = model.having("default", "adjustment", "cause", "protective")
-    sample = baseline_design(study, rows)
-    members = variables_at(scorer.evaluator, rows, [(variable.terms, variable.role) for variable in variables])
-    unseen = np.setdiff1d(
-        np.arange(len(rows), dtype=np.int32), np.concatenate([[], *(m.rows for m in members if m.role == "default")])
-    )
-    extra = [ModelVariable((), "default", unseen)] if len(unseen) else []
-    state = unadjusted_model(sample, [*extra, *members]).refitted()
-    fit, found = weighted_fit(state, study.config.sub_sample_peer_group), []
-    for variable, member in zip(variables, members, strict=True):
-        if variable.role == "cause":
-            own = additive_figures(state, fit, state.additive.index(member), with_risk=False)
-            figures, holds = (variable.beta, own["beta"], *own["beta_interval"]), True
-        elif variable.role == "protective":
-            own = ratio_figures(state, member, [member])
-            figures, holds = (
-                (variable.rate_ratio, own["rate_ratio"], *own["rate_ratio_interval"]),
-                own["rate_ratio"] < 1,
-            )
-        else:
-            continue
-        gain = own.get("likelihood_gain", 0.0) * holds
-        found.append((variable.id, variable.label, variable.role, *figures, gain, gain >= _REPLICATED))
-    return pl.DataFrame(found, _SCHEMA, orient="row")
+@dataclass(frozen=True)
+class Validation(Performance):
+    folds: int | None
+    causes: pl.DataFrame  # each finding, whatever its role: as saved and in the new rows, and whether it replicates
+    warnings: list[str]
 
 
-def _tested(study: Study, model: Model, among: Array | None) -> tuple[IndexRows, Array, pl.DataFrame]:
-    rows, scorer = assemble(study.design, study.store, among, model.sampling).rows, Scorer(study, model)
-    return rows, scorer.scores(rows).eta, _replication(scorer, rows)
-
-
-def summary(
-    study: Study, parts: list[tuple[IndexRows, Array, Any]], causes: pl.DataFrame, folds: int | None
-) -> Validation:
-    target, eta = np.concatenate([rows.is_target for rows, *_ in parts]), np.concatenate([eta for _, eta, _ in parts])
+def performance(scored: Sequence[ScoredRows], config: Config) -> Performance:
+    """Of all these rows together."""
+    is_target = np.concatenate([part.rows.is_target for part in scored])
+    eta = np.concatenate([part.eta for part in scored])
     # A non-target whose follow-up ended early was at risk for only a part of the hazard.
-    share = np.concatenate([np.where(rows.is_target, 1, rows.person_time) for rows, *_ in parts])
-    probability, weight = -np.expm1(-eta * share), np.where(target, 1, 1 / study.config.sub_sample_peer_group)
-    slope = metrics.calibration_slope(probability, target, weight)
-    groups = metrics.calibration(probability, target, weight)
-    return Validation(
-        auc=digits(metrics.auc(eta, target)),
-        brier=digits(np.average((probability - target) ** 2, weights=weight)),
+    at_risk = np.where(is_target, 1, np.concatenate([part.rows.person_time for part in scored]))
+    probability, weight = -np.expm1(-eta * at_risk), np.where(is_target, 1, 1 / config.sub_sample_peer_group)
+    slope = metrics.calibration_slope(probability, is_target, weight)
+    return Performance(
+        auc=digits(metrics.auc(eta, is_target)),
+        brier=digits(np.average((probability - is_target) ** 2, weights=weight)),
         calibration_slope=None if slope is None else digits(slope),
-        targets=int(target.sum()),
-        non_targets=int((~target).sum()),
-        expected_over_observed=digits(probability @ weight / target.sum()),
-        folds=folds,
-        causes=causes,
-        calibration=without_small_groups(groups, study.config.min_cell_count),
-        roc=metrics.roc(-np.expm1(-eta), target),
-        warnings=study.warnings,
+        expected_over_observed=digits(probability @ weight / is_target.sum()),
+        targets=int(is_target.sum()),
+        non_targets=int((~is_target).sum()),
+        calibration=without_small_groups(metrics.calibration(probability, is_target, weight), config.min_cell_count),
+        roc=metrics.roc(-np.expm1(-eta), is_target),
     )
+
+
+def _tested(study: Study, model: Model, among: Mask | None = None) -> tuple[ScoredRows, pl.DataFrame]:
+    """A model's scores and its replication on the instances in `among`, (n_instances,), or on all."""
+    rows, scorer = assemble(study.design, study.store, among, model.sampling).rows, Scorer(study, model)
+    return ScoredRows(rows, scorer.scores(rows).eta), replication(scorer, rows)
 
 
 def validate_saved(study: Study, model: Model) -> Validation:
     study.engine.progress.stage("Validating")
-    part = _tested(study, model, None)
-    found = summary(study, [part], part[2], None)
-    if (found.targets, found.non_targets) != (model.scope.targets, model.scope.non_targets):
-        return found
-    return replace(found, warnings=[*found.warnings, _SAME_DATA])
+    scored, replicated = _tested(study, model)
+    fit = performance([scored], study.config)
+    validation = Validation(**vars(fit), folds=None, causes=replicated, warnings=study.warnings)
+    is_same_data = (fit.targets, fit.non_targets) == (model.scope.targets, model.scope.non_targets)
+    return replace(validation, warnings=[*validation.warnings, _SAME_DATA]) if is_same_data else validation
 
 
 def for_folds(config: Config) -> Config:
@@ -132,24 +106,22 @@ def for_folds(config: Config) -> Config:
     )
 
 
-def cross_validate(study: Study, folds: int) -> Validation:
-    """The whole search runs inside each fold, and an instance's rows all lie in one."""
+def _dealt(study: Study, n_folds: int) -> Indices:
+    """(n_instances,) each one's fold. They are dealt out in turn, so that every fold has its share of the targets."""
     rows = assemble(study.design, study.store).rows
     has_target = np.bincount(rows.instance[rows.is_target], minlength=len(study.records)) > 0
-    if has_target.sum() < folds:
-        raise InputError(f"--folds: {folds} is more than the {has_target.sum()} instances with a target. Use fewer.")
-    # Dealt out in turn, so that every fold has its share of the targets.
-    fold = np.empty(len(has_target), np.int64)
-    fold[np.lexsort((uniform(study.keys, study.config.seed, Stream.FOLDS), has_target))] = np.arange(len(fold)) % folds
-    parts = [_tested(study, build_model(study, fold != k).model, fold == k) for k in range(folds)]
-    gain = pl.col("likelihoodGain").sum().round(1)
-    means = pl.col("saved", "estimate").mean().round_sig_figs(4)
-    causes = (
-        pl.concat(part[2] for part in parts)
-        .group_by("id", "label", "role")
-        .agg(means, gain, foldsChosen=pl.len(), foldsReplicated=pl.col("replicates").sum())
-        # The folds' gains add up, and so does what each would gain by chance.
-        .with_columns(replicates=pl.col("likelihoodGain") >= _REPLICATED + 0.5 * (pl.col("foldsChosen") - 1))
-        .sort(["foldsChosen", "likelihoodGain", "id"], descending=[True, True, False])
-    )
-    return summary(study, parts, causes, folds)
+    if has_target.sum() < n_folds:
+        raise InputError(f"--folds: {n_folds} is more than the {has_target.sum()} instances with a target. Use fewer.")
+    order = np.lexsort((uniform(study.keys, study.config.seed, Stream.FOLDS), has_target))
+    fold = np.empty(len(order), np.int64)
+    fold[order] = np.arange(len(order)) % n_folds
+    return fold
+
+
+def cross_validate(study: Study, n_folds: int) -> Validation:
+    """The whole search runs inside each fold, and an instance's rows all lie in one."""
+    fold = _dealt(study, n_folds)
+    models = [build_model(study, fold != k).model for k in range(n_folds)]
+    scored, replicated = zip(*(_tested(study, model, fold == k) for k, model in enumerate(models)), strict=True)
+    fit = performance(scored, study.config)
+    return Validation(**vars(fit), folds=n_folds, causes=across_folds(models, replicated), warnings=study.warnings)

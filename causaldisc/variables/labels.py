@@ -25,7 +25,8 @@ def length(number: float, unit: str) -> str:
     return f"{number:,.10g} {unit.lower()}{'' if number == 1 else 's'}"
 
 
-def _when(term: Term, unit: str) -> str:
+def timing(term: Term, unit: str) -> str:
+    """The words for a term's window, after a space; none if it has no window."""
     if term.under_way or term.at_index:
         return " under way" if term.under_way else " as the index event"
     if term.window is None:
@@ -64,7 +65,7 @@ def _cell(database: Database, term: Term) -> str:
 
 
 def _term_label(database: Database, unit: str, term: Term) -> str:
-    cell, when = _cell(database, term), _when(term, unit)
+    cell, when = _cell(database, term), timing(term, unit)
     test = f"below {term.below:,.10g}" if term.below is not None else f"at least {term.at_least or 0:,.10g}"
     if term.aggregation == "COUNT" and not term.dimension:
         what = (cell or f"event in {term.object}") + when

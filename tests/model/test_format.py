@@ -32,7 +32,7 @@ def test_it_scores_as_it_did(tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     (tmp_path / "model.json").write_text(
-        json.dumps(json.loads((FOLDER / "model.json").read_text()) | {"formatVersion": 2})
+        json.dumps(json.loads((FOLDER / "model.json").read_text()) | {"formatVersion": 3})
     )
     with pytest.raises(causaldisc.InputError, match="Upgrade"):
         read_model(tmp_path / "model.json")

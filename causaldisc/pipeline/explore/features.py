@@ -68,9 +68,9 @@ class Features:
         self.study, self.evaluator, self.rows = study, scorer.evaluator, rows
         self.database, self.ids, self.min_cell_count = study.database, study.records.ids, study.config.min_cell_count
         self._dictionary, self._records, self._all = study.dictionary, study.records, dict[str, Feature]()
-        self.covariates = study.covariates.at(rows)
+        self.covariates = scorer.covariates(rows)
         self.of_term: dict[Term, Feature] = {}
-        for variable in model.having("default", "adjustment", "cause", "protective"):
+        for variable in model.having("default", "adjustment", "cause", "marker", "sign", "protective"):
             of_parts = {part: self._of(part) for term in variable.terms for part in parts_of(term)}
             self.of_term |= of_parts
             for feature in set(of_parts.values()):

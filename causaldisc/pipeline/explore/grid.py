@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from causaldisc.data.values import as_text
+from causaldisc.model.curves import GROUP
+from causaldisc.model.groups import marker_score, stepped
 from causaldisc.model.saved import Model
 from causaldisc.model.scoring import noisy_or, scale_at
 from causaldisc.pipeline.explore.choices import MOST_ROWS, Holding, Value
@@ -81,7 +83,11 @@ def _predictions(features: Features, model: Model, grid: pl.DataFrame, row: int 
         for term in variable.terms if variable.role != "reported" else ():
             is_true &= features.holds(term, grid)
         columns.append(np.flatnonzero(is_true))
-    scale = scale_at(features.study, model.adjustment, _covariates(features, grid, row), len(grid))
+    covariates = _covariates(features, grid, row)
+    for number, markers in model.groups.items():
+        counts = (stepped(grid[features.of_term[term].name].to_numpy()) for term in markers)
+        covariates[f"{GROUP}{number}"] = Covariate(marker_score(counts, len(grid)))
+    scale = scale_at(features.study, model.adjustment, covariates, len(grid))
     return noisy_or(model, columns, scale).probability.round(8) + 0.0  # never -0
 
 
