@@ -1,5 +1,6 @@
 """Settings that a build works out from its data. A saved model keeps them, so that new data is treated alike."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import ConfigDict, Field
@@ -33,6 +34,11 @@ class Ending(Settings):
 
     until: EndOfObservation = "last_gap"
     closing: tuple[ClosingStates, ...] = ()
+
+    def leaves_at_risk(self, name: str, states: Mapping[str, object]) -> bool:
+        """Whether an event of an object, with these states by column, closes a record that is observed further."""
+        is_closing = any(each.object == name and states.get(each.column) in each.at_risk for each in self.closing)
+        return is_closing and self.until == "end_of_data"
 
 
 class Activity(Settings):

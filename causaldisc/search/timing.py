@@ -1,16 +1,18 @@
 """The timing check. A true cause raises the rate both on the days of other records and between them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from causaldisc.cohort.assemble import Cohort
 from causaldisc.cohort.risk import AtRisk
+from causaldisc.config.derived import Ending
 from causaldisc.config.terms import variable_id
 from causaldisc.runtime.randomness import Stream, uniform
 from causaldisc.search.options import Log
 from causaldisc.search.protective import protective_gain
-from causaldisc.search.working_model import WorkingModel, variables_at
+from causaldisc.search.working_model import ModelVariable, WorkingModel, variables_at
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 
@@ -26,16 +28,28 @@ class _Weakest(NamedTuple):
     rest: Variable  # what is left of an AND without its weakest term
 
 
-def _weakest(probe: WorkingModel, evaluator: TermEvaluator) -> _Weakest:
-    """The variable, or the term of an AND, that gains least."""
-    causes = probe.having("cause")
+class _Probe(NamedTuple):
+    """The model on one kind of control times."""
+
+    model: WorkingModel
+    # Control times on events never lie after a record's last event, so they cannot show what its closing prevents.
+    unseen: Ending = Ending()
+
+    def sees(self, variable: ModelVariable) -> bool:
+        absent = (term for term in variable.terms if term.negated or variable.role == "protective")
+        return not any(self.unseen.leaves_at_risk(term.object, term.states) for term in absent)
+
+
+def _weakest(probe: WorkingModel, sees: Callable[[ModelVariable], bool], evaluator: TermEvaluator) -> _Weakest:
+    """Of the variables that a probe sees, the one, or the term of an AND, that gains least."""
+    causes = list(filter(sees, probe.having("cause")))
     ands = [(c, c.terms[:k] + c.terms[k + 1 :]) for c in causes if len(c.terms) > 1 for k in range(len(c.terms))]
     parts = variables_at(evaluator, probe.rows, [(rest, "cause") for _, rest in ands])
     gains = [_Weakest(probe.gain(cause), cause.terms, ()) for cause in causes]
     for (cause, rest), part in zip(ands, parts, strict=True):
         simpler = probe.holding([part if variable is cause else variable for variable in probe.variables])
         gains.append(_Weakest(probe.fit.likelihood - simpler.fit.likelihood, cause.terms, rest))
-    for variable in probe.having("protective"):
+    for variable in filter(sees, probe.having("protective")):
         gains.append(_Weakest(protective_gain(probe.without(variable).refitted(), variable), variable.terms, ()))
     return min(
         gains,
@@ -55,16 +69,17 @@ def _without(model: WorkingModel, evaluator: TermEvaluator, weakest: _Weakest) -
 
 
 def _without_timing(
-    model: WorkingModel, probes: list[WorkingModel], evaluator: TermEvaluator, log: Log
-) -> tuple[WorkingModel, list[WorkingModel]]:
+    model: WorkingModel, probes: list[_Probe], evaluator: TermEvaluator, log: Log
+) -> tuple[WorkingModel, list[_Probe]]:
     """Drops what holds with control times only on events, or only between them: it describes when records are made."""
     while probes:
-        weakest = min((_weakest(probe, evaluator) for probe in probes), key=lambda each: each.gain)
+        weakest = min((_weakest(probe.model, probe.sees, evaluator) for probe in probes), key=lambda each: each.gain)
         if weakest.gain >= LEAST_GAIN:
             break
         dropped = [term for term in weakest.terms if term not in weakest.rest]
         log.note("drop: describes when records are made", variable_id(dropped), weakest.gain)
-        model, *probes = (_without(each, evaluator, weakest) for each in (model, *probes))
+        model = _without(model, evaluator, weakest)
+        probes = [probe._replace(model=_without(probe.model, evaluator, weakest)) for probe in probes]
     return model, probes
 
 
@@ -93,9 +108,10 @@ def check_timing(
     part = max(_PROVING_GAIN / max(weakest, 1), _PROVING_TARGETS / len(model.fit.targets))
     for share in [part, 1] if part < _LARGEST_PART and not protective else [1]:
         even = on_other_times(study, risk, model, evaluator, 0, 1 if study.config.estimate_risk else share)
-        probes = [probe for probe in (even, on_other_times(study, risk, model, evaluator, 1, share)) if probe]
-        if share == 1 or all(_weakest(probe, evaluator).gain >= LEAST_GAIN for probe in probes):
+        on_events = on_other_times(study, risk, model, evaluator, 1, share)
+        probes = ([_Probe(even)] if even else []) + ([_Probe(on_events, study.design.ending)] if on_events else [])
+        if share == 1 or all(_weakest(probe.model, probe.sees, evaluator).gain >= LEAST_GAIN for probe in probes):
             break
     if share == 1:
         model, probes = _without_timing(model, probes, evaluator, log)
-    return model, probes[0] if even else None
+    return model, probes[0].model if even else None

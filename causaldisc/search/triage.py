@@ -162,9 +162,10 @@ class Triage:
         regression, log_g = model.regression(tested, [variable, *without], curves)
         history = np.log1p((rows.index_time[tested] - rows.start[tested]) / self._study.grid.size)
         own = [marker_score([counts[state]], len(rows))[tested].astype(np.float64) for state in states]
-        return _Trial(
-            regression, [log_g, history], holds[tested], own, np.log2(1.0 + n_companions[tested], dtype=np.float64)
-        )
+        # The parts of an AND may act alone. If they last, that a state was seen is then no negative control.
+        is_lasting_and = len(variable.terms) > 1 and self._is_lasting(variable.terms, rows.is_target)
+        covariates = [log_g, history, *((score > 0).astype(np.float64) for score in own if is_lasting_and)]
+        return _Trial(regression, covariates, holds[tested], own, np.log2(1.0 + n_companions[tested], dtype=np.float64))
 
     def judge(self, model: WorkingModel) -> list[Verdict]:
         """The verdicts on those of a model's causes that have none yet."""
