@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from causaldisc.cohort.cases import case_time
 from causaldisc.cohort.cautions import absent_states, idle_keys
 from causaldisc.cohort.design import TARGET, Design
 from causaldisc.cohort.indexed import indexed_rows
@@ -68,7 +69,9 @@ def assemble(design: Design, store: Store, among: Mask | None = None, sampling: 
     else:
         risk = at_risk(design, store, observe(design, store, scope), scope)
         _require_both(len(risk.targets.time), 1, design, scope)
-        if config.target_occurrences == "first":
+        if config.is_self_controlled:
+            risk = case_time(design, risk, scope)
+        elif config.target_occurrences == "first":
             if scope.kept.sum() < 2:
                 _require_both(1, 0, design, scope)
             if len(risk.targets.time) > _ALMOST_ALL * scope.kept.sum():
@@ -76,7 +79,7 @@ def assemble(design: Design, store: Store, among: Mask | None = None, sampling: 
                 warnings.append(
                     f'Almost every instance has the target.{again} If it recurs, set targetOccurrences to "every".'
                 )
-        if config.non_target_relative_time_reference_type == "at_risk":
+        if config.samples_all_time:
             sampling = sampling or Sampling(spacing=risk.spacing(), moved=risk.coinciding)
             rows = risk.rows(sampling.spacing, sampling.moved)
         else:

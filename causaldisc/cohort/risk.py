@@ -159,7 +159,8 @@ def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRi
         scope.note("targets outside observation", int(is_unseen.sum()), "rows")
         is_early = scope.among(seen.instance[first[seen.instance] < seen.start + history])
         scope.require(~is_early, "had the target with no history before it, or less than the margin or minHistory")
-        np.minimum(last, first.take(spans.instance), out=last)
+        if not config.is_self_controlled:
+            np.minimum(last, first.take(spans.instance), out=last)
     last[~scope.kept.take(spans.instance)] = ALWAYS
     if config.constrain_surrogate_targets_to_target_time_frame and design.period != ALL_TIME:
         spans = spans.within(design.period)

@@ -15,6 +15,7 @@ from causaldisc.config.units import DAY, DURATION, MICROSECONDS, Unit
 
 Strategy = Literal[
     "at_risk",
+    "self_controlled",
     "equal_lifetime_event",
     "equal_lifetime_distribution",
     "equal_distribution",
@@ -146,6 +147,15 @@ class Config(Settings):
     def degree(self) -> int:
         return self.max_degree_interactions if self.generate_interactions else 1
 
+    @property
+    def is_self_controlled(self) -> bool:
+        return self.non_target_relative_time_reference_type == "self_controlled"
+
+    @property
+    def samples_all_time(self) -> bool:
+        """Whether control times are spread over the observed time, and not one surrogate drawn for each instance."""
+        return self.non_target_relative_time_reference_type in ("at_risk", "self_controlled")
+
     def but(self, **changes: Any) -> "Config":
         return self.model_copy(update=changes)
 
@@ -176,9 +186,9 @@ class Config(Settings):
             "keep one": sum(map(bool, (self.index_selections, self.index_time_dimension, space))) > 1,
             f'nonTargetRelativeTimeReferenceType: "{strategy}" has no use where the config sets the index time; '
             "remove it": strategy != "at_risk" and (has_index or (space and strategy != "first_event")),
-            'targetOccurrences: "every" sets targets against all time at risk, so it takes no other index time or '
-            "nonTargetRelativeTimeReferenceType; remove one": (
-                self.target_occurrences == "every" and (has_index or space or strategy != "at_risk")
+            'targetOccurrences: "every" sets targets against all time at risk, so it takes no other index time and '
+            "no surrogates by nonTargetRelativeTimeReferenceType; remove one": (
+                self.target_occurrences == "every" and (has_index or space or not self.samples_all_time)
             ),
             "timeDimensions and nonTargetReferenceEventTimeDimensions give one object two times; keep one": (
                 len({ref.object for ref in timings}) < len({str(ref) for ref in timings})

@@ -71,7 +71,7 @@ def _follow_up(rows: IndexRows, grid: WindowGrid) -> tuple[Interval, ...] | None
 def _risks(study: Study, cohort: Cohort, selection: Selection, model: WorkingModel) -> tuple[Rates | None, Figures]:
     """The refit in continuous time, where the targets are events and the config asks for risks."""
     risk, evaluator = cohort.risk, selection.evaluator
-    if not (risk and study.config.estimate_risk):
+    if not (risk and study.config.estimate_risk) or study.config.is_self_controlled:
         return None, {}
     if not (even := selection.on_even_times or on_other_times(study, risk, model, evaluator, 0)):
         return None, {}

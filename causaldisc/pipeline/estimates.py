@@ -73,7 +73,7 @@ def additive_figures(state: WorkingModel, fit: Fit, place: int, with_risk: bool)
         "beta": chance(theta),
         "beta_interval": tuple(chance(end * ratio) for end in ends),
         "impact": round(chance(theta) * len(member.rows), 1),
-        "likelihood_gain": None if member.role == "default" else round(state.fit.gain(place), 1),
+        "likelihood_gain": None if member.role == "default" else round(state.gain(member), 1),
     }
     if with_risk:
         eta = fit.problem.design @ fit.theta

@@ -1,5 +1,10 @@
-"""The baseline multiplier g: a factor on each row's rate, from curves over its covariates."""
+"""The baseline multiplier g: a factor on each row's rate, from curves over its covariates.
 
+In the self-controlled design the rows of an instance are matched. Each instance then has a level of its own, which is
+a part of g, and every fit is conditional on the instance's number of targets.
+"""
+
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,12 +15,12 @@ from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.base import plain
 from causaldisc.data.events import grouping
 from causaldisc.model.curves import GROUP, Curve, positions
-from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.runtime.engine import Mapper
 from causaldisc.runtime.randomness import Stream
-from causaldisc.stats.baseline import ScaleFit, ScaleProblem, log_scale
+from causaldisc.stats.baseline import ScaleFit, ScaleProblem, log_scale, stratum_levels
 from causaldisc.stats.splines import Covariate
-from causaldisc.stats.targets import coarse
+from causaldisc.stats.targets import Columns, coarse
 from causaldisc.study.study import Study
 from causaldisc.variables.covariates import ACTIVITY
 from causaldisc.variables.thresholds import rounded
@@ -26,6 +31,10 @@ _TARGETS_FOR_KNOTS = (100, 1000, 5000)  # each step gives a curve more pieces
 _MOST_ACTIVITY_PIECES = 3
 _TARGETS_FOR_MONTHS = 200  # with fewer, the season has a knot a quarter
 _GROUP_KNOTS, _LEAST_BEYOND = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24), 20  # a knot needs so many rows at or past it
+# Within a case, time is the one confounder left, and a vaccine may be given at just the risky age. A curve over time
+# then has pieces in proportion to the root of the number of targets.
+_TIME_CURVES, _PIECES_A_ROOT, _MOST_TIME_PIECES = ("age", "lifetime", "calendar"), 0.4, 40
+_LEAST_LEVEL = 1e-9  # of an instance whose targets are not among the rows
 _ROUGH_TARGETS = 8000  # in a rough fit
 _LEAST_CONTROLS = 30_000  # in any fit
 _CONTROLS_A_TARGET, _CONTROLS_A_TARGET_IN_CLUSTERS = 2, 5  # beyond that
@@ -53,6 +62,19 @@ def _curve(name: str, covariate: Covariate, some: Indices, n_targets: int) -> Cu
     return Curve(name=name, knots=tuple(plain(knot) for knot in np.unique(knots[~np.isnan(knots)])))
 
 
+def _time_curve(name: str, covariate: Covariate, is_target: Mask) -> Curve:
+    """A fine curve. Its knots are quantiles of the targets and of all rows, weighted alike, so dense where targets are."""
+    known = np.flatnonzero(~np.isnan(covariate.values))
+    n_targets = int(is_target[known].sum())
+    if not n_targets:
+        return Curve(name=name, knots=(0,))
+    pieces = min(math.ceil(_PIECES_A_ROOT * math.sqrt(n_targets)), _MOST_TIME_PIECES)
+    values, weights = covariate.values[known].astype(np.float64), n_targets + len(known) * is_target[known]
+    quantiles = np.quantile(values, np.linspace(0, 1, pieces + 1), weights=weights, method="inverted_cdf")
+    knots = rounded(quantiles[None], width=np.ptp(quantiles) / pieces)[0]
+    return Curve(name=name, knots=tuple(plain(knot) for knot in np.unique(knots[~np.isnan(knots)])))
+
+
 @dataclass(frozen=True)
 class Task:
     """The variables that the curves are fitted beside, each as the rows that it is true for."""
@@ -74,6 +96,7 @@ class BaselineFit:
     log_ratios: Floats = field(default_factory=lambda: np.empty(0))  # (n_multipliers,)
     is_rough: bool = False  # whether targets were left out of the fit
     information: Floats | None = None  # of the joint fit, the coefficients first
+    log_levels: Floats | None = None  # (n_instances,) where rows are matched: each instance's part of log g
 
 
 @dataclass(frozen=True)
@@ -86,6 +109,11 @@ class BaselineDesign:
     draws: Floats  # (n_rows,) uniform; a fit on fewer rows keeps the lowest
     cluster: str | None  # the name of the curve that has a level for each site
     mapper: Mapper
+    n_matched: int = 0  # where the rows of an instance are matched, the number of instances
+
+    @property
+    def is_matched(self) -> bool:
+        return self.n_matched > 0
 
     @cached_property
     def n_targets(self) -> int:
@@ -115,7 +143,10 @@ class BaselineDesign:
     def log_g(self, fit: BaselineFit, rows: Indices | None = None, without: Collection[str] = ()) -> Floats:
         """The logarithm of g for some rows, or for all. The curves named `without` are left out."""
         places = self.positions if rows is None else self.positions.take(rows, axis=0)
-        return log_scale(places, np.append(self.coefficients(fit, without), 0)) + fit.intercept
+        log_g = log_scale(places, np.append(self.coefficients(fit, without), 0)) + fit.intercept
+        if fit.log_levels is not None:
+            log_g += fit.log_levels[self.rows.instance if rows is None else self.rows.instance[rows]]
+        return log_g
 
     def carried_over(self, fit: BaselineFit) -> BaselineFit:
         """A fit's curves on these rows, with g alone as their scale."""
@@ -146,10 +177,13 @@ class BaselineDesign:
         return float(np.exp(power * log_g) @ weights / (np.exp(log_g) @ weights)) if len(rows) else 1.0
 
     def _is_rough(self, task: Task) -> bool:
-        return task.is_rough and self.n_targets > _ROUGH_TARGETS and not self.cluster and not task.multipliers
+        needs_all = self.cluster or task.multipliers or self.is_matched
+        return task.is_rough and self.n_targets > _ROUGH_TARGETS and not needs_all
 
     def _thinned(self, task: Task, whole: Indices | None) -> tuple[Indices, Floats]:
         """The rows to fit on, and their weights. All the `whole` rows are among them."""
+        if self.is_matched:  # an instance has few rows, and a sample of them would bias its level
+            return np.arange(len(self.rows)), self.rows.person_time
         is_target, n_controls = self.rows.is_target, len(self.rows) - self.n_targets
         of_targets = _ROUGH_TARGETS / self.n_targets if self._is_rough(task) else 1
         ratio = _CONTROLS_A_TARGET_IN_CLUSTERS if self.cluster else _CONTROLS_A_TARGET
@@ -163,7 +197,7 @@ class BaselineDesign:
         kept = np.flatnonzero(self.draws <= chances)
         return kept, self.rows.person_time[kept] * weights[kept]
 
-    def _solve(self, task: Task, start: BaselineFit, whole: Indices | None = None) -> ScaleFit:
+    def _solve(self, task: Task, start: BaselineFit, whole: Indices | None = None, precise: bool = False) -> ScaleFit:
         """The parameters are the coefficients, two for each multiplier, each column's log θ, and its power less 1."""
         rows, n_curves = self.rows, len(self.curves)
         kept, weights = self._thinned(task, whole)
@@ -203,16 +237,27 @@ class BaselineDesign:
             weight=weights,
             ridge=np.concatenate(ridge),
             is_rate=rows.link == "rate",
+            stratum=rows.instance if self.is_matched else None,
         )
-        is_precise = whole is not None
+        is_precise = precise or whole is not None
         return problem.solve(np.concatenate(first), self.mapper, 0.01 if is_precise else 1.0, precise=is_precise)
+
+    def likelihood(self, task: Task, start: BaselineFit) -> float:
+        """The highest log-likelihood of the joint fit."""
+        return self._solve(task, start, precise=True).likelihood
+
+    def _levels(self, task: Task, theta: Floats, scale: Floats) -> Floats:
+        """(n_instances,) the levels under which each instance expects its own targets. They keep the scale's mean at 1."""
+        rows, rate = self.rows, scale * Columns.of(task.columns).times(theta, len(scale))
+        levels = stratum_levels(rows.instance, rows.is_target, rate * rows.person_time, self.n_matched)
+        return np.maximum(levels / np.average(levels[rows.instance] * scale, weights=rows.person_time), _LEAST_LEVEL)
 
     def fit(self, task: Task, start: BaselineFit) -> BaselineFit:
         """Fits the curves together with the variables, so that neither takes what is the other's."""
-        if not self.curves and not task.multipliers:
+        if not (self.curves or task.multipliers or self.is_matched):
             return BaselineFit(np.ones(len(self.rows)), powers=np.ones(len(task.columns)))
         joint, n_columns, person_time = self._solve(task, start), len(task.columns), self.rows.person_time
-        coefficients, levels, log_theta, powers = np.split(
+        coefficients, ratios, log_theta, powers = np.split(
             joint.parameters, [len(self._ridge), -2 * n_columns, -n_columns]
         )
         log_g = log_scale(self.positions, joint.parameters) + start.intercept
@@ -227,16 +272,18 @@ class BaselineDesign:
                 # A power gives only the shape. The level is θ's to explain, or a variable would seem to gain by it.
                 total[part] += theta * (1 if power == 1 else self._level(log_g[column], column, power))
             scale = rate / total
-        for column, log_ratio in zip(task.multipliers, levels[1::2], strict=True):
+        for column, log_ratio in zip(task.multipliers, ratios[1::2], strict=True):
             scale[column] *= np.exp(log_ratio)
+        levels = self._levels(task, np.exp(log_theta - powers * shift), scale) if self.is_matched else None
         return BaselineFit(
-            scale=coarse(scale),
+            scale=coarse(scale if levels is None else scale * levels[self.rows.instance]),
             coefficients=self._by_curve(coefficients),
             intercept=start.intercept + shift,
             powers=powers,
-            log_ratios=levels[1::2],
+            log_ratios=ratios[1::2],
             is_rough=self._is_rough(task),
             information=joint.information,
+            log_levels=None if levels is None else np.log(levels),
         )
 
     def log_ratio(self, task: Task, start: BaselineFit, column: Indices) -> tuple[float, float]:
@@ -260,6 +307,12 @@ def baseline_design(
     draws = rows.draw(study.keys, config.seed, Stream.BASELINE).astype(np.float32)
     if curves is None:
         some, n_targets = np.flatnonzero(draws < _LEAST_CONTROLS / len(rows)), int(rows.is_target.sum())
-        curves = [_curve(name, covariate, some, n_targets) for name, covariate in covariates.items()]
+        curves = [
+            _time_curve(name, covariate, rows.is_target)
+            if config.is_self_controlled and name in _TIME_CURVES
+            else _curve(name, covariate, some, n_targets)
+            for name, covariate in covariates.items()
+        ]
     cluster = str(config.cluster_dimension) if config.cluster_dimension else None
-    return BaselineDesign(rows, tuple(curves), positions(curves, covariates, len(rows), mapper), draws, cluster, mapper)
+    places, n_matched = positions(curves, covariates, len(rows), mapper), len(study.keys) * config.is_self_controlled
+    return BaselineDesign(rows, tuple(curves), places, draws, cluster, mapper, n_matched)

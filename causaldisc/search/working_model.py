@@ -79,7 +79,14 @@ class WorkingModel:
 
     def gain(self, variable: ModelVariable) -> float:
         """What an additive variable adds to the log-likelihood, beside all the others."""
-        return self.fit.gain(self.additive.index(variable))
+        if not self.design.is_matched:
+            return self.fit.gain(self.additive.index(variable))
+        # Levels that were fitted beside a variable would credit it with differences between instances.
+        return max(self._joint_likelihood - self.without(variable)._joint_likelihood, 0.0)
+
+    @cached_property
+    def _joint_likelihood(self) -> float:
+        return self.design.likelihood(self._task(), self.baseline)
 
     def holding(self, variables: Sequence[ModelVariable]) -> "WorkingModel":
         """Other variables under the same baseline."""
@@ -114,6 +121,7 @@ class WorkingModel:
 
     def _task(self, free_powers: bool = True) -> Task:
         additive, protective = self.additive, self.having("protective")
+        free_powers = free_powers and not self.design.is_matched  # within an instance, only ratios show
         is_free = [free_powers and v.role == "cause" and len(v.rows) < _SELDOM * len(self.rows) for v in additive]
         powers = np.where(is_free, [self.powers.get(variable.terms, 1) for variable in additive], np.nan)
         known = self.baseline.log_ratios  # a protective variable that was just added has none yet

@@ -5,6 +5,9 @@ curves, one for each covariate, and so is log m, which multiplies all. The coeff
 A row's position on a curve is the index of the coefficient at its left, plus the fraction of the way to the next.
 
 The log-likelihood is Σ log(1 - exp(-η)) over the targets (for a rate, Σ log η), less Σ weight · η over all rows.
+
+Where rows are matched, each stratum's η has a free factor, its level. At its best value the stratum expects as many
+targets as it has, and what is left is the conditional Poisson likelihood.
 """
 
 from dataclasses import dataclass
@@ -46,6 +49,7 @@ def _accumulate(
     variables: Indices,
     is_target: Mask,
     weight: Floats,
+    is_last: Mask,
     parameters: Floats,
     firsts: Indices,
     n_baseline: int,
@@ -53,12 +57,16 @@ def _accumulate(
     is_rate: bool,
     gradient: Floats,
     information: Floats,
+    rates: Floats,
 ) -> float:
     """The log-likelihood of some rows of a `ScaleProblem`.
 
     Adds to `gradient`, and to `information` unless that is empty. Each pair of parameters goes to one side of its
     diagonal only. Most rows sit on the first knot of most curves, so those coefficients are skipped. One further
     place, the last, takes the derivative by a constant added to log g, from which theirs follow.
+
+    is_last: (n_rows,) true at the end of each stratum; empty unless rows are matched.
+    rates: (n_rows,) takes each row's η, and then nothing else is computed; or empty.
     """
     n_curves, first_theta = positions.shape[1], firsts[-1]
     n_variables = (len(parameters) - first_theta) // 2
@@ -66,6 +74,8 @@ def _accumulate(
     # The derivatives of a row's log η that are not 0: by which parameters, and their values.
     places, values = np.empty(2 * (n_curves + n_variables) + 1, np.uint32), np.empty(2 * (n_curves + n_variables) + 1)
     terms, likelihood = np.empty(n_variables), 0.0
+    # Of the stratum so far: its expected targets, and their derivatives.
+    expected, derivatives = 0.0, np.zeros(len(gradient))
     for row in range(len(positions)):
         log_g, log_m, size, of_baseline = intercept, 0.0, 0, 0
         for curve in range(n_curves):
@@ -85,6 +95,9 @@ def _accumulate(
             term = terms[k - starts[row]] = theta[variables[k]] * np.exp(powers[variables[k]] * log_g + log_m)
             total, mean_power = total + term, mean_power + term * powers[variables[k]]
         eta, mean_power = min(total, _MOST_ETA), mean_power / total
+        if len(rates):
+            rates[row] = eta
+            continue
         # The first derivative of the row's log-likelihood by log η, and minus the second.
         curvature = weight[row] * eta
         slope = -curvature
@@ -111,7 +124,24 @@ def _accumulate(
             weighted, line = curvature * values[a], information[places[a]]
             for b in range(a + 1):
                 line[places[b]] += weighted * values[b]
+        if len(is_last) and len(information):
+            expected += curvature
+            for a in range(size + 1):
+                derivatives[places[a]] += curvature * values[a]
+            if is_last[row]:  # the level takes up this much of the information
+                touched = np.flatnonzero(derivatives)
+                for a in range(len(touched)):
+                    for b in range(a + 1):
+                        information[touched[a], touched[b]] -= (
+                            derivatives[touched[a]] * derivatives[touched[b]] / expected
+                        )
+                expected, derivatives[:] = 0.0, 0.0
     return likelihood
+
+
+def stratum_levels(stratum: Indices, is_target: Mask, expected: Floats, n_strata: int = 0) -> Floats:
+    """(n_strata,) the factor that makes each stratum expect as many targets as it has. The arrays are (n_rows,)."""
+    return np.bincount(stratum, is_target, n_strata) / np.maximum(np.bincount(stratum, expected, n_strata), 1e-300)
 
 
 @dataclass(frozen=True)
@@ -141,6 +171,15 @@ class ScaleProblem:
     weight: Floats  # (n_rows,) the row's weight in the expected count; 0 for a target of a noisy-OR
     ridge: Floats  # (n_parameters,) the precision of a normal prior at 0 on each
     is_rate: bool
+    stratum: Indices | None = None  # (n_rows,) rising, where the rows of a rate are matched
+
+    @cached_property
+    def _cuts(self) -> Indices:
+        """(_BLOCKS + 1,) where each block of rows begins. No stratum is cut."""
+        cuts = np.linspace(0, len(self.is_target), _BLOCKS + 1).astype(int)
+        if self.stratum is not None:
+            cuts[:-1] = np.searchsorted(self.stratum, self.stratum[cuts[:-1]])
+        return cuts
 
     @cached_property
     def _expansion(self) -> Floats:
@@ -151,16 +190,21 @@ class ScaleProblem:
         return expansion
 
     def evaluate(self, parameters: Floats, with_information: bool, mapper: Mapper) -> Evaluation:
-        size, cuts = len(parameters) + 1, np.linspace(0, len(self.is_target), _BLOCKS + 1).astype(int)
+        size = len(parameters) + 1
 
         def block(k: int) -> Evaluation:
-            first, end = cuts[k : k + 2]
+            first, end = self._cuts[k : k + 2]
             sums = np.zeros(size), np.zeros((size * with_information, size))
             rows = self.positions[first:end], self.starts[first : end + 1], self.variables, self.is_target[first:end]
-            weight = self.weight[first:end]
+            weight, is_last, of_levels = self.weight[first:end], np.empty(0, bool), 0.0
             model = parameters, self.firsts, self.n_baseline, float(self.intercept), self.is_rate
-            arguments = (*rows, weight, *model, *sums)
-            return Evaluation(_accumulate(*arguments), *sums)
+            if self.stratum is not None and end > first:
+                stratum, is_target, rates = self.stratum[first:end], self.is_target[first:end], np.empty(end - first)
+                _accumulate(*rows, weight, is_last, *model, *sums, rates)
+                levels = stratum_levels(stratum, is_target, weight * rates)[stratum]
+                weight, of_levels = weight * levels, np.log(levels[is_target]).sum()
+                is_last = np.append(stratum[1:] != stratum[:-1], True)
+            return Evaluation(_accumulate(*rows, weight, is_last, *model, *sums, np.empty(0)) + of_levels, *sums)
 
         parts = mapper(block, range(_BLOCKS)) if len(self.is_target) > _THREADED_ROWS else map(block, range(_BLOCKS))
         likelihood, gradient, half = (sum(values[1:], values[0]) for values in zip(*parts, strict=True))

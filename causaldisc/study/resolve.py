@@ -1,5 +1,8 @@
 """From the config that a user gave to the one that a run follows. No later stage changes it."""
 
+from causaldisc.cohort.assemble import in_scope
+from causaldisc.cohort.cases import is_sample_of_cases
+from causaldisc.cohort.design import Design
 from causaldisc.config.selections import Selection
 from causaldisc.config.settings import Config
 from causaldisc.config.units import DAY, MICROSECONDS, Unit
@@ -67,6 +70,18 @@ def _time_scale(config: Config, database: Database, store: Store) -> Unit:
     return next(unit for unit, least in _LEAST_SPANS.items() if span >= least * MICROSECONDS[unit])
 
 
-def with_data_defaults(config: Config, database: Database, store: Store) -> Config:
-    """The config with the defaults that only its events can settle."""
+def names_design(config: Config) -> bool:
+    """Whether a config says what its targets are compared with, and so leaves that to no default."""
+    return "non_target_relative_time_reference_type" in config.model_fields_set
+
+
+def with_data_defaults(design: Design, store: Store) -> Config:
+    """The design's config with the defaults that only its events can settle."""
+    config, database = design.config, design.database
+    is_open = design.mode == "sampled" and not names_design(config)
+    if is_open and is_sample_of_cases(design, store, in_scope(design, store)):
+        config = config.but(non_target_relative_time_reference_type="self_controlled")
+    if config.is_self_controlled:
+        # Activity after a target counts what the target led to, and so would give the target's time away.
+        config = config.but(adjust_for=tuple(item for item in config.adjust_for if item != "activity"))
     return config.but(process_time_scale=_time_scale(config, database, store), predictive_model_object=database.model)

@@ -135,7 +135,7 @@ def open_study(
     with warm_up() if requests else nullcontext():
         records = _records(database, plans)
         store = Store(records, engine, requests)
-    design = replace(design, config=with_data_defaults(design.config, database, store))
+    design = replace(design, config=with_data_defaults(design, store))
     require_fresh(design, store)
     design = replace(design, ending=ending or infer_ending(design, store))
     return Study(
