@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from causaldisc.cohort.cases import case_time
+from causaldisc.cohort.cases import case_time, ends_at_target
 from causaldisc.cohort.cautions import absent_states, idle_keys
 from causaldisc.cohort.design import TARGET, Design
 from causaldisc.cohort.indexed import indexed_rows
@@ -71,6 +71,7 @@ def assemble(design: Design, store: Store, among: Mask | None = None, sampling: 
         _require_both(len(risk.targets.time), 1, design, scope)
         if config.is_self_controlled:
             risk = case_time(design, risk, scope)
+            warnings += ends_at_target(design, risk)
         elif config.target_occurrences == "first":
             if scope.kept.sum() < 2:
                 _require_both(1, 0, design, scope)

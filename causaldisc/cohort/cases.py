@@ -6,7 +6,7 @@ likelihood of the rows is exact however wide the spacing is (as in a time-strati
 """
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from causaldisc.cohort.design import TARGET, Design
 from causaldisc.cohort.observation import observe
 from causaldisc.cohort.risk import AtRisk
 from causaldisc.cohort.rows import IndexRows, Scope, Times, merged
+from causaldisc.config.derived import Ending
 from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Indices, Microseconds
@@ -39,6 +40,7 @@ def is_sample_of_cases(design: Design, store: Store, scope: Scope) -> bool:
     """Whether the instances in scope were picked for having the target, and are observed beyond it."""
     if store.sizes[TARGET] < max(_NEARLY_ALL * scope.kept.sum(), _LEAST_CASES):
         return False
+    design = replace(design, ending=Ending(until="last_event"))  # only a stated end or an event shows observation
     spans = (
         observe(design, store, scope)
         .of_instances(scope.kept)
@@ -114,3 +116,15 @@ def case_time(design: Design, risk: AtRisk, scope: Scope) -> CaseTime:
     # Time in which a target would not have counted is no control for one.
     spans = risk.spans.of_instances(scope.kept).within(design.period).on_grain(risk.grain)
     return CaseTime(**{field.name: getattr(risk, field.name) for field in fields(risk)} | {"spans": spans})
+
+
+def ends_at_target(design: Design, cases: CaseTime) -> list[str]:
+    """A warning where the end of observation comes from the events, and the target is often the last of them."""
+    last_event = timeline.extent(cases.store, design.streams(design.timed_objects))[1]
+    is_followed = last_event[cases.targets.instance] > cases.targets.time
+    if not design.infers_end or is_followed.mean() >= _MOSTLY_FOLLOWED:
+        return []
+    return [
+        "The target is often the last event of its record, but the self-controlled design needs observation that does "
+        "not depend on the target. State the end with endOfLifeDimension or observationPeriods."
+    ]

@@ -10,6 +10,7 @@ from causaldisc.search.companions import CompanionFinder
 from causaldisc.search.diagnostics import Diagnostics, diagnose
 from causaldisc.search.given import given_groups, given_variables
 from causaldisc.search.options import MOST_CAUSES, Log
+from causaldisc.search.precedence import Precedence
 from causaldisc.search.signs import early_signs
 from causaldisc.search.sorting import sort_variables
 from causaldisc.search.stage import screen
@@ -80,12 +81,13 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     progress.stage("Adjusting")
     stage, n_candidates = screen(study, _starting_model(study, cohort, spaces)[0].refitted(roughly=True), spaces, log)
     triage = Triage(study, CompanionFinder(study, stage.model.design, spaces))
-    stage, grouping = sort_variables(study, spaces, stage, triage)
+    precedence = Precedence(study, stage.model, stage.selector.required, log)
+    stage, grouping = sort_variables(study, spaces, stage, triage, precedence)
     required = stage.selector.required
     evaluator = TermEvaluator(
         study.dictionary, [*(v.terms for v in stage.model.variables), *stage.model.groups.values()]
     )
-    model = without_idle_groups(stage.model, evaluator, required, log)
+    model = without_idle_groups(precedence.without_later(stage.model, evaluator), evaluator, required, log)
     model, on_even_times = check_timing(study, cohort, model, evaluator, log)
     model = without_weak(model, study.config, required, bool(cohort.risk), log)
     diagnostics = diagnose(study, stage.selector, model, stage.chosen)
@@ -103,5 +105,5 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
         log=log,
         diagnostics=diagnostics,
         on_even_times=on_even_times and on_even_times.holding_same_as(model),
-        warnings=(warning,) if len(stage.chosen) >= MOST_CAUSES else (),
+        warnings=(*precedence.warnings, *[warning] * (len(stage.chosen) >= MOST_CAUSES)),
     )

@@ -8,7 +8,7 @@ enters that target's test, so it holds however the target changes later events.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,7 +68,7 @@ class Precedence:
     """Checks variables, and remembers those that failed. In any other design, all pass."""
 
     def __init__(self, study: Study, start: WorkingModel, required: float, log: Log) -> None:
-        """`start` is a model without causes, whose curves no later event has shaped."""
+        """`start` has a baseline that was fitted without causes, and so is shaped by no later event."""
         self._study, self._start, self._required, self._log = study, start, required, log
         self._failures: list[_Failure] = []
 
@@ -115,8 +115,9 @@ class Precedence:
         ]
         return min(gains, key=lambda pair: round(pair[0], 4))
 
-    def admits(self, terms: Variable) -> bool:
-        return not any(failure.bars(terms) for failure in self._failures)
+    def narrowing(self, admits: Callable[[Variable], bool]) -> Callable[[Variable], bool]:
+        """What may enter a model: that which `admits` lets in, and is not like a variable that failed."""
+        return lambda terms: admits(terms) and not any(failure.bars(terms) for failure in self._failures)
 
     def keeping_earlier(self, stage: Stage) -> Stage:
         """The stage without the chosen variables that fail. The weakest goes first, since it may hide a twin."""

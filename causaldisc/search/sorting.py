@@ -6,6 +6,7 @@ from dataclasses import replace
 from causaldisc.config.terms import variable_id
 from causaldisc.search.groups import Grouping, admitted, regrouped
 from causaldisc.search.options import MOST_CAUSES
+from causaldisc.search.precedence import Precedence
 from causaldisc.search.protective import with_protective
 from causaldisc.search.stage import FIRST_BATCH, Stage, reselect, screen
 from causaldisc.search.triage import Triage
@@ -34,7 +35,9 @@ def _with_markers_pooled(study: Study, stage: Stage, grouping: Grouping, triage:
     return kept, grouping
 
 
-def sort_variables(study: Study, spaces: Sequence[Space], stage: Stage, triage: Triage) -> tuple[Stage, Grouping]:
+def sort_variables(
+    study: Study, spaces: Sequence[Space], stage: Stage, triage: Triage, precedence: Precedence
+) -> tuple[Stage, Grouping]:
     """Passes of selection, until one leaves the causes and the groups as they were.
 
     A baseline fitted without the causes takes part of their effect, so each pass refits it beside them. The markers
@@ -44,18 +47,18 @@ def sort_variables(study: Study, spaces: Sequence[Space], stage: Stage, triage: 
     required, log, longest = stage.selector.required, stage.selector.log, study.grid.windows[-1]
     is_settled = not stage.is_full  # until then, neither a fine baseline nor swaps pay
     if stage.is_full:
-        stage, grouping = _with_markers_pooled(study, stage, grouping, triage)
+        stage, grouping = _with_markers_pooled(study, precedence.keeping_earlier(stage), grouping, triage)
     for _ in range(_MOST_PASSES):
         before, model = stage, stage.model
         if before.chosen or model.groups or model.baseline.is_rough:
             model = model.refitted(roughly=not is_settled)
-        admits = admitted(triage.markers, grouping.pooled, longest)
+        admits = precedence.narrowing(admitted(triage.markers, grouping.pooled, longest))
         stage = replace(before, model=model)
         if is_settled and len(model.groups) > _MORE_GROUPS * n_screened:
             # The hidden things blurred the first counts, and their markers crowded weak causes off the shortlist.
             stage, n_screened = screen(study, model, spaces, log, most, admits)[0], len(model.groups)
         selected = reselect(study, stage, most, admits, thorough=is_settled)
-        stage, grouping = _with_markers_pooled(study, selected, grouping, triage)
+        stage, grouping = _with_markers_pooled(study, precedence.keeping_earlier(selected), grouping, triage)
         if stage.chosen != selected.chosen or stage.model.groups != model.groups:
             is_settled = not selected.is_full
         elif stage.is_full and most < MOST_CAUSES:
