@@ -10,7 +10,7 @@ import polars as pl
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options
 from causaldisc.model.saved import Model
-from causaldisc.model.scoring import Scores, noisy_or, predictions
+from causaldisc.model.scoring import Scores, noisy_or, predictions, within_cases
 from causaldisc.output.folder import MODEL
 from causaldisc.output.tables import csv_bytes
 from causaldisc.output.variables import variables_table
@@ -49,7 +49,7 @@ def build(input: Input, **options: Unpack[Options]) -> BuildResult:
         built = build_model(study)
         model = built.model.model_copy(update={"warnings": (*job.warnings, *built.model.warnings)})
         job.progress.stage("Scoring")
-        rows, scores = built.cohort.rows, _fitted(built)
+        rows, scores = built.cohort.rows, within_cases(_fitted(built), built.cohort.rows, model)
         tables = {
             "variables": variables_table(model),
             "predictions": predictions(study, rows, scores),

@@ -12,7 +12,7 @@ from causaldisc.output.tables import csv_bytes
 from causaldisc.pipeline.explore.choices import Hold, Holding, Numerics, Vary, varied
 from causaldisc.pipeline.explore.features import Features
 from causaldisc.pipeline.explore.grid import WhatIf, what_if
-from causaldisc.pipeline.opening import as_built
+from causaldisc.pipeline.opening import as_built, require_risks
 from causaldisc.runtime.errors import InputError
 
 
@@ -49,6 +49,7 @@ def explore(
         raise InputError(f"--plot: {plot} should be a number of features from 1 to 4, or 0 for no plot.")
     with open_job(input, **options) as job:
         saved = job.saved_model(model)
+        require_risks(saved, "explore")
         study, rows = as_built(job.config, job.tree, job.engine, saved)
         job.progress.stage("Scoring")
         features = Features(Scorer(study, saved), rows)

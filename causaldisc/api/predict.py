@@ -10,7 +10,7 @@ from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.output.tables import csv_bytes
 from causaldisc.pipeline import predict as analysis
-from causaldisc.pipeline.opening import open_for_model
+from causaldisc.pipeline.opening import open_for_model, require_risks
 from causaldisc.runtime.errors import InputError
 
 
@@ -30,6 +30,7 @@ def predict(
         raise InputError(f"--horizon: {horizon} should be a length of time above 0, in the model's time scale.")
     with open_job(input, **options) as job:
         saved = job.saved_model(model)
+        require_risks(saved, "predict")
         study = open_for_model(job.config, job.tree, job.engine, saved, for_forecast=True)
         job.progress.stage("Scoring")
         scores, meaning = analysis.predict(study, saved, horizon)

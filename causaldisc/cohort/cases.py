@@ -6,7 +6,7 @@ likelihood of the rows is exact however wide the spacing is (as in a time-strati
 """
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -115,7 +115,7 @@ def case_time(design: Design, risk: AtRisk, scope: Scope) -> CaseTime:
     scope.require(scope.among(risk.targets.instance), "no target, which the self-controlled design needs", always=False)
     # Time in which a target would not have counted is no control for one.
     spans = risk.spans.of_instances(scope.kept).within(design.period).on_grain(risk.grain)
-    return CaseTime(**{field.name: getattr(risk, field.name) for field in fields(risk)} | {"spans": spans})
+    return CaseTime(**vars(replace(risk, spans=spans)))
 
 
 def ends_at_target(design: Design, cases: CaseTime) -> list[str]:

@@ -17,7 +17,7 @@ from causaldisc.model.groups import group_scores
 from causaldisc.model.saved import Adjustment, Model, Variable
 from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.runtime.errors import InputError
-from causaldisc.stats.baseline import log_scale
+from causaldisc.stats.baseline import log_scale, stratum_levels
 from causaldisc.stats.splines import Covariate
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator
@@ -92,6 +92,14 @@ def noisy_or(model: Model, columns: Sequence[Indices], scale: Floats) -> Scores:
     return Scores(scores.eta * scale * multiplier(model, columns, n_rows), scores.top_cause)
 
 
+def within_cases(scores: Scores, rows: IndexRows, model: Model) -> Scores:
+    """A self-controlled model says when, not whether: its scores are scaled so that each case expects its targets."""
+    if not model.settings.is_self_controlled:
+        return scores
+    levels = stratum_levels(rows.instance, rows.is_target, scores.eta * rows.person_time)
+    return Scores(scores.eta * levels[rows.instance], scores.top_cause)
+
+
 def scale_at(study: Study, adjustment: Adjustment, covariates: Mapping[str, Covariate], n_rows: int) -> Floats:
     """(n_rows,) the factor by which the adjustment's curves scale the rate at these covariates."""
     for curve in adjustment.curves:
@@ -118,7 +126,8 @@ class Scorer:
         return scale_at(self.study, self.model.adjustment, self.covariates(rows), len(rows))
 
     def scores(self, rows: IndexRows) -> Scores:
-        return noisy_or(self.model, self.evaluator.rows(rows.instance, rows.index_time), self.scale(rows))
+        scores = noisy_or(self.model, self.evaluator.rows(rows.instance, rows.index_time), self.scale(rows))
+        return within_cases(scores, rows, self.model)
 
 
 def predictions(study: Study, rows: IndexRows, scores: Scores) -> pl.DataFrame:

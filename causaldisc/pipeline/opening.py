@@ -8,8 +8,19 @@ from causaldisc.data.database import Database
 from causaldisc.data.tree import ObjectTree
 from causaldisc.model.saved import Model
 from causaldisc.runtime.engine import Engine
+from causaldisc.runtime.errors import InputError
 from causaldisc.study.resolve import under_model
 from causaldisc.study.study import Study, open_study
+
+
+def require_risks(model: Model, command: str) -> None:
+    """Refuses a model that cannot say how likely the target is."""
+    if model.settings.is_self_controlled:
+        raise InputError(
+            f"{command}: this model is self-controlled. It was fitted on cases alone, so it has rate ratios but no "
+            "risks. Build one on data that also holds instances without the target, with "
+            'nonTargetRelativeTimeReferenceType "at_risk".'
+        )
 
 
 def open_for_model(config: Config, tree: ObjectTree, engine: Engine, model: Model, for_forecast: bool = False) -> Study:

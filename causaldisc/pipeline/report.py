@@ -12,7 +12,7 @@ from causaldisc.config.terms import Term
 from causaldisc.model.findings import findings
 from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Model
-from causaldisc.model.scoring import Scorer, noisy_or
+from causaldisc.model.scoring import Scorer, noisy_or, within_cases
 from causaldisc.pipeline.validate import Performance, ScoredRows, performance
 from causaldisc.runtime.randomness import Stream
 from causaldisc.study.study import Study
@@ -100,7 +100,8 @@ def evidence(study: Study, model: Model, rows: IndexRows) -> ReportFigures:
     scorer, least = Scorer(study, model), study.config.min_cell_count
     study.engine.progress.stage("Scoring")
     columns = scorer.evaluator.rows(rows.instance, rows.index_time)
-    fit = performance([ScoredRows(rows, noisy_or(model, columns, scorer.scale(rows)).eta)], study.config)
+    scores = within_cases(noisy_or(model, columns, scorer.scale(rows)), rows, model)
+    fit = performance([ScoredRows(rows, scores.eta)], study.config)
     shares = {}
     for variable, having in zip(model.final_variable_set, columns, strict=True):
         hits = int(rows.is_target[having].sum())

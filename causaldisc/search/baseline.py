@@ -63,7 +63,7 @@ def _curve(name: str, covariate: Covariate, some: Indices, n_targets: int) -> Cu
 
 
 def _time_curve(name: str, covariate: Covariate, is_target: Mask) -> Curve:
-    """A fine curve. Its knots are quantiles of the targets and of all rows, weighted alike, so dense where targets are."""
+    """A fine curve. Its knots are quantiles of the targets and all rows, weighted alike: dense where targets are."""
     known = np.flatnonzero(~np.isnan(covariate.values))
     n_targets = int(is_target[known].sum())
     if not n_targets:
@@ -247,7 +247,7 @@ class BaselineDesign:
         return self._solve(task, start, precise=True).likelihood
 
     def _levels(self, task: Task, theta: Floats, scale: Floats) -> Floats:
-        """(n_instances,) the levels under which each instance expects its own targets. They keep the scale's mean at 1."""
+        """(n_instances,) the levels under which each instance expects its targets. The scale's mean stays at 1."""
         rows, rate = self.rows, scale * Columns.of(task.columns).times(theta, len(scale))
         levels = stratum_levels(rows.instance, rows.is_target, rate * rows.person_time, self.n_matched)
         return np.maximum(levels / np.average(levels[rows.instance] * scale, weights=rows.person_time), _LEAST_LEVEL)

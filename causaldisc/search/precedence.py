@@ -41,7 +41,7 @@ def _sum_ahead(values: Floats, instance: Indices) -> Floats:
 
 
 def _earlier_targets(rows: IndexRows, ages: Sequence[int]) -> list[Floats]:
-    """Columns (n_rows,) on how long ago the instance's last target was: the logarithm, and if under each of the ages."""
+    """Columns (n_rows,) of the time since the instance's last target: its logarithm, and if it is under each age."""
     last = np.maximum.accumulate(np.append(-1, np.where(rows.is_target, np.arange(len(rows)), -1)[:-1]))
     has_one = (last >= 0) & (rows.instance[last] == rows.instance)
     age = np.where(has_one, rows.index_time - rows.index_time[last], 1)

@@ -1,7 +1,7 @@
 """The joint fit of the baseline multiplier g and the variables' θ, in η = m · Σ θ g^p x.
 
 p is a variable's power: 1 if it multiplies the baseline, and 0 if it adds to it. log g is a sum of piecewise-linear
-curves, one for each covariate, and so is log m, which multiplies all. The coefficients of all curves stand in one vector.
+curves, one for each covariate, and so is log m, which multiplies all. All curves' coefficients stand in one vector.
 A row's position on a curve is the index of the coefficient at its left, plus the fraction of the way to the next.
 
 The log-likelihood is Σ log(1 - exp(-η)) over the targets (for a rate, Σ log η), less Σ weight · η over all rows.
@@ -200,11 +200,13 @@ class ScaleProblem:
             model = parameters, self.firsts, self.n_baseline, float(self.intercept), self.is_rate
             if self.stratum is not None and end > first:
                 stratum, is_target, rates = self.stratum[first:end], self.is_target[first:end], np.empty(end - first)
-                _accumulate(*rows, weight, is_last, *model, *sums, rates)
+                arguments = (*rows, weight, is_last, *model, *sums, rates)
+                _accumulate(*arguments)
                 levels = stratum_levels(stratum, is_target, weight * rates)[stratum]
                 weight, of_levels = weight * levels, np.log(levels[is_target]).sum()
                 is_last = np.append(stratum[1:] != stratum[:-1], True)
-            return Evaluation(_accumulate(*rows, weight, is_last, *model, *sums, np.empty(0)) + of_levels, *sums)
+            arguments = (*rows, weight, is_last, *model, *sums, np.empty(0))
+            return Evaluation(_accumulate(*arguments) + of_levels, *sums)
 
         parts = mapper(block, range(_BLOCKS)) if len(self.is_target) > _THREADED_ROWS else map(block, range(_BLOCKS))
         likelihood, gradient, half = (sum(values[1:], values[0]) for values in zip(*parts, strict=True))

@@ -70,15 +70,10 @@ def _time_scale(config: Config, database: Database, store: Store) -> Unit:
     return next(unit for unit, least in _LEAST_SPANS.items() if span >= least * MICROSECONDS[unit])
 
 
-def names_design(config: Config) -> bool:
-    """Whether a config says what its targets are compared with, and so leaves that to no default."""
-    return "non_target_relative_time_reference_type" in config.model_fields_set
-
-
 def with_data_defaults(design: Design, store: Store) -> Config:
     """The design's config with the defaults that only its events can settle."""
     config, database = design.config, design.database
-    is_open = design.mode == "sampled" and not names_design(config)
+    is_open = design.mode == "sampled" and "non_target_relative_time_reference_type" not in config.model_fields_set
     if is_open and is_sample_of_cases(design, store, in_scope(design, store)):
         config = config.but(non_target_relative_time_reference_type="self_controlled")
     if config.is_self_controlled:

@@ -12,6 +12,7 @@ from causaldisc.config.terms import Term
 from causaldisc.data.database import Database
 from causaldisc.runtime.arrays import Indices
 from causaldisc.runtime.engine import Engine
+from causaldisc.runtime.errors import InputError
 from causaldisc.search.counts import counted, detailed
 from causaldisc.search.fitting import Fitter
 from causaldisc.study.study import open_study
@@ -44,6 +45,11 @@ def _flags(name: str, rows: Indices, count: int) -> pl.Series:
 
 def _with_one_row_each(config: Config, database: Database) -> Config:
     """Where the config sets targets against all time at risk, each instance gets one index time instead."""
+    if config.is_self_controlled:
+        raise InputError(
+            'nonTargetRelativeTimeReferenceType: "self_controlled" compares times within an instance, but this command '
+            "takes one row for each. Remove the key, on data that also holds instances without the target."
+        )
     is_event = any(not database.is_static(selection.attribute.object) for selection in config.target_selections)
     has_index = config.index_selections or config.index_time_dimension or config.target_and_surrogate_target_event_space
     if config.non_target_relative_time_reference_type != "at_risk" or has_index or not is_event:

@@ -48,7 +48,11 @@ def open_for_graph(config: Config, database: Database, engine: Engine) -> tuple[
     warnings = []
     if config.margin_included and not config.margin:
         warnings.append("marginIncluded: events at the same time show no direction, so a graph leaves them out.")
+    if config.is_self_controlled:
+        warnings.append('nonTargetRelativeTimeReferenceType: a graph is never self-controlled, so "at_risk" is used.')
+    strategy = "at_risk" if config.samples_all_time else config.non_target_relative_time_reference_type
     config = config.but(
+        non_target_relative_time_reference_type=strategy,  # named, so that no default takes its place
         margin_included=config.margin_included and bool(config.margin),
         target_selections=config.target_selections or (_any_event(database),),
     )
