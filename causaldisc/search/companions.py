@@ -21,7 +21,9 @@ from causaldisc.variables.evaluator import Variable
 from causaldisc.variables.plans import plan_of
 from causaldisc.variables.spaces import Space
 
-LEAST_LIFT = 1.6  # times as often as activity, age and time explain
+LEAST_LIFT = 1.6  # times the odds that activity, age and time explain
+# Between states that are too common to count as activity, a little will do: being busy may be all that joins them.
+_LEAST_MAJOR_LIFT = 1.2
 _LEAST_GAIN = 10.0  # which chance reaches for one state in 250,000
 _LEAST_SEEN = 5  # rows
 _MOST_COMPANIONS = 40
@@ -117,6 +119,10 @@ class CompanionFinder:
         odds = np.exp(slopes @ (covariates(others) - centre))
         return np.asarray(odds * len(exposed) / odds.sum())
 
+    def _is_major(self, term: Term) -> bool:
+        activity = (each for each in self._study.activity if each.object == term.object and each.left_out)
+        return any(term.states.get(each.columns[0]) in each.left_out for each in activity)
+
     def _is_own(self, terms: Variable, state: Term) -> bool:
         """Whether a state shares events with one that the variable is about."""
         database, dictionary = self._study.database, self._study.dictionary
@@ -143,22 +149,27 @@ class CompanionFinder:
         noise = float(weights @ weights) / len(exposed)  # the reference's variance, over that of the exposed rows
         # Over all history, an instance's rows repeat the same states.
         repeats = np.array([1, len(exposed) / len(np.unique(self._rows.instance[exposed]))])
-        ranked = []
+        ranked, least = [], _LEAST_MAJOR_LIFT if any(map(self._is_major, variable.terms)) else LEAST_LIFT
         for space, on_exposed, on_reference in zip(self._spaces, bitmaps, self._on_reference, strict=True):
             shape = space.aggregation.shape
             seen = on_exposed.tally(places, np.ones((len(places), 1)), shape)[:, bits, 0]
             cells = np.flatnonzero(seen[:, 1] >= _LEAST_SEEN)
             seen, expected = seen[cells], on_reference.tally(others, weights[:, None], shape)[cells][:, bits, 0] + noise
-            gain = signed_gain(seen, expected) / (1 + noise) / repeats
-            lift = seen / expected * ((gain >= _LEAST_GAIN) & (seen >= _LEAST_SEEN))
-            for k in np.flatnonzero(lift.max(axis=1, initial=0) >= LEAST_LIFT):
+            unseen, unexpected = len(exposed) - seen + 0.5, np.maximum(len(exposed) - expected, 0) + 0.5
+            gain = (signed_gain(seen, expected) - signed_gain(unseen, unexpected)) / (1 + noise) / repeats
+            lift = seen / expected * unexpected / unseen * ((gain >= _LEAST_GAIN) & (seen >= _LEAST_SEEN))
+            for k in np.flatnonzero(lift.max(axis=1, initial=0) >= least):
                 best = lift[k].argmax()
                 ranked.append((-gain[k].max(), space.number, int(space.cells[cells[k]]), bits[best], lift[k, best]))
         spaces, companions = {space.number: space for space in self._spaces}, list[Companion]()
         for _, number, cell, bit, ratio in sorted(ranked)[: 4 * _MOST_COMPANIONS]:
             state = any_event(spaces[number].subject(cell), self._windows[-1])
             # A class would count its members' events again, and may span several hidden things.
-            if not state.level and not self._is_own(variable.terms, state):
+            if (
+                not state.level
+                and (ratio >= LEAST_LIFT or self._is_major(state))
+                and not self._is_own(variable.terms, state)
+            ):
                 companions.append(Companion(state, self._windows[bit], float(ratio)))
         return companions[:_MOST_COMPANIONS]
 

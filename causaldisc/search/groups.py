@@ -68,8 +68,8 @@ def _close(verdict: Verdict) -> set[Term]:
     return {companion.state for companion in verdict.companions if math.log(companion.lift) >= least}
 
 
-class _Grouper:
-    """Places verdicts in clusters, by what their states add to one model."""
+class Grouper:
+    """Places states in clusters. A state counts in its cluster's curve if it foretells the target beside a model."""
 
     def __init__(
         self, model: WorkingModel, latest: Mapping[Term, Latest], windows: Sequence[Window], required: float
@@ -85,7 +85,7 @@ class _Grouper:
             seen, expected = (
                 np.bincount(window, each[rows], len(gain)).cumsum() for each in (self._is_target, self._expected)
             )
-            expected *= self._n_targets / self._n_expected
+            expected = expected * (self._n_targets / self._n_expected)
             gain += signed_gain(seen, expected) - signed_gain(self._n_targets - seen, self._n_targets - expected)
         return np.where(gains >= _MEMBER_GAIN, gains, 0)
 
@@ -97,7 +97,7 @@ class _Grouper:
         end = holding_window(verdict.terms, self._windows) + 2 if verdict.fault else None
         return self._windows[int(gains.sum(axis=0)[:end].round(6).argmax())]
 
-    def placed(self, clusters: list[Cluster], verdict: Verdict) -> list[Cluster]:
+    def _placed(self, clusters: list[Cluster], verdict: Verdict) -> list[Cluster]:
         """The clusters with a marker, or a cause that is confounded, in the one that it belongs to or in a new one."""
         mine, close = set(own_states(verdict.terms, self._windows[-1])[:1]), _close(verdict)
         shared = {cluster: len(close & cluster.states) / max(len(close), 1) for cluster in clusters}
@@ -118,21 +118,13 @@ class _Grouper:
         markers = (*cluster.markers, verdict.terms) if verdict.fault else cluster.markers
         return [*others, replace(cluster, states=cluster.states.union(states), pooled=pooled, markers=markers)]
 
-
-def regrouped(
-    grouping: Grouping,
-    verdicts: Sequence[Verdict],
-    model: WorkingModel,
-    latest: Mapping[Term, Latest],
-    windows: Sequence[Window],
-    required: float,
-) -> Grouping:
-    """With what these verdicts show to be hidden. A companion counts if it foretells the target beside the model."""
-    grouper, clusters = _Grouper(model, latest, windows, required), list(grouping.clusters)
-    for verdict in sorted(verdicts, key=lambda verdict: (not verdict.fault, -round(verdict.gain, 4))):
-        if verdict.fault or verdict.is_confounded:
-            clusters = grouper.placed(clusters, verdict)
-    return Grouping(tuple(clusters))
+    def with_verdicts(self, grouping: Grouping, verdicts: Sequence[Verdict]) -> Grouping:
+        """With what these verdicts show to be hidden. The strongest marker founds the first cluster."""
+        clusters = list(grouping.clusters)
+        for verdict in sorted(verdicts, key=lambda verdict: (not verdict.fault, -round(verdict.gain, 4))):
+            if verdict.fault or verdict.is_confounded:
+                clusters = self._placed(clusters, verdict)
+        return Grouping(tuple(clusters))
 
 
 def _reach(term: Term) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from causaldisc.config.terms import variable_id
-from causaldisc.search.groups import Grouping, admitted, regrouped
+from causaldisc.search.groups import Grouper, Grouping, admitted
 from causaldisc.search.options import MOST_CAUSES
 from causaldisc.search.precedence import Precedence
 from causaldisc.search.protective import with_protective
@@ -21,18 +21,20 @@ _MOST_REFITS = 3  # passes that find no marker
 
 def _with_markers_pooled(study: Study, stage: Stage, grouping: Grouping, triage: Triage) -> tuple[Stage, Grouping]:
     """Judges the new variables, and moves what they show to be hidden into the baseline."""
-    verdicts, windows, selector = triage.judge(stage.model), study.grid.windows, stage.selector
+    verdicts = triage.judge(stage.model)
     if not any(verdict.fault or verdict.is_confounded for verdict in verdicts):
         return stage, grouping
+    windows, selector = study.grid.windows, stage.selector
     for verdict in (verdict for verdict in verdicts if verdict.fault):
         selector.log.note(f"marker: {verdict.fault}", variable_id(verdict.terms), verdict.gain)
-    kept = stage.keeping(admitted(triage.markers, {}, windows[-1]))
-    grouping = regrouped(grouping, verdicts, kept.model, triage.latest, windows, selector.required)
-    kept = kept.keeping(admitted(triage.markers, grouping.pooled, windows[-1]))
-    if grouping.pooled != kept.model.groups:
+    stage = stage.keeping(admitted(triage.markers, {}, windows[-1]))
+    grouper = Grouper(stage.model, triage.latest, windows, selector.required)
+    grouping = grouper.with_verdicts(grouping, verdicts)
+    stage = stage.keeping(admitted(triage.markers, grouping.pooled, windows[-1]))
+    if grouping.pooled != stage.model.groups:
         evaluator = TermEvaluator(study.dictionary, list(grouping.pooled.values()))
-        kept = replace(kept, model=kept.model.with_groups(grouping.pooled, evaluator))
-    return kept, grouping
+        stage = replace(stage, model=stage.model.with_groups(grouping.pooled, evaluator))
+    return stage, grouping
 
 
 def sort_variables(

@@ -44,7 +44,8 @@ class Stage:
         return Stage(self.model.holding([*others, *causes]), self.selector, chosen)
 
     def keeping(self, is_kept: Callable[[Variable], bool]) -> "Stage":
-        return self.choosing([variable for variable in self.chosen if is_kept(self.selector.counts.terms(variable))])
+        kept = [variable for variable in self.chosen if is_kept(self.selector.counts.terms(variable))]
+        return self if kept == self.chosen else self.choosing(kept)
 
 
 def _with_fine_thresholds(stage: Stage) -> Stage:

@@ -65,10 +65,16 @@ def activities(store: Store, plans: Sequence[Plan], targets: Sequence[Reference]
             continue
         kind = _kind_column(stats, columns, [ref.dimension for ref in targets if ref.object == name])
         states = stats.vocabularies[(kind,)].to_series()
-        if len(left_out := _major_states(stats.counts[(kind,)], states)) < len(states):
-            columns = [kind, *(column for column in columns if column != kind)]
-            counted.append(Activity(object=name, columns=tuple(columns), left_out=tuple(left_out)))
+        left_out = tuple(_major_states(stats.counts[(kind,)], states))
+        counted.append(Activity(object=name, columns=(kind, *(c for c in columns if c != kind)), left_out=left_out))
     return counted
+
+
+def _has_events(store: Store, activity: Activity) -> bool:
+    """Whether any state is left to count."""
+    return not activity.left_out or len(activity.left_out) < len(
+        store.stats[activity.object].counts[activity.columns[:1]]
+    )
 
 
 def _log_activity(
@@ -123,7 +129,7 @@ class Covariates:
         self.store, self._adjust_for = store, adjust_for
         self._grid, self._birth = design.grid, config.birth_dimension
         self._is_timed, self._has_dates = design.is_timed, not database.unit
-        self.counted = list(counted) if "activity" in adjust_for else []
+        self.counted = [each for each in counted if _has_events(store, each)] if "activity" in adjust_for else []
         self._streams = [_activity_stream(design, store, activity) for activity in self.counted]
         refs = [(ref, "adjustFor") for ref in adjust_for if isinstance(ref, Reference)]
         refs += [(config.cluster_dimension, "clusterDimension")] if config.cluster_dimension else []

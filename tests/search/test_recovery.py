@@ -43,12 +43,15 @@ def test_nothing_is_found_without_it(world):
     assert found(world(2, effect=False)) == []
 
 
-def test_without_the_cluster_a_sites_own_codes_pass_as_causes():
-    assert {("S1",), ("S2",)} & set(states(causaldisc.build(worlds.sites(2, effect=False, adjusted=False))))
+def test_without_the_cluster_a_sites_own_codes_mark_something_hidden():
+    result = causaldisc.build(worlds.sites(2, effect=False, adjusted=False))
+    assert (states(result), states(result, "marker")) == ([], [("S1",), ("S2",)])
 
 
-def test_without_the_adjustment_busy_peoples_codes_pass_as_causes():
-    assert found(worlds.busy(2, effect=False) | {"adjustFor": []})
+def test_without_the_adjustment_busy_peoples_codes_enter_the_model():
+    config = worlds.busy(2, effect=False, codes=20)
+    assert not causaldisc.build(config, **STRICT).model.having("cause", "marker")
+    assert causaldisc.build(config | {"adjustFor": []}, **STRICT).model.having("cause", "marker")
 
 
 def test_a_protective_code_gets_its_rate_ratio():

@@ -61,7 +61,7 @@ def busy(seed, effect=True, codes=5, every=False):
     world = World(seed, 300 if every else 5000, noise=1)
     world.parts.clear()
     activity = world.rng.gamma(3, 1 / 3, world.n)
-    for code in "ABCDEFGH"[:codes]:
+    for code in "ABCDEFGHIJKLMNOPQRSU"[:codes]:
         world.scatter(code, 0.004 * activity)
     world.strike(BASE * (20 if every else 2) * activity[:, None] + effect * 0.02 * world.has("A", 7), every)
     return world.config(targetOccurrences="every" if every else "first", **OBSERVED)
