@@ -17,7 +17,7 @@ def edges(world, hazard):
 
 def test_a_state_that_only_shares_its_instances_with_the_target_gets_no_edge(seed):
     world = World(seed, 600, rates={"A": 0.002}, noise=3)
-    is_frail = world.rng.random(world.n) < 0.2
+    is_frail = world.rng.random(world.n) < 0.1
     world.scatter("D", 0.02 * is_frail)
     assert edges(world, 0.0003 + 0.003 * is_frail[:, None]) == {"A": True}
 

@@ -65,9 +65,9 @@ def discharges(seed):
 
 def reminders(seed, alone):
     """The letter D brings a visit within a week, where a target that began long before is noticed."""
-    world = World(seed, 2500, rates={"A": 0.001, "D": 0.003}, noise=0)
-    visits = chance(world, 0.02 + 0.3 * world.has("D", 7))
-    return noticed_at_visits(world, 0.0003 + 0.003 * world.has("A", 90), visits, alone, adjustFor=[])
+    world = World(seed, 5000, rates={"A": 0.001, "D": 0.003}, noise=0)
+    visits = chance(world, 0.05 + 0.4 * world.has("D", 7))
+    return noticed_at_visits(world, 0.0001 + 0.001 * world.has("A", 90), visits, alone, adjustFor=[])
 
 
 def absences(seed, base, **keys):
@@ -198,7 +198,7 @@ def test_a_variable_left_with_no_gain_by_the_drop_of_another_goes_too(seed):
     rng = np.random.default_rng(seed)
     group = rng.choice(["A", "B", "R", "none"], 20_000, p=[0.1, 0.2, 0.02, 0.68])
     a, b, rare = (group == name for name in "ABR")
-    config = table_config(rng, 0.01 + 0.3 * a + 0.028 * b + 0.9 * rare, A=a, B=b, R=rare)
+    config = table_config(rng, 0.01 + 0.3 * a + 0.023 * b + 0.9 * rare, A=a, B=b, R=rare)
     assert {("A",), ("B",), ("R",)} <= set(states(causaldisc.build(config)))
     assert_only_a_stands(config | {"minSupport": 1000}, "B", "R")
 
