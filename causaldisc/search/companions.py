@@ -37,7 +37,7 @@ _PROPENSITY_ROWS = 3000  # of the reference, on which each variable's propensity
 @dataclass(frozen=True)
 class Companion:
     state: Term  # as `any_event` gives it
-    window: Window  # in which it travels with the variable most: the variable's own, or the longest
+    window: Window  # in which it travels with the variable most: mostly the variable's own, or the longest
     lift: float
 
 
@@ -145,15 +145,17 @@ class CompanionFinder:
         others = np.flatnonzero(~np.isin(self._reference, variable.rows, kind="table"))
         if len(exposed) < _LEAST_SEEN or len(others) < _LEAST_SEEN:
             return []
-        weights, bits = self._weights(exposed, self._reference[others]), [window, len(self._windows) - 1]
+        weights, is_major = self._weights(exposed, self._reference[others]), any(map(self._is_major, variable.terms))
+        # Nearly every row has had a major state at some time, so only a shorter window may tell rows apart.
+        bits = np.arange(len(self._windows)) if is_major else np.array([window, len(self._windows) - 1])
         noise = float(weights @ weights) / len(exposed)  # the reference's variance, over that of the exposed rows
-        # Over all history, an instance's rows repeat the same states.
-        repeats = np.array([1, len(exposed) / len(np.unique(self._rows.instance[exposed]))])
-        ranked, least = [], _LEAST_MAJOR_LIFT if any(map(self._is_major, variable.terms)) else LEAST_LIFT
+        # In a longer window, an instance's rows repeat the same states.
+        repeats = np.where(bits > window, len(exposed) / len(np.unique(self._rows.instance[exposed])), 1)
+        ranked, least = [], _LEAST_MAJOR_LIFT if is_major else LEAST_LIFT
         for space, on_exposed, on_reference in zip(self._spaces, bitmaps, self._on_reference, strict=True):
             shape = space.aggregation.shape
             seen = on_exposed.tally(places, np.ones((len(places), 1)), shape)[:, bits, 0]
-            cells = np.flatnonzero(seen[:, 1] >= _LEAST_SEEN)
+            cells = np.flatnonzero(seen[:, -1] >= _LEAST_SEEN)
             seen, expected = seen[cells], on_reference.tally(others, weights[:, None], shape)[cells][:, bits, 0] + noise
             unseen, unexpected = len(exposed) - seen + 0.5, np.maximum(len(exposed) - expected, 0) + 0.5
             gain = (signed_gain(seen, expected) - signed_gain(unseen, unexpected)) / (1 + noise) / repeats

@@ -91,7 +91,7 @@ class Grouper:
 
     def _founding_window(self, verdict: Verdict, gains: Floats) -> Window:
         """All history for what lasts, and else the window in which the states foretell the target best."""
-        if verdict.fault in (Fault.LASTING, Fault.NOT_RECENT):
+        if verdict.fault in (Fault.LASTING, Fault.NOT_RECENT) or (verdict.marks_instances and not verdict.fault):
             return self._windows[-1]
         # A marker whose recent events matter marks something short. What a cause is given for may be either.
         end = holding_window(verdict.terms, self._windows) + 2 if verdict.fault else None
@@ -109,7 +109,7 @@ class Grouper:
         gains = self._gains(states)
         cluster = home or Cluster(self._founding_window(verdict, gains))
         gain = gains[:, self._windows.index(cluster.window)]
-        if not (home or verdict.fault or gain.sum() >= self._required):
+        if not (home or verdict.fault or verdict.marks_instances or gain.sum() >= self._required):
             return clusters
         pooled = cluster.pooled | {state for state, its_gain in zip(states, gain, strict=True) if its_gain}
         # A cause's earlier events mark what it was given for, though the cause may have taken their share so far.
@@ -122,7 +122,7 @@ class Grouper:
         """With what these verdicts show to be hidden. The strongest marker founds the first cluster."""
         clusters = list(grouping.clusters)
         for verdict in sorted(verdicts, key=lambda verdict: (not verdict.fault, -round(verdict.gain, 4))):
-            if verdict.fault or verdict.is_confounded:
+            if verdict.shows_something_hidden:
                 clusters = self._placed(clusters, verdict)
         return Grouping(tuple(clusters))
 

@@ -22,7 +22,7 @@ _MOST_REFITS = 3  # passes that find no marker
 def _with_markers_pooled(study: Study, stage: Stage, grouping: Grouping, triage: Triage) -> tuple[Stage, Grouping]:
     """Judges the new variables, and moves what they show to be hidden into the baseline."""
     verdicts = triage.judge(stage.model)
-    if not any(verdict.fault or verdict.is_confounded for verdict in verdicts):
+    if not any(verdict.shows_something_hidden for verdict in verdicts):
         return stage, grouping
     windows, selector = study.grid.windows, stage.selector
     for verdict in (verdict for verdict in verdicts if verdict.fault):

@@ -31,6 +31,7 @@ _LEAST_FORETELLING = math.log(1.1)  # for each negative control: with rows enoug
 _KEPT_SHARE, _KEPT_RATIO = 1 / 3, math.log(1.6)
 _NEARER_THE_WHOLE = 0.6  # above a half, since a variable that was chosen has had some luck
 _NEARLY_ALL = 0.75  # of the controls that have had a state
+_ABSENT_SHARE = 0.25  # of the rows where a variable is false
 _TESTED_ROWS = 12_000  # of each kind, which gives standard errors of about 0.03
 
 
@@ -48,7 +49,12 @@ class Verdict:
     gain: float  # in the model that it was chosen for
     companions: Sequence[Companion]
     is_confounded: bool  # whether its companions foretell the target
+    marks_instances: bool  # whether the earlier events of its own state clearly do
     fault: Fault | None  # None for a cause
+
+    @property
+    def shows_something_hidden(self) -> bool:
+        return bool(self.fault) or self.is_confounded or self.marks_instances
 
 
 @dataclass(frozen=True)
@@ -67,10 +73,14 @@ class _Trial:
         return regression.effect(column[part], [values[part] for values in (*self.covariates, *beside)])
 
 
-def _foretells(effect: Effect, overall: float) -> bool:
-    """Whether a negative control clearly raises the rate, or seems to by a good part of the variable's own effect."""
-    is_large = effect.gain >= _HINTING_GAIN and effect.log_ratio >= _KEPT_SHARE * overall
-    return effect.log_ratio >= _LEAST_FORETELLING and (effect.gain >= CLEAR_GAIN or is_large)
+def _foretells(trial: _Trial, score: Floats, effect: Effect, overall: float, doubt: float = _HINTING_GAIN) -> bool:
+    """Whether a negative control clearly raises the rate, or seems to by a good part of the variable's own effect.
+
+    It seems to if it gains more than `doubt`.
+    """
+    gap = score[trial.holds].mean() - score[~trial.holds].mean() if 0 < trial.holds.sum() < len(score) else 0
+    is_large = effect.gain > doubt and effect.log_ratio * max(gap, 1) >= _KEPT_SHARE * overall
+    return bool(is_large or (effect.gain >= CLEAR_GAIN and effect.log_ratio >= _LEAST_FORETELLING))
 
 
 def _keeps(effect: Effect, overall: float) -> bool:
@@ -79,23 +89,36 @@ def _keeps(effect: Effect, overall: float) -> bool:
     return is_clear or effect.log_ratio >= _NEARER_THE_WHOLE * overall
 
 
-def _examine(trial: _Trial, is_lasting: bool) -> tuple[bool, Fault | None]:
-    """Whether a variable's companions foretell the target without its state, and why it is a marker, if it is one."""
-    holds, ever = trial.holds.astype(np.float64), [(score > 0).astype(np.float64) for score in trial.own]
-    is_absent = ~(trial.holds | np.all(ever, axis=0)) if ever else ~trial.holds
-    overall = trial.effect(holds).log_ratio
-    is_confounded = _foretells(trial.effect(trial.companions, among=is_absent), overall)
-    if not is_confounded and not any(_foretells(trial.effect(score, [holds]), overall) for score in trial.own):
-        return False, None
-    if is_lasting:
-        return is_confounded, Fault.LASTING
-    history, is_inside = [*trial.own, *ever, trial.companions], trial.companions > 0
+def _fault(trial: _Trial, overall: float, is_confounded: bool) -> Fault | None:
+    """Why a variable with a short window is a marker, if it is one, given that something hidden lies behind it."""
+    holds, is_inside = trial.holds.astype(np.float64), trial.companions > 0
+    history = [*trial.own, *((score > 0).astype(np.float64) for score in trial.own), trial.companions]
     recent = trial.effect(holds, history)
     if recent.gain < _HINTING_GAIN or not _keeps(recent, overall):
-        return is_confounded, Fault.NOT_RECENT
+        return Fault.NOT_RECENT
     if is_confounded and trial.holds[is_inside].any() and not _keeps(trial.effect(holds, history, is_inside), overall):
-        return True, Fault.ADDS_NOTHING
-    return is_confounded, None
+        return Fault.ADDS_NOTHING
+    return None
+
+
+def _examine(trial: _Trial, terms: Variable, is_lasting: bool) -> tuple[bool, bool, Fault | None]:
+    """A verdict's `is_confounded`, `marks_instances` and `fault`."""
+    holds = trial.holds.astype(np.float64)
+    is_absent = ~(trial.holds | np.all(np.greater(trial.own, 0), axis=0)) if trial.own else ~trial.holds
+    # A state that nearly every row has had leaves too few rows without it.
+    is_absent = is_absent if is_absent.sum() >= _ABSENT_SHARE * (~trial.holds).sum() else ~trial.holds
+    overall = trial.effect(holds).log_ratio
+    is_confounded = _foretells(trial, trial.companions, trial.effect(trial.companions, among=is_absent), overall)
+    # To have had a state often is what marks a busy instance, so such a variable must show a step at its threshold.
+    is_often = is_lasting and any((term.at_least or 0) > 1 for term in event_terms(terms))
+    repeats = [(score, trial.effect(score, [holds])) for score in trial.own]
+    hinted = [
+        effect for score, effect in repeats if _foretells(trial, score, effect, overall, _HINTING_GAIN * (not is_often))
+    ]
+    if not (is_confounded or hinted):
+        return False, False, None
+    fault = Fault.LASTING if is_lasting else _fault(trial, overall, is_confounded)
+    return is_confounded, any(effect.gain >= CLEAR_GAIN for effect in hinted), fault
 
 
 def own_states(terms: Variable, longest: Window) -> list[Term]:
@@ -190,7 +213,9 @@ class Triage:
             new, companions, model.fit.wald_gains()[[*map(model.additive.index, new)]], strict=True
         ):
             outcome = _examine(
-                self._trial(model, cause, its_companions, counts), self._is_lasting(cause.terms, rows.is_target)
+                self._trial(model, cause, its_companions, counts),
+                cause.terms,
+                self._is_lasting(cause.terms, rows.is_target),
             )
             self.verdicts[cause.terms] = Verdict(cause.terms, float(gain), its_companions, *outcome)
         return [self.verdicts[cause.terms] for cause in new]
