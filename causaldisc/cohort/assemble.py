@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from causaldisc.cohort.cases import case_time, ends_at_target
-from causaldisc.cohort.cautions import absent_states, idle_keys
-from causaldisc.cohort.design import TARGET, Design
+from causaldisc.cohort.cautions import absent_states, idle_keys, recurs, unused_repeats
+from causaldisc.cohort.design import Design
 from causaldisc.cohort.indexed import indexed_rows
 from causaldisc.cohort.observation import observe
 from causaldisc.cohort.risk import AtRisk, at_risk
@@ -17,8 +17,6 @@ from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import Stream
-
-_ALMOST_ALL = 0.9  # of the instances: a first target that more have is likely to be one that recurs
 
 
 @dataclass(frozen=True)
@@ -40,13 +38,14 @@ def in_scope(design: Design, store: Store, among: Mask | None = None) -> Scope:
     return scope
 
 
-def _require_both(targets: int, others: int, design: Design, scope: Scope) -> None:
+def _require_both(targets: int, others: int, design: Design, store: Store, scope: Scope) -> None:
     rules = "; ".join(f"{rule.removed:,} {rule.rule}" for rule in scope.attrition if rule.removed)
     left_out = f" Left out: {rules}." if rules else ""
     if not targets:
         raise InputError(f"targetSelections: no target is left in scope.{left_out} Widen the target, period or scope.")
     if not others:
-        fix = 'Set targetOccurrences to "every" if it recurs.' if design.mode == "sampled" else "Narrow the target."
+        has_repeats = design.mode == "sampled" and design.config.target_occurrences == "first" and recurs(store, scope)
+        fix = 'It recurs, so set targetOccurrences to "every".' if has_repeats else "Narrow the target."
         raise InputError(f"targetSelections: every instance is a target, so none is left to compare.{left_out} {fix}")
 
 
@@ -68,18 +67,14 @@ def assemble(design: Design, store: Store, among: Mask | None = None, sampling: 
             )
     else:
         risk = at_risk(design, store, observe(design, store, scope), scope)
-        _require_both(len(risk.targets.time), 1, design, scope)
+        _require_both(len(risk.targets.time), 1, design, store, scope)
         if config.is_self_controlled:
             risk = case_time(design, risk, scope)
             warnings += ends_at_target(design, risk)
         elif config.target_occurrences == "first":
             if scope.kept.sum() < 2:
-                _require_both(1, 0, design, scope)
-            if len(risk.targets.time) > _ALMOST_ALL * scope.kept.sum():
-                again = f" {store.sizes[TARGET]:,} target events are on record." if store.sizes[TARGET] else ""
-                warnings.append(
-                    f'Almost every instance has the target.{again} If it recurs, set targetOccurrences to "every".'
-                )
+                _require_both(1, 0, design, store, scope)
+            warnings += unused_repeats(store, scope, risk.targets)
         if config.samples_all_time:
             sampling = sampling or Sampling(spacing=risk.spacing(), moved=risk.coinciding)
             rows = risk.rows(sampling.spacing, sampling.moved)
@@ -96,5 +91,5 @@ def assemble(design: Design, store: Store, among: Mask | None = None, sampling: 
         )
         scope.note("non-targets left out by subSamplePeerGroup", int((~is_kept).sum()), "rows", always=True)
         rows = rows.take(np.flatnonzero(is_kept))
-    _require_both(int(rows.is_target.sum()), int((~rows.is_target).sum()), design, scope)
+    _require_both(int(rows.is_target.sum()), int((~rows.is_target).sum()), design, store, scope)
     return Cohort(rows, scope, risk, sampling, warnings)

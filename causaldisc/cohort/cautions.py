@@ -1,16 +1,22 @@
-"""What a config asks for in vain: keys that its design has no use for, and states that its data lacks."""
+"""What a config asks for in vain: keys that its design has no use for, states that its data lacks, repeats unused."""
 
 from collections.abc import Mapping
 
 import polars as pl
 
-from causaldisc.cohort.design import Design
+from causaldisc.cohort import timeline
+from causaldisc.cohort.design import TARGET, Design
+from causaldisc.cohort.rows import Scope, Times
 from causaldisc.config.spaces import RelativeTime
+from causaldisc.config.units import NEVER
 from causaldisc.data.reading import column_name
 from causaldisc.data.selections import Matcher
 from causaldisc.data.store import Store
 from causaldisc.data.values import nameless
 from causaldisc.runtime.errors import InputError
+
+_ALMOST_ALL = 0.9  # of the instances: where more have the target, its first occurrences leave little to compare
+_RECURRING = 0.2  # of the instances with the target: with fewer that have it again, its repeats add little
 
 
 def idle_keys(design: Design) -> list[str]:
@@ -81,3 +87,19 @@ def absent_states(design: Design, store: Store) -> list[str]:
                 raise InputError(message)
             warnings.append(message)
     return warnings
+
+
+def recurs(store: Store, scope: Scope) -> bool:
+    """Whether many of the instances in scope that have the target have it again, at a later time."""
+    first, last = (times[scope.kept] for times in timeline.extent(store, [TARGET]))
+    return bool((first < last).sum() > _RECURRING * (first < NEVER).sum())
+
+
+def unused_repeats(store: Store, scope: Scope, first_targets: Times) -> list[str]:
+    """A warning where only first targets count, though nearly every instance has one and many have more."""
+    if len(first_targets.time) <= _ALMOST_ALL * scope.kept.sum() or not recurs(store, scope):
+        return []
+    return [
+        "Almost every instance has the target, and it recurs, but only each one's first counts. To use them all, set "
+        'targetOccurrences to "every".'
+    ]

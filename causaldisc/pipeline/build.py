@@ -149,7 +149,7 @@ def _build(study: Study, among: Array | None) -> Built:
         *cohort.warnings,
         *warnings,
         *selection.warnings,
-        *advice.leaks(variables, int(cohort.rows.is_target.sum())),
+        *advice.leaks(study, cohort, variables),
     ]
     masks = config.min_cell_count, ("support", "targets"), ("impact", "attributable_targets")
     model = Model(

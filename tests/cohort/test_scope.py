@@ -26,7 +26,16 @@ def test_every_occurrence_is_a_target_once():
     assert [when for who, when in studied.others if who == 0] == [1, 2, 3, 4, 6, 8, 9]
 
 
-def test_a_target_that_nearly_all_have_names_the_key():
+@pytest.mark.parametrize("person", ["A0 T5", "A0 T5 T5"])
+def test_a_target_that_does_not_recur_is_not_said_to(person):
+    assert "targetOccurrences" not in cohort(histories([person] * 20 + ["A0 B9"])).warnings
+    with pytest.raises(InputError, match="Narrow the target"):
+        cohort(histories([person]))
+
+
+def test_a_recurring_target_that_nearly_all_have_names_the_key():
+    with pytest.raises(InputError, match="targetOccurrences"):
+        cohort(histories(["A0 T5 T7"]))
     assert "targetOccurrences" in cohort(histories(["A0 T5 T7"] * 20 + ["A0 B9"])).warnings
 
 
