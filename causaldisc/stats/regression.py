@@ -44,8 +44,9 @@ class Regression:
         return float(linear @ self.is_target - np.log1p(ratio).sum()), mean, mean * (1 - mean)
 
     def fit(self, design: Floats, start: Floats | None = None) -> tuple[Floats, float, Floats]:
-        """The coefficients, the penalised log-likelihood and the rows' means, by Newton's method.
+        """The coefficients, their log-likelihood and the rows' means, by Newton's method.
 
+        The likelihood is without the ridge, or the copy of a strong column would gain by sharing its coefficient.
         design: (n_columns, n_rows). The first column is the intercept.
         """
         ridge = np.append(RIDGE**2, np.full(len(design) - 1, RIDGE))
@@ -63,7 +64,7 @@ class Regression:
             if gradient @ step < _CONVERGED:
                 break
             step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
-        return coefficients, best, mean
+        return coefficients, best + ridge @ coefficients**2 / 2, mean
 
     def effect(self, column: Floats | Mask, beside: list[Floats]) -> Effect:
         """The likelihood-ratio test of one column, adjusted for an intercept and the others."""

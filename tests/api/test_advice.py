@@ -52,7 +52,7 @@ def test_a_column_that_says_who_gets_the_target_is_a_leak():
     world = World(n=1500).strike(0.0003)
     ill = world.events.filter(Code=TARGET)["Id"].implode()
     people = world.people.with_columns(Outcome=pl.col("Id").is_in(ill).cast(str))
-    assert warned(causaldisc.build(world.config(people, **OBSERVED)))
+    assert warned(causaldisc.build(world.config(people, **space(object="People"), **OBSERVED)))
 
 
 def test_a_rule_without_exceptions_is_no_leak():
