@@ -20,6 +20,7 @@ from causaldisc.runtime.arrays import Counts, Indices, Mask, Microseconds
 from causaldisc.runtime.randomness import Stream, uniform
 
 _JUDGED_INSTANCES = 20_000  # which give shares to within a hundredth
+_JUDGED_EVENTS = 1_000_000  # fewer instances are judged where they would have more, to bound the time and memory
 # A state must end so many records, and such a share of them. A rarer one can come last by chance.
 _LEAST_RECORDS, _LEAST_SHARE = 10, 0.01
 # After a final state the target is this much rarer than among all instances. Not zero, as some records are misdated.
@@ -86,7 +87,8 @@ class _Closings(NamedTuple):
 def _judged_records(design: Design, store: Store) -> _Records:
     keys, streams = store.records.keys, design.streams(design.timed_objects)
     last = timeline.extent(store, streams)[1]
-    is_drawn = uniform(keys, 0, Stream.ENDING) * len(keys) < _JUDGED_INSTANCES
+    share = min(_JUDGED_INSTANCES / len(keys), _JUDGED_EVENTS / max(sum(store.sizes[name] for name in streams), 1))
+    is_drawn = uniform(keys, 0, Stream.ENDING) < share
     instances = np.flatnonzero(is_drawn & (last > ALWAYS)).astype(np.int32)
     last, last_target = last[instances], timeline.extent(store, [TARGET])[1][instances]
     is_over = last + last_gaps(store, streams, instances, last) < store.stats[design.object].last
