@@ -33,6 +33,15 @@ class BuildResult:
     def causes(self) -> pl.DataFrame:
         return self.variables.filter(pl.col("role") == "cause")
 
+    @property
+    def markers(self) -> pl.DataFrame:
+        """A row for each marker. Those of one hidden thing share a `group`, and count as one `finding`."""
+        return self.variables.filter(pl.col("role") == "marker")
+
+    @property
+    def signs(self) -> pl.DataFrame:
+        return self.variables.filter(pl.col("role") == "sign")
+
 
 def _fitted(built: Built) -> Scores:
     """The saved model's scores for the rows that it was built on, whose variables are known already."""

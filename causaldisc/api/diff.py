@@ -15,5 +15,5 @@ def _opened(given: "SavedModel | None") -> Model | None:
 
 
 def diff(old: "SavedModel | None", new: "SavedModel | None") -> Diff:
-    """The causes that came, went, changed their form, or moved beyond their intervals. None is no model."""
+    """The findings that came, went, changed their form or role, or moved beyond their intervals. None is no model."""
     return compare(_opened(old), _opened(new))

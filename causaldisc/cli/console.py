@@ -1,7 +1,9 @@
 """Results to standard output; progress and warnings to standard error. Users' text is never read as markup."""
 
 import re
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -22,6 +24,7 @@ class Volume:
 
 
 volume = Volume()
+_WIDEST = 120  # columns of running text
 
 
 def _inert(text: str) -> str:
@@ -46,6 +49,13 @@ def warn(warnings: Iterable[str]) -> None:
 def say(text: str, always: bool = False) -> None:
     if always or not volume.quiet:
         print(_inert(text))
+
+
+def paragraph(text: str, lead: str = "") -> None:
+    """Prints text wrapped to the terminal, or to 80 columns, with all its lines indented by `lead`."""
+    width = max(min(shutil.get_terminal_size().columns, _WIDEST), 2 * len(lead) + 1)
+    wrapper = textwrap.TextWrapper(width, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
+    say(wrapper.fill(one_line(text)))
 
 
 def _cell(value: Any) -> str:

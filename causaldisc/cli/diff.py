@@ -15,7 +15,7 @@ def diff(
     git: Annotated[bool, typer.Option("--git", help="Take the arguments of a git diff driver, and exit 0.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only material changes.")] = False,
 ) -> None:
-    """Show the causes that came, went or moved. Exits 1 on a material change."""
+    """Show the findings that came, went, moved or changed their role. Exits 1 on a material change."""
     if git and len(files) == 1:  # how git names a path that is not merged
         console.say(f"{files[0]} is not merged.")
         return
@@ -29,7 +29,7 @@ def diff(
         console.say(f"causaldisc diff {files[0]}")
     for change, is_material, role, label, detail in result.changes.iter_rows():
         if is_material or not quiet:
-            console.say(f"{change}: {label}{'' if role == 'cause' else f' [{role}]'} ({detail})")
+            console.say(f"{change}: {label}{'' if role == 'cause' else f' [{role}]'}{detail and f' ({detail})'}")
     if result.is_material or not quiet:
         for warning in result.warnings:
             console.say(f"new warning: {warning}")

@@ -18,10 +18,12 @@ def validate(
     folds: Annotated[int | None, typer.Option(help="Cross-validate the whole search in this many folds.")] = None,
 ) -> None:
     """Test a saved model on other data, or cross-validate the search."""
+    from causaldisc.output.terminal import replication_summary
+
     result = causaldisc.validate(input, model=model, folds=folds, **options)
     console.warn(result.warnings)
     console.say(f"{result.targets:,} targets, {result.non_targets:,} non-targets")
     slope = "none" if result.calibration_slope is None else result.calibration_slope
     console.say(f"AUC {result.auc}, Brier score {result.brier}, calibration slope {slope}\n")
-    if len(result.causes):
-        console.show(result.causes.drop("id", "role"))
+    for paragraph in replication_summary(result.causes, result.folds):
+        console.paragraph(paragraph.text, paragraph.lead)

@@ -1,20 +1,33 @@
 """What changed between two models."""
 
 import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import polars as pl
 
+from causaldisc.config.terms import variable_id
+from causaldisc.model.findings import findings, match_groups
 from causaldisc.model.saved import Interval, Model, Variable
 
 _SAME_ROWS = 1.25  # a numeric threshold may shift until the rows that meet it change by this factor
+_MOST_RESCALED = 0.3  # a larger beta is too far from a rate to be carried to another spacing
 _SCHEMA = {"change": pl.String, "material": pl.Boolean, "role": pl.String, "label": pl.String, "detail": pl.String}
-Change = tuple[str, bool, str, str, str]
+_ROLE_NAMES = {"cause": "a cause", "marker": "a marker", "sign": "an early sign", "protective": "protective"}
+
+
+class Change(NamedTuple):
+    change: Literal["came", "went", "changed", "moved", "joined", "left"]
+    material: bool
+    role: str
+    label: str
+    detail: str
 
 
 @dataclass(frozen=True)
 class Diff:
-    changes: pl.DataFrame  # change (came, went, changed, moved), material, role, label, detail
+    changes: pl.DataFrame  # a row for each Change
     warnings: list[str]  # those that only the new model has
 
     @property
@@ -23,8 +36,8 @@ class Diff:
 
 
 def _kin(variable: Variable) -> tuple[str, ...]:
-    """What stays the same when a window or a threshold shifts."""
-    return variable.role, *sorted(f"{t.subject} {t.negated} {t.below is None}" for t in variable.terms)
+    """What stays the same when a window, a threshold or the role shifts."""
+    return tuple(sorted(f"{t.subject} {t.negated} {t.below is None}" for t in variable.terms))
 
 
 def _figure(variable: Variable) -> str:
@@ -42,6 +55,8 @@ def _has_moved(old: float | None, before: Interval | None, new: float | None, af
 
 
 def _movement(old: Variable, new: Variable, thinning: float) -> str | None:
+    """The first figure that moved beyond its intervals. `thinning` is the new spacing of control times over the old."""
+
     def rescaled(beta: float) -> float:
         return -math.expm1(math.log1p(-min(beta, 1 - 1e-9)) * thinning)
 
@@ -49,10 +64,10 @@ def _movement(old: Variable, new: Variable, thinning: float) -> str | None:
         "rate ratio": (old.rate_ratio, old.rate_ratio_interval, new.rate_ratio, new.rate_ratio_interval),
         "risk": (old.risk, old.risk_interval, new.risk, new.risk_interval),
     }
-    # Beta shifts with the spacing of the moments, so across a change of spacing the risk speaks, if there is one.
+    # Beta shifts with the spacing, so across a change of spacing the risk speaks, if there is one.
     if thinning == 1:
         figures["beta"] = old.beta, old.beta_interval, new.beta, new.beta_interval
-    elif None in (old.risk, new.risk) and old.beta and old.beta_interval and old.beta < 0.3:
+    elif None in (old.risk, new.risk) and old.beta and old.beta_interval and old.beta < _MOST_RESCALED:
         low, high = map(rescaled, old.beta_interval)
         figures["beta"] = rescaled(old.beta), (low, high), new.beta, new.beta_interval
     return next((f"{name} {f[0]:.3g} → {f[2]:.3g}" for name, f in figures.items() if _has_moved(*f)), None)
@@ -67,34 +82,87 @@ def _is_slight(old: Variable, new: Variable) -> bool:
 
 
 def _of_kin(olds: list[Variable], news: list[Variable], thinning: float) -> list[Change]:
+    """The changes among variables of one kin and role."""
     if not olds or not news:
-        return [("went" if olds else "came", True, v.role, v.label, _figure(v)) for v in olds + news]
-    before, after = ({v.id: v for v in sorted(own, key=lambda v: -(v.likelihood_gain or 0))} for own in (olds, news))
+        return [Change("went" if olds else "came", True, v.role, v.label, _figure(v)) for v in olds + news]
+    before, after = ({v.id: v for v in sorted(side, key=lambda v: -(v.likelihood_gain or 0))} for side in (olds, news))
     gone, come = [v for v in before.values() if v.id not in after], [v for v in after.values() if v.id not in before]
-    changes: list[Change] = [
-        ("changed", not _is_slight(old, new), new.role, new.label, f"was: {old.label}")
+    changes = [
+        Change("changed", not _is_slight(old, new), new.role, new.label, f"was: {old.label}")
         for old, new in zip(gone, come, strict=False)
     ]
-    changes += [("changed", False, v.role, v.label, "this form of the cause went") for v in gone[len(come) :]]
-    changes += [("changed", False, v.role, v.label, "a further form of the cause") for v in come[len(gone) :]]
+    changes += [Change("changed", False, v.role, v.label, "this form of it went") for v in gone[len(come) :]]
+    changes += [Change("changed", False, v.role, v.label, "a further form of it") for v in come[len(gone) :]]
     # Forms of one cause share its effect, so their estimates compare only while the forms are the same.
     for variable in [] if changes else news:
         if detail := _movement(before[variable.id], variable, thinning):
-            changes.append(("moved", True, variable.role, variable.label, detail))
+            changes.append(Change("moved", True, variable.role, variable.label, detail))
     return changes
 
 
+def _recast(olds: list[Variable], news: list[Variable]) -> list[tuple[Variable, Variable]]:
+    """The pairs of an old and a new variable in which one thing took another role.
+
+    A state may have two roles at once: a drug's recent use as a cause, and any use as a marker. So kin in another form
+    makes a pair only if the state gave up the one role and took up the other.
+    """
+    old_forms, new_forms = ({(v.role, variable_id(v.terms)) for v in side} for side in (olds, news))
+    old_roles, new_roles = ({(v.role, _kin(v)) for v in side} for side in (olds, news))
+    come: dict[tuple[str, ...], list[Variable]] = {}
+    for new in news:
+        if new.role in _ROLE_NAMES and (new.role, variable_id(new.terms)) not in old_forms:
+            come.setdefault(_kin(new), []).append(new)
+    return [
+        (old, new)
+        for old in olds
+        if old.role in _ROLE_NAMES and (old.role, variable_id(old.terms)) not in new_forms
+        for new in come.get(_kin(old), ())
+        if variable_id(old.terms) == variable_id(new.terms)
+        or ((old.role, _kin(old)) not in new_roles and (new.role, _kin(new)) not in old_roles)
+    ]
+
+
+def _of_roles(pairs: list[tuple[Variable, Variable]]) -> Iterator[Change]:
+    """One change for each kin, however many forms it had."""
+    for old, new in {(_kin(old), old.role, new.role): (old, new) for old, new in reversed(pairs)}.values():
+        form = "" if old.label == new.label else f": {old.label}"
+        yield Change("changed", True, new.role, new.label, f"was {_ROLE_NAMES[old.role]}{form}")
+
+
+def _of_groups(old: Model | None, new: Model | None, recast: Collection[Variable]) -> Iterator[Change]:
+    """A group is not listed as coming or going where its markers' change of role has told of that already."""
+    olds, news = ({f.lead.group: f for f in findings(model) if f.lead.group} if model else {} for model in (old, new))
+    matches = match_groups(*({number: group.subjects for number, group in side.items()} for side in (olds, news)))
+    gone, come = [olds[j] for j in olds if j not in matches.values()], [news[k] for k in news if k not in matches]
+    for group in gone + come:
+        if not any(marker in recast for marker in group.variables):
+            size = f"{len(group.variables)} marker{'s' * (len(group.variables) > 1)}"
+            yield Change("went" if group in gone else "came", True, "marker", group.label, size)
+    for after, before in ((news[k], olds[j]) for k, j in sorted(matches.items())):
+        detail = f"the group of {after.lead.label}"
+        for group, other in ((after, before), (before, after)):
+            stayed = set(map(_kin, other.variables))
+            for marker in (v for v in group.variables if _kin(v) not in stayed and v not in recast):
+                yield Change("joined" if group is after else "left", False, "marker", marker.label, detail)
+        if before.window and after.window and before.window != after.window:
+            yield Change("changed", False, "marker", after.label, f"was:{before.window}")
+
+
 def compare(old: Model | None, new: Model | None) -> Diff:
-    """A missing model has no causes."""
+    """A missing model has no findings."""
+    olds, news = (list(model.final_variable_set) if model else [] for model in (old, new))
+    pairs = _recast(olds, news)
+    recast = [variable for pair in pairs for variable in pair]
     kin: dict[tuple[str, ...], tuple[list[Variable], list[Variable]]] = {}
-    for side, model in enumerate((old, new)):
-        for variable in model.having("cause", "protective", "reported") if model else ():
-            kin.setdefault(_kin(variable), ([], []))[side].append(variable)
+    for side, variables in enumerate((olds, news)):
+        for variable in variables:
+            if variable.role in ("cause", "sign", "protective", "reported") and variable not in recast:
+                kin.setdefault((variable.role, *_kin(variable)), ([], []))[side].append(variable)
     thinning = new.sampling.spacing / old.sampling.spacing if old and new and old.sampling and new.sampling else 1
     changes = [change for key in sorted(kin) for change in _of_kin(*kin[key], thinning)]
+    changes += [*sorted(_of_roles(pairs)), *_of_groups(old, new, recast)]
     if old and new and old.config.get("targetSelections") != new.config.get("targetSelections"):
-        changes.insert(
-            0, ("changed", False, "target", "targetSelections", "the two models select their targets differently")
-        )
+        detail = "the two models select their targets differently"
+        changes.insert(0, Change("changed", False, "target", "targetSelections", detail))
     warnings = [warning for warning in (new.warnings if new else ()) if not old or warning not in old.warnings]
     return Diff(pl.DataFrame(changes, _SCHEMA, orient="row"), warnings)

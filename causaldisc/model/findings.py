@@ -17,8 +17,18 @@ class Finding:
     """A cause, a group of markers, an early sign or a protective variable."""
 
     number: int  # from 1
-    label: str
     variables: tuple[Variable, ...]  # one, or a group's markers from the strongest on
+    window: str  # the words that all of a group's labels end in, after a space; or none
+
+    @property
+    def label(self) -> str:
+        """For a group, this names the strongest markers and counts the rest."""
+        if self.role != "marker":
+            return self.lead.label
+        named = ", ".join(marker.label.removesuffix(self.window) for marker in self.variables[:MOST_NAMED])
+        n_more = len(self.variables) - MOST_NAMED
+        more = f" and {n_more:,} more" if n_more > 0 else ""
+        return f"{GROUP_LABEL}: {named}{more}{self.window and ','}{self.window}"
 
     @property
     def lead(self) -> Variable:
@@ -48,13 +58,9 @@ def _strongest_first(markers: list[Variable]) -> tuple[Variable, ...]:
     return tuple(sorted(markers, key=lambda v: (-(v.rate_ratio_interval or (0,))[0], -(v.targets or 0), v.id)))
 
 
-def _group_label(markers: tuple[Variable, ...], unit: str) -> str:
-    """Names the strongest markers, and gives the window once if they share it."""
-    window = timing(markers[0].terms[0], unit) if all(marker.is_pooled for marker in markers) else ""
-    window = window if all(marker.label.endswith(window) for marker in markers) else ""
-    named = ", ".join(marker.label.removesuffix(window) for marker in markers[:MOST_NAMED])
-    rest = f" and {len(markers) - MOST_NAMED:,} more" if len(markers) > MOST_NAMED else ""
-    return f"{GROUP_LABEL}: {named}{rest}{',' if window and len(markers) > 1 else ''}{window}"
+def _shared_window(markers: tuple[Variable, ...], unit: str) -> str:
+    window = timing(markers[0].terms[0], unit)
+    return window if all(marker.is_pooled and marker.label.endswith(window) for marker in markers) else ""
 
 
 def findings(model: Model) -> list[Finding]:
@@ -64,10 +70,7 @@ def findings(model: Model) -> list[Finding]:
         groups.setdefault(marker.group, []).append(marker)
     parts = [*map(_strongest_first, groups.values()), *((v,) for v in model.having("cause", "sign", "protective"))]
     parts.sort(key=lambda part: (_ROLES.index(part[0].role), -max(map(_excess_targets, part)), part[0].id))
-    return [
-        Finding(number, _group_label(part, model.settings.unit) if part[0].group else part[0].label, part)
-        for number, part in enumerate(parts, 1)
-    ]
+    return [Finding(number, part, _shared_window(part, model.settings.unit)) for number, part in enumerate(parts, 1)]
 
 
 def match_groups(old: Mapping[int, Set[str]], new: Mapping[int, Set[str]]) -> dict[int, int]:

@@ -175,6 +175,11 @@ class Model(Saved):
                 groups[marker.group] = groups.get(marker.group, ()) + marker.terms
         return groups
 
+    @property
+    def has_time_at_risk(self) -> bool:
+        """Whether the variables' `exposed` and `unexposed` count time, and not rows."""
+        return self.sampling is not None
+
     @cached_property
     def settings(self) -> Config:
         return validated(Config, self.config, "the model's config")

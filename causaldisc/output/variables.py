@@ -1,29 +1,39 @@
-"""A model's variables as tables."""
+"""A model's variables as a table."""
+
+from typing import Any
 
 import polars as pl
 
+from causaldisc.model.findings import findings
 from causaldisc.model.saved import Model, Variable
 
-_TEXTS = ("id", "label", "role")
-_FIGURES = (
-    *("beta", "betaLow", "betaHigh", "support", "targets", "impact", "likelihoodGain", "stability"),
-    *("risk", "riskLow", "riskHigh", "riskPeriod", "attributableTargets", "rateRatio", "rateRatioLow", "rateRatioHigh"),
+_LISTS = ("tied", "related", "alternatives", "adjustedFor")
+_COLUMNS = (
+    *("finding", "id", "label", "role", "group", "rateRatio", "rateRatioLow", "rateRatioHigh"),
+    *("exposedTargets", "exposedTime", "unexposedTargets", "unexposedTime"),
+    *("risk", "riskLow", "riskHigh", "riskPeriod", "attributableTargets"),
+    *("beta", "betaLow", "betaHigh", "support", "targets", "impact", "likelihoodGain", "stability", *_LISTS),
 )
-_LISTS = ("related", "alternatives", "adjustedFor")
+_SCHEMA = {
+    **dict.fromkeys(_COLUMNS, pl.Float64),
+    **dict.fromkeys(("id", "label", "role", *_LISTS), pl.String),
+    **dict.fromkeys(("finding", "group", "exposedTargets", "unexposedTargets", "support", "targets"), pl.Int64),
+}
 
 
-def _row(variable: Variable) -> dict[str, object]:
-    row = variable.model_dump(mode="json")
+def _row(variable: Variable, finding: int | None) -> list[object]:
+    row: dict[str, Any] = variable.model_dump(mode="json") | {"finding": finding}
     for name in ("beta", "risk", "rateRatio"):
         row[f"{name}Low"], row[f"{name}High"] = row.get(f"{name}Interval", (None, None))
+    for side in ("exposed", "unexposed"):
+        row |= {f"{side}{key.capitalize()}": value for key, value in row.get(side, {}).items()}
     for name in _LISTS:
         row[name] = "; ".join(item if isinstance(item, str) else item["label"] for item in row.get(name, ())) or None
-    return row
+    return [row.get(name) for name in _COLUMNS]
 
 
 def variables_table(model: Model) -> pl.DataFrame:
-    """By falling impact."""
-    types = {name: pl.Int64 if name in ("support", "targets") else pl.Float64 for name in _FIGURES}
-    schema = {**dict.fromkeys(_TEXTS, pl.String), **types, **dict.fromkeys(_LISTS, pl.String)}
-    rows = [[row.get(name) for name in schema] for row in map(_row, model.final_variable_set)]
-    return pl.DataFrame(rows, schema, orient="row").sort(["impact", "id"], descending=[True, False], nulls_last=True)
+    """The findings by their numbers, with a row for each marker; then the suspects and the background."""
+    rows = [_row(variable, finding.number) for finding in findings(model) for variable in finding.variables]
+    rows += [_row(variable, None) for variable in (*model.having("reported"), *model.having("default", "adjustment"))]
+    return pl.DataFrame(rows, _SCHEMA, orient="row")

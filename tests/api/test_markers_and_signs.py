@@ -12,6 +12,7 @@ from causaldisc.api.job import open_job
 from causaldisc.model.scoring import Scorer
 from causaldisc.pipeline.opening import as_built
 from causaldisc.pipeline.replication import across_folds
+from tests.api.test_report import text
 from tests.model.marked import LIFE, VARIABLES, given, marked_world
 from tests.support import DAY_ZERO
 
@@ -111,3 +112,15 @@ def test_a_prediction_moves_with_the_count_of_a_marker(world, built):
     row = last_rows.sort("probability", "instance").row(-1, named=True)
     held = causaldisc.explore(config, model=built.model, vary=0, hold=row["instance"]).predictions
     assert held["prediction"].item() == pytest.approx(row["probability"], rel=1e-3)
+
+
+def test_the_result_and_the_report_number_the_findings_alike(world, built):
+    assert [len(table) for table in (built.causes, built.markers, built.signs)] == [1, 6, 1]
+    page = causaldisc.report(world.config(**LIFE), model=built.model).html
+    for key, table in {"causes": built.causes, "signs": built.signs}.items():
+        assert f"{table['finding'].item()}. {table['label'].item()}" in text(page, key)
+    for number, label in built.markers.group_by("finding").first().select("finding", "label").rows():
+        assert f"{number}. Something that these mark: {label[:7]}" in text(page, "markers")
+    assert " and 1 more, at any time before" in text(page, "markers")
+    assert "Code L" not in text(page, "causes")
+    assert all(label[:7] in text(page, "details") for label in built.markers["label"])

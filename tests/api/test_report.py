@@ -13,7 +13,7 @@ import pytest
 import causaldisc
 from causaldisc.api.job import open_job
 from causaldisc.cli.main import run
-from causaldisc.output.report.wording import masked_text, percent
+from causaldisc.output.wording import masked_text, percent
 from causaldisc.pipeline.opening import as_built
 from causaldisc.pipeline.report import evidence
 from tests.support import DAY_ZERO, World, one_cause, ref, select
@@ -46,7 +46,8 @@ def test_it_tells_the_model(nightly):
     assert report.path.read_text("utf-8") == report.html
     assert (report.analyses, report.warnings) == (["validate", "explore"], [])
     low, high = map(percent, cause.risk_interval)
-    assert f"{cause.label} {percent(cause.risk)} in 30 days {low} to {high} {cause.targets}" in text(report.html)
+    for figure in (f"1. {cause.label}", f"{percent(cause.risk)} in 30 days {low} to {high}", f" {cause.targets} "):
+        assert figure in text(report.html, "causes")
     assert f"{percent(cause.targets / built.model.scope.targets)} of targets" in text(report.html, "details")
     assert "lternative" in text(report.html, "details")
     assert built.model.scope.attrition[0].rule in text(report.html, "attrition")
@@ -128,7 +129,7 @@ def test_small_counts_and_ids_stay_out():
     for saved in (model, causaldisc.build(config).model):
         page = causaldisc.report(config, model=saved).html
         assert "person-" not in page
-        assert text(page, "causes").count("fewer than 25 hidden") == 1
+        assert [text(page, "causes").count(words) for words in ("fewer than 25", "hidden")] == [1, 1]
         assert "Share of targets hidden" in text(page, "details")
     found = shown(config, model)
     assert not found.timings[rare.id][0].shares["targets"].sum()
@@ -152,7 +153,7 @@ def clinic():
         ),
         (
             {"findProtective": True, "clusterDimension": ref("Site", "People"), "stabilityResamples": 2},
-            ["What goes with a lower rate Code P", "People.Site", "of resamples"],
+            ["What goes with a lower rate 2. Code P", "People.Site", "of resamples"],
         ),
         ({"estimateRisk": False, "exhaustiveOneAttributes": [ref("Sex", "People")]}, ["not a risk", "where Sex is f"]),
         ({"nonTargetRelativeTimeReferenceType": "random_event", "subSamplePeerGroup": 0.5}, ["subSamplePeerGroup"]),

@@ -1,15 +1,17 @@
 """A section for each analysis that lies beside the model."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import orjson
 import polars as pl
 
 from causaldisc.model.masking import is_small
+from causaldisc.output.findings import MEASURES, titled
 from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.markup import Html, note, picture, section, table, tag
 from causaldisc.output.report.neighbours import Neighbour
-from causaldisc.output.report.wording import HIDDEN, count, masked_text, number
+from causaldisc.output.wording import HIDDEN, count, masked_text, number
 
 _MOST_ROWS = 30
 Parts = Iterator[Html]
@@ -31,6 +33,13 @@ def _listing(frame: pl.DataFrame, columns: Mapping[str, str], texts: int, file: 
         yield note(f"The first {_MOST_ROWS} of the {len(frame):,} rows in {file}.")
 
 
+def _replication_row(row: dict[str, Any]) -> dict[str, Any]:
+    """A validation.json of the first release has neither numbers nor measures."""
+    numbered = f"{row['finding']}. " if "finding" in row else ""
+    measure = MEASURES.get(row.get("measure", ""), "beta or rate ratio")
+    return row | {"label": numbered + titled(row["label"], row["role"]), "measure": measure}
+
+
 def _validate(found: Neighbour, least: int) -> Parts:
     figures = orjson.loads(found.files["validation.json"])
     how = (
@@ -42,9 +51,9 @@ def _validate(found: Neighbour, least: int) -> Parts:
     for warning in found.facts.get("warnings", ()):
         yield tag("p", tag("strong", masked_text(warning, least)))
     if figures["causes"]:
-        columns = {"label": "Cause", "replicates": "Replicates", "saved": "β or rate ratio", "estimate": "When tested"}
-        columns |= {"low": "95% from", "high": "to", "foldsChosen": "Folds that chose it"}
-        yield from _listing(pl.DataFrame(figures["causes"]), columns, 1, "validation.csv")
+        columns = {"label": "Finding", "replicates": "Replicates", "measure": "Measure", "saved": "As saved"}
+        columns |= {"estimate": "When tested", "low": "95% from", "high": "to", "foldsChosen": "Folds that chose it"}
+        yield from _listing(pl.DataFrame(list(map(_replication_row, figures["causes"]))), columns, 1, "validation.csv")
     yield fit_block(figures, least)
 
 

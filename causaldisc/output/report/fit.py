@@ -8,7 +8,7 @@ import polars as pl
 from causaldisc.model.masking import without_small_groups, without_small_steps
 from causaldisc.output.report.markup import Html, chart, join, note, table
 from causaldisc.output.report.plots import fit_svg
-from causaldisc.output.report.wording import number
+from causaldisc.output.wording import number
 
 _FIGURES = {
     "auc": ("AUC", "How often a target scores above a non-target: 0.5 is chance, and 1 is perfect."),

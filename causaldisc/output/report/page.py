@@ -5,21 +5,26 @@ from importlib.resources import files
 
 from causaldisc.model.saved import Model
 from causaldisc.output.report.analyses import analysis_sections
-from causaldisc.output.report.causes import Causes
+from causaldisc.output.report.findings import FindingSections
 from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.markup import Html, bullets, note, section, table, tag
 from causaldisc.output.report.neighbours import Neighbour
-from causaldisc.output.report.wording import count, masked_text
+from causaldisc.output.wording import count, masked_text
 from causaldisc.pipeline.report import ReportFigures
 from causaldisc.variables.labels import length
 
 # The browser itself then refuses any script or request.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MEANING = (
-    "Here an event counts as a cause if it came before the target and nothing else on record accounts for the link. "
-    "That is not proof. Something unrecorded may lie behind both, or the event may be an early sign of the target "
-    "itself. Three checks help: set a margin, so that the last stretch before the target is left out; hide a cause "
-    "with --ignore, to see what stands behind it; and validate the model on data from another period or site."
+    "Here an event counts as a cause if it came before the target, nothing else on record accounts for the link, and "
+    "the events that travel with it do not foretell the target just as well. If they do, it is listed as a marker of "
+    "whatever lies behind them all. If the other causes foretell it as they foretell the target, it is an early sign."
+)
+_CAUTION = (
+    "That is not proof. Something that leaves no other trace may lie behind both a cause and the target, and a sign "
+    "passes for a cause if its own causes are unrecorded. Three checks help: set a margin, so that the last stretch "
+    "before the target is left out; hide a cause with --ignore, to see what stands behind it; and validate the model "
+    "on data from another period or site."
 )
 _UNORDERED = " This study has no index time, so what is listed as a cause may also have followed the target."
 
@@ -72,8 +77,9 @@ def _header(model: Model, evidence: ReportFigures) -> Html:
 
 
 def report_html(model: Model, evidence: ReportFigures, found: Mapping[str, Neighbour], warnings: Sequence[str]) -> str:
-    causes = Causes(model, evidence)
+    sections = FindingSections(model, evidence)
     shown = [masked_text(warning, evidence.least) for warning in warnings]
+    caution = _CAUTION if evidence.is_timed else _CAUTION + _UNORDERED
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -85,12 +91,14 @@ def report_html(model: Model, evidence: ReportFigures, found: Mapping[str, Neigh
     main = tag(
         "main",
         section("warnings", "Warnings", bullets(shown)) if shown else None,
-        causes.overview(),
-        causes.cards(),
-        causes.protective(),
-        causes.reported(),
-        section("meaning", "What a result means", tag("p", _MEANING, None if evidence.is_timed else _UNORDERED)),
-        causes.background(),
+        sections.causes(),
+        sections.markers(),
+        sections.signs(),
+        sections.cards(),
+        sections.protective(),
+        sections.reported(),
+        section("meaning", "What a result means", tag("p", _MEANING), tag("p", caution)),
+        sections.background(),
         _scope(model, evidence),
         _fit(evidence),
         *analysis_sections(found, evidence.least),

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from causaldisc.output.figures import BLUE, GREY, ORANGE, svg_bytes
-from causaldisc.output.report.wording import percent
+from causaldisc.output.wording import percent
 from causaldisc.pipeline.report import Timing
 
 

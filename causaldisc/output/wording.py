@@ -1,12 +1,14 @@
 """Figures as words, with small counts masked."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Interval
 
 HIDDEN = "hidden"
+_NEARLY_ALL = 0.999
 
 
 def count(value: float | None, least: int) -> str:
@@ -22,8 +24,10 @@ def masked_text(text: str, least: int) -> str:
 
 def percent(share: float) -> str:
     """To two digits, or more where that would claim certainty."""
+    if _NEARLY_ALL < share < 1:
+        return f"over {_NEARLY_ALL:.1%}"
     if 0.995 <= share < 1:
-        return f"{min(share, 0.999):.1%}"
+        return f"{share:.1%}"
     return f"{float(f'{100 * share:.2g}'):.10f}".rstrip("0").rstrip(".") + "%"
 
 
@@ -35,5 +39,9 @@ def number(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def span(interval: Interval | None, as_percent: bool) -> str:
-    return " to ".join(map(percent if as_percent else number, interval or ()))
+def span(interval: Interval | None, style: Callable[[float], str]) -> str:
+    """An interval in words. None is given where its ends read alike, as those of a fit at its boundary do."""
+    if not interval:
+        return ""
+    low, high = map(style, interval)
+    return "" if low == high else f"{low} to {high}"

@@ -1,0 +1,110 @@
+"""A model's findings as paragraphs of plain text."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from causaldisc.model.findings import GROUP_LABEL, MOST_NAMED, Finding, findings
+from causaldisc.model.saved import Model, Variable
+from causaldisc.output import findings as words
+from causaldisc.output.findings import Figure, Figures
+from causaldisc.output.wording import number, span
+
+_MOST_BESIDE = 3  # of a cause's related factors, and of its alternatives
+_INDENT = 4  # the width of a finding's number
+
+
+class Paragraph(NamedTuple):
+    text: str = ""
+    lead: str = ""  # stands before the first line, and indents the others
+
+
+def _bracketed(figure: Figure) -> str:
+    return f"{figure.value} ({figure.detail})" if figure.detail else figure.value
+
+
+def _named(name: str, figure: Figure) -> str:
+    return f"{name} {_bracketed(figure)}" if figure.value else ""
+
+
+def _strength(variable: Variable) -> str:
+    return _named("rate ratio", words.rate_ratio(variable)) or _named("beta", words.beta(variable))
+
+
+def _counts(variable: Variable, figures: Figures) -> str:
+    exposed, unexposed = figures.exposed(variable), figures.unexposed(variable)
+    phrases = [exposed.value, "target" if exposed.value == "1" else "targets", exposed.detail, "with it"]
+    if unexposed.value:
+        phrases[-1:] = ["with it,", *unexposed, "without"]
+    return " ".join(filter(None, phrases))
+
+
+def _beside(variable: Variable) -> Iterator[str]:
+    for other in sorted(variable.related or (), key=lambda other: -(other.correlation or 0))[:_MOST_BESIDE]:
+        yield f"related: {other.label} (correlation {other.correlation})"
+    for other in sorted(variable.alternatives or (), key=lambda other: -(other.likelihood_gain or 0))[:_MOST_BESIDE]:
+        yield f"or else: {other.label} (gain {other.likelihood_gain})"
+
+
+def _variable(variable: Variable, figures: Figures, lead: str) -> Iterator[Paragraph]:
+    yield Paragraph(variable.label, lead)
+    risk = _named("added risk", figures.risk(variable))
+    details = _strength(variable), _counts(variable, figures), risk, words.tie(variable), *_beside(variable)
+    yield from (Paragraph(detail, " " * len(lead)) for detail in details if detail)
+
+
+def _group(group: Finding, figures: Figures, lead: str) -> Iterator[Paragraph]:
+    yield Paragraph(f"{GROUP_LABEL}{group.window and ','}{group.window}:", lead)
+    named, indent = group.variables[:MOST_NAMED], " " * len(lead)
+    for marker in named:
+        size, targets = _strength(marker), figures.exposed(marker).value
+        counts = f"{targets} target{'s' * (targets != '1')}"
+        yield Paragraph(f"{marker.label.removesuffix(group.window)}: {size}{size and '; '}{counts}", indent)
+    if n_more := len(group.variables) - len(named):
+        yield Paragraph(f"and {n_more:,} more", indent)
+
+
+def _section(title: str, explanation: str, listed: Sequence[Finding], figures: Figures) -> Iterator[Paragraph]:
+    yield from (Paragraph(text) for text in (title, explanation) if text)
+    yield Paragraph()
+    for finding in listed:
+        lead = f"{finding.number}. ".rjust(_INDENT)
+        yield from (
+            _group(finding, figures, lead) if finding.role == "marker" else _variable(finding.lead, figures, lead)
+        )
+        yield Paragraph()
+
+
+def summary(model: Model) -> Iterator[Paragraph]:
+    """Each finding by its number, and then the named suspects. An empty paragraph is a blank line."""
+    figures, all_findings = Figures(model, model.settings.min_cell_count), findings(model)
+    causes, groups, signs, protective = (
+        [finding for finding in all_findings if finding.role == role]
+        for role in ("cause", "marker", "sign", "protective")
+    )
+    yield from _section(words.causes_title(model), "", causes, figures)
+    if groups:
+        yield from _section(words.groups_title(len(groups)), words.WHAT_A_MARKER_IS, groups, figures)
+    if signs:
+        yield from _section(words.counted(len(signs), "early sign"), words.WHAT_A_SIGN_IS, signs, figures)
+    if protective:
+        yield from _section("What goes with a lower rate", "", protective, figures)
+    if suspects := model.having("reported"):
+        yield from (Paragraph("Named suspects"), Paragraph())
+        for suspect in suspects:
+            yield from (*_variable(suspect, figures, "- ".rjust(_INDENT)), Paragraph())
+
+
+def replication_summary(table: pl.DataFrame, n_folds: int | None) -> Iterator[Paragraph]:
+    """Whether each finding replicates. `table` is that of validation.csv."""
+    for row in table.iter_rows(named=True):
+        lead = ("- " if n_folds else f"{row['finding']}. ").rjust(_INDENT)
+        tested = Figure(number(row["estimate"]), "" if n_folds else span((row["low"], row["high"]), number))
+        verdict = "replicates" if row["replicates"] else "does not replicate"
+        saved = "" if row["saved"] is None else f", saved as {number(row['saved'])}"
+        chosen = f"; chosen in {row['foldsChosen']} of {n_folds} folds" if n_folds else ""
+        yield Paragraph(words.titled(row["label"], row["role"]), lead)
+        yield Paragraph(
+            f"{verdict}: {words.MEASURES[row['measure']]} {_bracketed(tested)}{saved}{chosen}", " " * len(lead)
+        )

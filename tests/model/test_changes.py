@@ -1,0 +1,47 @@
+"""Groups and roles in a diff."""
+
+import pytest
+
+from causaldisc.model.changes import compare
+from tests.model.written import group, model_of, variable
+
+
+def changes(old, new):
+    return compare(model_of(*old), model_of(*new)).changes.select("change", "material", "role").rows()
+
+
+def test_groups_are_matched_by_their_states_and_not_their_numbers():
+    old = group(1, "ABC") + group(2, "XYZ")
+    assert changes(old, group(2, "ABC") + group(1, "XYZ")) == []
+    assert changes(old, group(1, "XYZ")) == [("went", True, "marker")]
+    assert changes(old, group(1, "AKL") + group(2, "XYZ")) == [("went", True, "marker"), ("came", True, "marker")]
+
+
+def test_markers_join_and_leave_without_alarm():
+    assert changes(group(1, "ABC"), group(3, "BCD")) == [("joined", False, "marker"), ("left", False, "marker")]
+    assert changes(group(1, "ABC"), group(1, "ABC", -365)) == [("changed", False, "marker")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([variable("A")], [variable("A", "sign")]),
+        ([variable("A", far=None)], group(1, "ABC")),
+        ([variable("A", far=-730), variable("A", far=None, at_least=3)], group(1, "ABC")),
+        ([variable("A"), variable("A", far=None)], [variable("A"), *group(1, "ABC")]),
+        ([variable("A"), *group(1, "BC")], group(1, "ABC")),
+    ],
+)
+def test_a_change_of_role_is_one_material_change(old, new):
+    assert changes(old, new) == [("changed", True, new[-1].role)]
+    assert changes(new, old) == [("changed", True, "cause")]
+    assert compare(model_of(*old), model_of(*new)).changes["detail"].item().startswith("was a cause")
+
+
+def test_a_cause_that_goes_is_not_taken_for_the_marker_that_was_there():
+    assert changes([variable("A"), *group(1, "ABC")], group(1, "ABC")) == [("went", True, "cause")]
+    assert changes([variable("A")], [variable("A"), *group(1, "ABC")]) == [("came", True, "marker")]
+
+
+def test_a_sign_comes_and_goes():
+    assert changes([], [variable("S", "sign")]) == [("came", True, "sign")]
