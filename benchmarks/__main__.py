@@ -6,13 +6,37 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import accuracy, clinic, graph, headline, interactions, nightly, speed, subgroups, traffic, worlds
+from benchmarks import (
+    accuracy,
+    clinic,
+    graph,
+    headline,
+    interactions,
+    nightly,
+    registry,
+    speed,
+    subgroups,
+    traffic,
+    worlds,
+)
 
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     suites = top.add_subparsers(title="suites", metavar="SUITE", required=True)
-    for module in (headline, accuracy, clinic, worlds, nightly, speed, traffic, graph, subgroups, interactions):
+    for module in (
+        headline,
+        accuracy,
+        clinic,
+        registry,
+        worlds,
+        nightly,
+        speed,
+        traffic,
+        graph,
+        subgroups,
+        interactions,
+    ):
         module.register(suites)
     return top
 
