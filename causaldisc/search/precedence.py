@@ -9,7 +9,7 @@ enters that target's test, so it holds however the target changes later events.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,8 +80,11 @@ class Precedence:
         n_left = _sum_ahead(rows.is_target.astype(np.float64), rows.instance)
         chance = n_left * weights / _sum_ahead(weights, rows.instance)
         waiting = np.flatnonzero((n_left > 0) & (chance < _CERTAIN))
-        # Where targets come in bursts, what follows one comes before the next.
-        columns = _earlier_targets(rows, grid.ages(grid.windows)[1:]) if (n_left > 1).any() else []
+        columns = []
+        if (n_left > 1).any():
+            # Where targets come in bursts, what follows one comes before the next. Bursts also blur the curves.
+            log_curves = self._start.design.log_g(replace(self._start.baseline, log_levels=None))
+            columns = [*_earlier_targets(rows, grid.ages(grid.windows)[1:]), np.log1p(n_left), log_curves]
         regression = Regression(rows.is_target[waiting], np.log(chance[waiting] / (1 - chance[waiting])))
         return waiting, regression, [column[waiting] for column in columns]
 
@@ -100,6 +103,8 @@ class Precedence:
         self._log.note(_FAULT, variable_id(terms), gain)
 
     def _needed(self, gain_over_all_time: float) -> float:
+        if self._study.config.target_occurrences == "every":  # bursts inflate the gain over all time
+            return self._required
         return float(np.clip(_KEPT_SHARE * gain_over_all_time, _KEPT_SHARE * self._required, self._required))
 
     def _weakest(self, stage: Stage, place: int) -> tuple[float, Term]:

@@ -9,6 +9,7 @@ PLANTED = [("Anti-inflammatory painkillers",), ("C63",), ("D21", "D22")]
 CAUSES = {
     "sample": PLANTED,
     "matched": PLANTED,
+    "self-controlled": PLANTED,
     "doses": PLANTED,
     "suspects": PLANTED,
     "new-users": [("D22",)],

@@ -48,6 +48,15 @@ class CaseSeries:
         chance = np.where(self.first[:, None] < AGE, rate if after is None else after, rate)
         return self.add(code, *np.nonzero(self.rng.random((self.n, DAYS)) < chance))
 
+    def with_bursts(self):
+        """Four in ten targets soon have a second, and C is recorded after most targets."""
+        who, days = self.targets
+        is_repeated = self.rng.random(len(who)) < 0.4
+        again = who[is_repeated], days[is_repeated] + self.rng.geometric(0.1, is_repeated.sum())
+        who, days = np.append(who, again[0]), np.append(days, again[1])
+        is_recorded = self.rng.random(len(who)) < 0.7
+        return self.add("T", *again).add("C", who[is_recorded], days[is_recorded] + 1)
+
     def config(self, with_dates=False, **keys):
         """Time is in days of age or, `with_dates`, on the calendar."""
         children = pl.DataFrame({"Id": np.arange(self.n), "Since": self.since, "Until": self.until, "Born": 0})
