@@ -10,6 +10,7 @@ from causaldisc.cli import console
 from causaldisc.cli.options import InputArgument, ModelOption, with_options
 from causaldisc.runtime.errors import InputError
 
+_MOST_HELD = 20  # that are printed
 _VARY = "A count (default 4), ranks (2:4), a NAME, NAME=A,B,C or NAME=FROM:TO:STEP; repeatable."
 _HOLD = "An instance's ID, COLUMN=VALUE, or numerics=mean; repeatable. Default: medians and modes."
 _NUMERICS = "How many quantiles of a number, or which: 0,0.5,1. Default: 0.05,0.25,0.5,0.75,0.95."
@@ -50,6 +51,8 @@ def explore(
         values for values in table.get_columns()[:-1] if values.name not in result.varied and values.n_unique() == 1
     ]
     console.show(table.drop(values.name for values in held), f"The prediction is {result.meaning}.", most=25)
-    for values in held[:20]:
+    for values in held[:_MOST_HELD]:
         console.say(f"held: {values.name} = {'missing' if values[0] is None else values[0]}")
+    if len(held) > _MOST_HELD:
+        console.say(f"… and {len(held) - _MOST_HELD:,} more held")
     console.say(f"All are in {result.folder}/explore.csv")

@@ -8,7 +8,7 @@ from causaldisc.model.saved import Model, Variable
 from causaldisc.variables.labels import timing
 
 GROUP_LABEL = "Something that these mark"
-MOST_NAMED = 3  # of a group's markers, in a summary; the rest are counted
+MOST_NAMED = 3  # of a group's markers or a cause's ties, in a summary; the rest are counted
 _ROLES: tuple[Role, ...] = ("cause", "marker", "sign", "protective")
 
 

@@ -178,7 +178,7 @@ class Model(Saved):
     @property
     def has_time_at_risk(self) -> bool:
         """Whether the variables' `exposed` and `unexposed` count time, and not rows."""
-        return self.sampling is not None
+        return self.sampling is not None or self.follow_up is not None
 
     @cached_property
     def settings(self) -> Config:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from causaldisc.config.units import MICROSECONDS, Unit
+from causaldisc.model.findings import MOST_NAMED
 from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Exposure, Model, Variable
 from causaldisc.output.wording import HIDDEN, count, number, percent, span
@@ -59,8 +60,9 @@ def beta(variable: Variable) -> Figure:
 
 
 def tie(variable: Variable) -> str:
-    others = "; ".join(other.label for other in variable.tied or ())
-    return f"tied with {others}: the data cannot tell them apart" if others else ""
+    tied = [other.label for other in variable.tied or ()]
+    more = [f"and {len(tied) - MOST_NAMED:,} more"] if len(tied) > MOST_NAMED else []
+    return f"tied with {'; '.join(tied[:MOST_NAMED] + more)}: the data cannot tell them apart" if tied else ""
 
 
 class Figures:
@@ -70,7 +72,8 @@ class Figures:
         self.model, self.least, self.unit = model, least, model.settings.unit
 
     def risk(self, variable: Variable) -> Figure:
-        if variable.risk is None:
+        """None is given for a marker, which is not known to add any."""
+        if variable.risk is None or variable.role == "marker":
             return Figure()
         period = " in the time at risk" if self.model.follow_up else ""
         period = f" in {length(variable.risk_period, self.unit)}" if variable.risk_period else period
@@ -78,7 +81,7 @@ class Figures:
 
     def attributable(self, variable: Variable) -> Figure:
         targets = variable.attributable_targets
-        if variable.risk is None:
+        if variable.risk is None or variable.role in ("marker", "sign"):
             return Figure()
         is_hidden = targets is None or is_small(self.least, targets, variable.targets or 0)
         return Figure(HIDDEN if is_hidden else f"{targets:,.0f}")

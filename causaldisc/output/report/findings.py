@@ -132,7 +132,10 @@ class FindingSections:
     def _variable_text(self, variable: Variable) -> list[Html]:
         sizes = (
             _sentence("With it, the rate of the target is ", words.rate_ratio(variable), " times as high"),
-            _sentence("It adds a risk of ", self.figures.risk(variable)),
+            _sentence(
+                f"It {'foretells an added' if variable.role == 'sign' else 'adds a'} risk of ",
+                self.figures.risk(variable),
+            ),
             _sentence("Its strength (β) is ", words.beta(variable)),
         )
         return [tag("p", *sizes), self._bars(variable), *_beside(variable)]

@@ -33,7 +33,12 @@ def _design(model: Model, evidence: ReportFigures) -> str:
     config = model.settings
     if not evidence.is_timed:
         return "Instances with the target are compared with those without. Order in time was not used."
-    if evidence.mode == "sampled":
+    if config.is_self_controlled:
+        words = (
+            "Each target is compared with non-targets: other moments of the same instance, before and after it. "
+            "The time of either is its index time. This shows rate ratios, but no risks."
+        )
+    elif evidence.mode == "sampled":
         words = (
             "Each target is compared with non-targets: moments at which the target could have happened but did not. "
             "The time of either is its index time."
