@@ -12,6 +12,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.terms import Term
 from causaldisc.config.windows import Window
 from causaldisc.model.curves import GROUP
@@ -30,8 +31,9 @@ _LEAST_FORETELLING = math.log(1.1)  # for each negative control: with rows enoug
 # or else this ratio.
 _KEPT_SHARE, _KEPT_RATIO = 1 / 3, math.log(1.6)
 _NEARER_THE_WHOLE = 0.6  # above a half, since a variable that was chosen has had some luck
-_NEARLY_ALL = 0.75  # of the controls that have had a state
+_NEARLY_ALL = 0.75  # of the history of the rows that have had a state, and of those rows
 _ABSENT_SHARE = 0.25  # of the rows where a variable is false
+_LEAST_EARLIER = 5  # rows
 _TESTED_ROWS = 12_000  # of each kind, which gives standard errors of about 0.03
 
 
@@ -92,7 +94,9 @@ def _keeps(effect: Effect, overall: float) -> bool:
 def _fault(trial: _Trial, overall: float, is_confounded: bool) -> Fault | None:
     """Why a variable with a short window is a marker, if it is one, given that something hidden lies behind it."""
     holds, is_inside = trial.holds.astype(np.float64), trial.companions > 0
-    history = [*trial.own, *((score > 0).astype(np.float64) for score in trial.own), trial.companions]
+    # Where the target nearly always follows, hardly a row outlives the window, and earlier events can show nothing.
+    earlier = [score for score in trial.own if (score[~trial.holds] > 0).sum() >= _LEAST_EARLIER]
+    history = [*earlier, *((score > 0).astype(np.float64) for score in earlier), trial.companions]
     recent = trial.effect(holds, history)
     if recent.gain < _HINTING_GAIN or not _keeps(recent, overall):
         return Fault.NOT_RECENT
@@ -141,16 +145,19 @@ class Triage:
     def is_marker(self, terms: Variable) -> bool:
         return terms in self.verdicts and self.verdicts[terms].fault is not None
 
-    def _is_lasting(self, terms: Variable, is_target: Mask) -> bool:
-        """Whether a variable counts nearly all earlier events of its states, and so has none to be compared with."""
+    def _is_lasting(self, terms: Variable, rows: IndexRows) -> bool:
+        """Whether a variable's windows reach over nearly all history, which leaves no earlier time to compare with."""
         longest = self._windows[-1]
         for term in event_terms(terms):
             if term.aggregation != "COUNT" or term.under_way:
                 return False
-            if term.window != longest:
-                rows, window = self.latest[any_event(term, longest)] if term.states else Latest(*np.empty((2, 0), int))
-                of_controls = window[~is_target[rows]]
-                if (of_controls <= holding_window((term,), self._windows)).sum() <= _NEARLY_ALL * len(of_controls):
+            if term.window and term.window != longest:
+                if not term.states or term.window[0] is None:
+                    return False
+                having, window = self.latest[any_event(term, longest)]
+                history, reach = rows.index_time[having] - rows.start[having], self._study.grid.ticks(-term.window[0])
+                is_inside = window <= holding_window((term,), self._windows)
+                if min((reach / np.maximum(history, reach)).mean(), is_inside.mean()) <= _NEARLY_ALL:
                     return False
         return True
 
@@ -186,7 +193,7 @@ class Triage:
         history = np.log1p((rows.index_time[tested] - rows.start[tested]) / self._study.grid.size)
         own = [marker_score([counts[state]], len(rows))[tested].astype(np.float64) for state in states]
         # The parts of an AND may act alone. If they last, that a state was seen is then no negative control.
-        is_lasting_and = len(variable.terms) > 1 and self._is_lasting(variable.terms, rows.is_target)
+        is_lasting_and = len(variable.terms) > 1 and self._is_lasting(variable.terms, rows)
         covariates = [log_g, history, *((score > 0).astype(np.float64) for score in own if is_lasting_and)]
         return _Trial(regression, covariates, holds[tested], own, np.log2(1.0 + n_companions[tested], dtype=np.float64))
 
@@ -215,7 +222,7 @@ class Triage:
             outcome = _examine(
                 self._trial(model, cause, its_companions, counts),
                 cause.terms,
-                self._is_lasting(cause.terms, rows.is_target),
+                self._is_lasting(cause.terms, rows),
             )
             self.verdicts[cause.terms] = Verdict(cause.terms, float(gain), its_companions, *outcome)
         return [self.verdicts[cause.terms] for cause in new]

@@ -122,3 +122,11 @@ def test_an_event_with_no_order_in_time_is_a_marker(seed):
         world.config(people.select("Id", "Ill"), events.filter(pl.col("Code") != TARGET)) | target
     )
     assert (states(result), groups(result)) == ([], [["AFTER"]])
+
+
+def test_a_cause_that_nobody_outlives_is_no_marker_of_what_brings_it(seed):
+    world = World(seed, 8000)
+    is_ill = with_disease(world, ["C1", "C2"])
+    world.scatter("ARREST", 0.0002 * is_ill[:, 0] + 0.000002)
+    result = build(world.strike(BASE * (1 + 4 * is_ill) + world.has("ARREST", 7)))
+    assert (states(result), groups(result)) == ([("ARREST",)], [["C1", "C2"]])
