@@ -45,9 +45,9 @@ class BuildResult:
 
 def _fitted(built: Built) -> Scores:
     """The saved model's scores for the rows that it was built on, whose variables are known already."""
-    known = {member.terms: member.rows for member in built.state.variables}
+    known = {variable.terms: variable.rows for variable in built.fitted.variables}
     columns = [known.get(variable.terms, np.empty(0, np.int32)) for variable in built.model.final_variable_set]
-    return noisy_or(built.model, columns, np.exp(built.state.design.log_g(built.state.baseline)))
+    return noisy_or(built.model, columns, np.exp(built.fitted.design.log_g(built.fitted.baseline)))
 
 
 def build(input: Input, **options: Unpack[Options]) -> BuildResult:

@@ -107,6 +107,11 @@ class AtRisk:
         """(n_spans,) a random integer for each span's instance."""
         return mix(salted(self.keys.take(self.spans.instance), self.seed, Stream.CONTROL_TIMES))
 
+    def times_in(self, span: Indices, first: Microseconds, last: Microseconds, step: int) -> Times:
+        """The control times, `step` grains apart, in some parts of the spans. Each array is (n_parts,)."""
+        part, time = _control_times(first, last, self._offsets.take(span), self.grain, step)
+        return Times(self.spans.instance[span[part]], time, self.spans.start[span[part]])
+
     def rows(self, spacing: int, moved: float) -> IndexRows:
         """The targets, and a control time every `spacing` microseconds. The share `moved` go on to the next event."""
         spans, step = self.spans, max(spacing // self.grain, 1)

@@ -1,11 +1,52 @@
 """minCellCount: what to leave out, so that no count from 1 to `least` - 1 is shown or can be worked out."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import polars as pl
+
+from causaldisc.model.saved import Exposure, Saved, Scope, Variable
+
+S = TypeVar("S", bound=Saved)
 
 
 def is_small(least: int, *counts: float) -> bool:
     """Whether minCellCount hides any of these counts."""
     return any(0 < count < least for count in counts)
+
+
+def _hidden(saved: S, is_hidden: bool, names: Sequence[str]) -> S:
+    return saved.model_copy(update=dict.fromkeys(names)) if is_hidden else saved
+
+
+def masked_scope(scope: Scope, least: int) -> Scope:
+    attrition = tuple(_hidden(rule, is_small(least, rule.removed or 0), ["removed"]) for rule in scope.attrition)
+    scope = _hidden(scope, is_small(least, scope.instances or 0), ["instances"])
+    # The default's support is the sum of the two, so neither may stand alone.
+    scope = _hidden(scope, is_small(least, scope.targets or 0, scope.non_targets or 0), ["targets", "non_targets"])
+    return scope.model_copy(update={"attrition": attrition})
+
+
+def masked_variable(variable: Variable, least: int, has_time: bool) -> Variable:
+    """Without its small counts, and the figures that would give them away.
+
+    The scope less a count of the exposed is that of the unexposed, so both go if either is small.
+    has_time: false where `Exposure.time` is a number of rows.
+    """
+    support, targets, unexposed = variable.support or 0, variable.targets or 0, variable.unexposed
+    other_targets = unexposed.targets or 0 if unexposed else 0
+    other_rows = unexposed.time or 0 if unexposed and not has_time else 0
+    hides_targets = is_small(least, targets, other_targets)
+    hides_rows = is_small(least, support, support - targets, other_rows, other_rows and other_rows - other_targets)
+    variable = _hidden(_hidden(variable, hides_targets, ["targets"]), hides_rows, ["support"])
+    variable = _hidden(variable, hides_targets or hides_rows, ["impact", "attributable_targets"])
+
+    def masked(counts: Exposure | None) -> Exposure | None:
+        # With the time, a rate ratio would give the targets.
+        hides_time = hides_targets or (hides_rows and not has_time)
+        return counts and _hidden(_hidden(counts, hides_targets, ["targets"]), hides_time, ["time"])
+
+    return variable.model_copy(update={"exposed": masked(variable.exposed), "unexposed": masked(unexposed)})
 
 
 def without_small_groups(groups: pl.DataFrame, least: int) -> pl.DataFrame:

@@ -1,91 +1,115 @@
-"""The figures of the variables that a search left standing."""
+"""The saved form of what a search left standing: each variable with its figures, and the baseline's curves."""
 
-import math
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from causaldisc.config.terms import variable_id
+from causaldisc.cohort.assemble import Cohort
+from causaldisc.config.terms import Role, variable_id
 from causaldisc.model.curves import GROUP
 from causaldisc.model.rounding import chance, digits, fixed
-from causaldisc.model.saved import Adjustment, Alternative, Variable
+from causaldisc.model.saved import Adjustment, Alternative, Interval, Rates
+from causaldisc.model.saved import Variable as SavedVariable
+from causaldisc.pipeline.ratios import (
+    Comparison,
+    PlainCounts,
+    RateRatio,
+    finding_ratios,
+    multiplier_ratio,
+    pooled_markers,
+)
+from causaldisc.pipeline.risk import Rate, RateFit, Risk
+from causaldisc.pipeline.suspects import suspect_ratios
 from causaldisc.search.diagnostics import Diagnostics, Scored
+from causaldisc.search.discovery import Selection
 from causaldisc.search.fitting import Fit, Fitter
 from causaldisc.search.working_model import ModelVariable, WorkingModel, variables_at
 from causaldisc.study.study import Study
 from causaldisc.study.suspects import reported_variables
-from causaldisc.variables.evaluator import TermEvaluator
+from causaldisc.variables.evaluator import TermEvaluator, Variable
 from causaldisc.variables.labels import DEFAULT_LABEL
 
-_Z = 1.959964
-_TWINS = 0.9  # the correlation from which a cause is too like a suspect to be adjusted for
-_NONE_SEEN = 3.689  # the upper 95% limit of a Poisson mean after a count of 0
+_PREFIXED = ("default", "marker", "reported")  # roles whose terms another variable may have too
 
 
-def adjustment(state: WorkingModel) -> Adjustment:
-    fitted = state.baseline.coefficients
-    saved = (curve.model_copy(update={"log_ratios": fixed(fitted[curve])}) for curve in state.design.curves)
-    return Adjustment(
-        intercept=fixed([state.baseline.intercept])[0], curves=tuple(saved), group_means=_group_means(state) or None
-    )
+class Strength(NamedTuple):
+    """Fields of a saved variable."""
+
+    beta: float
+    beta_interval: Interval
+    impact: float
+
+
+class _Beside(NamedTuple):
+    """Fields of a saved variable."""
+
+    related: tuple[Alternative, ...] | None
+    alternatives: tuple[Alternative, ...] | None
+    tied: tuple[Alternative, ...] | None
+    stability: float | None
+
+
+_Figures = Strength | Risk | Rate | RateRatio | PlainCounts | _Beside
 
 
 def _group_means(model: WorkingModel) -> dict[str, float]:
     """The mean factor of each group's curve over the non-targets. A forecast tends to it as markers age."""
     design, names = model.design, {f"{GROUP}{number}" for number in model.groups}
-    coefficients, is_control = design.coefficients(model.baseline), ~model.rows.is_target
+    coefficients, weights = design.coefficients(model.baseline), model.rows.person_time
     knots = np.arange(len(coefficients))
     return {
-        curve.name: digits(np.exp(np.interp(design.positions[is_control, k], knots, coefficients)).mean())
+        curve.name: digits(np.average(np.exp(np.interp(design.positions[:, k], knots, coefficients)), weights=weights))
         for k, curve in enumerate(design.curves)
         if curve.name in names
     }
 
 
-def described(study: Study, state: WorkingModel, member: ModelVariable, **figures: Any) -> Variable:
-    name, words = variable_id(member.terms), study.label(member.terms)
-    return Variable(
-        id=f"{member.role}: {name}" if member.terms and member.role in ("default", "marker", "reported") else name,
-        label=f"{DEFAULT_LABEL} where {words}" if member.terms and member.role == "default" else words,
-        role=member.role,
-        terms=member.terms,
-        support=len(member.rows),
-        targets=int(state.rows.is_target[member.rows].sum()),
-        **figures,
+def adjustment(model: WorkingModel) -> Adjustment:
+    fitted = model.baseline.coefficients
+    curves = tuple(curve.model_copy(update={"log_ratios": fixed(fitted[curve])}) for curve in model.design.curves)
+    return Adjustment(
+        intercept=fixed([model.baseline.intercept])[0], curves=curves, group_means=_group_means(model) or None
     )
 
 
-def weighted_fit(state: WorkingModel, share: float) -> Fit:
-    """The non-targets kept by subSamplePeerGroup stand for all. The search itself counts each once, as chance does."""
-    if share == 1:
-        return state.fit
-    return Fitter(state.rows, state.baseline.scale, 1 / share).fit_rows([m.rows for m in state.additive])
+@dataclass(frozen=True)
+class Betas:
+    """The betas of a model's additive variables, where subSamplePeerGroup kept a `share` of the non-targets."""
+
+    model: WorkingModel
+    share: float
+
+    @cached_property
+    def _fit(self) -> Fit:
+        """The non-targets that were kept stand for all. The search itself counts each once, as chance does."""
+        model = self.model
+        if self.share == 1:
+            return model.fit
+        return Fitter(model.rows, model.baseline.scale, 1 / self.share).fit_rows([v.rows for v in model.additive])
+
+    def strength(self, variable: ModelVariable) -> Strength:
+        place, unweighted = self.model.additive.index(variable), self.model.fit
+        theta, plain_theta = float(self._fit.theta[place]), float(unweighted.theta[place])
+        # Weights make the likelihood too sure, so an interval keeps the width that it has without them.
+        factor = theta / plain_theta if plain_theta and theta else self._fit.theta.sum() / unweighted.theta.sum()
+        low, high = (chance(end * factor) for end in unweighted.problem.interval(unweighted.solution, place))
+        return Strength(chance(theta), (low, high), round(chance(theta) * len(variable.rows), 1))
+
+    def risk(self, variable: ModelVariable) -> Risk:
+        """For rows that are not sampled from time, where beta is a risk."""
+        place, problem, theta = self.model.additive.index(variable), self._fit.problem, self._fit.theta
+        eta = problem.design @ theta
+        rest = eta - problem.design[:, place] * theta[place]
+        left = rest / eta if problem.is_rate else np.expm1(-rest) / np.expm1(-eta)  # of each target's chance
+        beta, interval, _ = self.strength(variable)
+        return Risk(beta, interval, None, round(float(problem.counts @ (1 - left)), 1))
 
 
-def additive_figures(state: WorkingModel, fit: Fit, place: int, with_risk: bool) -> dict[str, Any]:
-    """`with_risk` is for rows that are not sampled from time, where beta is a risk."""
-    member, theta = state.additive[place], float(fit.theta[place])
-    own = float(state.fit.theta[place])
-    # Weights make the likelihood too sure, so an interval keeps the width that it has without them.
-    ends = state.fit.problem.interval(state.fit.solution, place)
-    ratio = theta / own if own and theta else fit.theta.sum() / state.fit.theta.sum()
-    figures: dict[str, Any] = {
-        "beta": chance(theta),
-        "beta_interval": tuple(chance(end * ratio) for end in ends),
-        "impact": round(chance(theta) * len(member.rows), 1),
-        "likelihood_gain": None if member.role == "default" else round(state.gain(member), 1),
-    }
-    if with_risk:
-        eta = fit.problem.design @ fit.theta
-        rest = eta - fit.problem.design[:, place] * theta
-        left = rest / eta if fit.problem.is_rate else np.expm1(-rest) / np.expm1(-eta)
-        figures |= {"risk": figures["beta"], "risk_interval": figures["beta_interval"]}
-        figures["attributable_targets"] = round(float(fit.problem.counts @ (1 - left)), 1)
-    return figures
-
-
-def companion_figures(study: Study, beside: Diagnostics) -> dict[str, Any]:
-    def companions(scored: Scored | None, key: str, decimals: int) -> tuple[Alternative, ...] | None:
+def _beside(study: Study, diagnostics: Diagnostics, tied: Sequence[Variable]) -> _Beside:
+    def alternatives(scored: Scored | None, key: str, decimals: int) -> tuple[Alternative, ...] | None:
         if scored is None:
             return None
         return tuple(
@@ -95,49 +119,139 @@ def companion_figures(study: Study, beside: Diagnostics) -> dict[str, Any]:
             for terms, value in sorted(scored, key=lambda pair: variable_id(pair[0]))
         )
 
-    return {
-        "related": companions(beside.related, "correlation", 2),
-        "alternatives": companions(beside.alternatives, "likelihoodGain", 1),
-        "stability": None if beside.stability is None else round(float(beside.stability), 3),
-    }
+    return _Beside(
+        related=alternatives(diagnostics.related, "correlation", 2),
+        alternatives=alternatives(diagnostics.alternatives, "likelihoodGain", 1),
+        tied=tuple(Alternative(label=study.label(terms), terms=terms) for terms in tied) or None,
+        stability=None if diagnostics.stability is None else round(float(diagnostics.stability), 3),
+    )
 
 
-def ratio_figures(state: WorkingModel, member: ModelVariable, without: list[ModelVariable]) -> dict[str, Any]:
-    rows = state.rows
-    if len(member.rows) in (0, len(rows)):
-        return {"rate_ratio": 1.0, "rate_ratio_interval": (0.0, 1e6)}
-    ratio, error = state.log_ratio(member.rows, without)
-    low, centre, high = (digits(math.exp(min(ratio + z * error, math.log(1e6)))) for z in (-_Z, 0, _Z))
-    if member.role == "reported" and not rows.is_target[member.rows].any():
-        low, centre, high = 0.0, 0.0, digits(min(_NONE_SEEN / max(state.expected[member.rows].sum(), 1e-9), 1e6))
-    gain = round((ratio / error) ** 2 / 2, 1)
-    return {"rate_ratio": centre, "rate_ratio_interval": (low, high), "likelihood_gain": gain}
+def _with(saved: SavedVariable, *figures: _Figures | None) -> SavedVariable:
+    return saved.model_copy(update={name: value for part in figures if part for name, value in part._asdict().items()})
 
 
-def _is_twin(suspect: ModelVariable, other: ModelVariable, count: int) -> bool:
-    a, b = len(suspect.rows), len(other.rows)
-    is_in = np.zeros(count, bool)
-    is_in[suspect.rows] = True
-    spread = math.sqrt(a * (count - a) * b * (count - b)) or 1
-    names_it = any(term.subject == suspect.terms[0].subject for term in other.terms)
-    both = int(is_in[other.rows].sum())
-    return names_it or abs(count * both - a * b) / spread >= _TWINS or (both == b and _shares_states(suspect, other))
+@dataclass(frozen=True)
+class Estimates:
+    """`beta` and `rate` score a row, and are fitted with the signs. A cause's other figures are fitted without them."""
 
+    study: Study
+    cohort: Cohort
+    selection: Selection
 
-def _shares_states(suspect: ModelVariable, other: ModelVariable) -> bool:
-    [term] = suspect.terms
-    return any(own.object == term.object and set(own.states) & set(term.states) for own in other.terms)
+    @cached_property
+    def scoring_model(self) -> WorkingModel:
+        """In a saved model g multiplies every variable alike."""
+        model, signs = self.selection.model, self.selection.signs
+        if not model.having("cause") and not signs:
+            return model
+        return model.holding([*model.variables, *signs]).refitted(roughly=True, free_powers=False)
 
+    @cached_property
+    def _rate_fits(self) -> tuple[RateFit, RateFit] | None:
+        """Without the signs, and with them. None unless targets are events, and the config asks for risks."""
+        exact, signs = self.selection.exact, self.selection.signs
+        if not (exact and self.study.config.estimate_risk):
+            return None
+        models = [exact, exact.holding([*exact.model.variables, *signs]).refitted()] if signs else [exact]
+        fits = [RateFit(each.with_steady_calendar()) for each in models]
+        return fits[0], fits[-1]
 
-def reported(study: Study, state: WorkingModel) -> list[Variable]:
-    """Each entry of alwaysReport, adjusted for the chosen variables less its own near-twins."""
-    variables = reported_variables(study.design, study.store)
-    chosen, count = state.having("cause") + state.having("protective"), len(state.rows)
-    found = []
-    for member in variables_at(
-        TermEvaluator(study.dictionary, variables), state.rows, [(terms, "reported") for terms in variables]
-    ):
-        twins = [other for other in chosen if _is_twin(member, other, count)]
-        others = tuple(sorted(variable_id(other.terms) for other in chosen if other not in twins))
-        found.append(described(study, state, member, adjusted_for=others, **ratio_figures(state, member, twins)))
-    return found
+    @property
+    def rates(self) -> Rates | None:
+        if not self._rate_fits:
+            return None
+        exact = self._rate_fits[1].exact
+        return Rates(grain=exact.time.risk.grain, adjustment=adjustment(exact.model))
+
+    @cached_property
+    def _betas(self) -> tuple[Betas, Betas]:
+        """Without the signs, and with them."""
+        model, signs, share = self.selection.model, self.selection.signs, self.study.config.sub_sample_peer_group
+        with_signs = Betas(self.scoring_model, share)
+        return Betas(
+            model.refitted(free_powers=False), share
+        ) if signs and not self.cohort.risk else with_signs, with_signs
+
+    def _risk(self, variable: ModelVariable) -> Risk | None:
+        """A sign's targets are those of the causes before it, so none is attributed to it."""
+        is_sign = variable.role == "sign"
+        if self._rate_fits:
+            risk = self._rate_fits[is_sign].risk(variable.terms)
+        elif self.study.config.estimate_risk and not self.cohort.risk:
+            risk = self._betas[is_sign].risk(variable)
+        else:
+            return None
+        return risk._replace(attributable_targets=None) if is_sign else risk
+
+    @cached_property
+    def _judged(self) -> tuple[WorkingModel, WorkingModel]:
+        """The model that gave the search its gains: without the signs, and with them."""
+        model, exact, signs = self.selection.model, self.selection.exact, self.selection.signs
+        if exact and self.selection.is_judged_exactly:
+            model, signs = exact.model, exact.variables(signs)
+        return model, model.holding([*model.variables, *signs])
+
+    def _gain(self, variable: ModelVariable) -> float:
+        model = self._judged[variable.role == "sign"]
+        return round(model.gain(next(each for each in model.additive if each.terms == variable.terms)), 1)
+
+    def _named(self, variable: ModelVariable, role: Role | None = None, group: int | None = None) -> SavedVariable:
+        """With no figures yet but its counts."""
+        role, terms, words = role or variable.role, variable.terms, self.study.label(variable.terms)
+        return SavedVariable.model_construct(
+            id=f"{role}: {variable_id(terms)}" if terms and role in _PREFIXED else variable_id(terms),
+            label=f"{DEFAULT_LABEL} where {words}" if terms and role == "default" else words,
+            role=role,
+            group=group,
+            terms=terms,
+            support=len(variable.rows),
+            targets=int(self.cohort.rows.is_target[variable.rows].sum()),
+        )
+
+    def _additive(self, variable: ModelVariable) -> SavedVariable:
+        selection, terms = self.selection, variable.terms
+        gain = None if variable.role == "default" else self._gain(variable)
+        # A variable that was forced in is a cause only if it gains as much as one that was not.
+        is_cause = variable.role == "adjustment" and selection.n_candidates and (gain or 0) >= selection.required
+        saved = self._named(variable, "cause" if is_cause else None, selection.group_of.get(terms))
+        beside = _beside(self.study, selection.diagnostics.get(terms, Diagnostics()), selection.ties.get(terms, ()))
+        rate = self._rate_fits and self._rate_fits[1].rates[terms]
+        saved = _with(saved, self._betas[1].strength(variable), self._risk(variable), rate, beside)
+        return saved.model_copy(update={"likelihood_gain": gain})
+
+    def _protective(self, variable: ModelVariable, log_ratio: float) -> SavedVariable:
+        """Its ratio scores rows, so it is that of the scoring model."""
+        ratio = multiplier_ratio(self.scoring_model, variable)._replace(rate_ratio=digits(np.exp(log_ratio)))
+        return _with(self._named(variable), ratio)
+
+    def _suspects(self) -> list[ModelVariable]:
+        suspects = reported_variables(self.study.design, self.study.store)
+        evaluator = TermEvaluator(self.study.dictionary, suspects)
+        return variables_at(evaluator, self.cohort.rows, [(terms, "reported") for terms in suspects])
+
+    def variables(self) -> list[SavedVariable]:
+        selection, model, suspects = self.selection, self.scoring_model, self._suspects()
+        pooled = pooled_markers(selection.model, selection.evaluator)
+        comparison = Comparison.of(self.study, self.cohort.risk, selection.model, selection.exact)
+        markers = [marker for group in pooled.values() for marker in group]
+        counts = comparison.counts([v for v in (*model.variables, *markers, *suspects) if v.role != "default"])
+        ratios, saved = finding_ratios(comparison, selection.signs, pooled), []
+        for variable in model.additive:
+            additive = self._additive(variable)
+            ratio = ratios.get(variable.terms) if variable.role != "default" else None
+            figures = ratio and (
+                ratio._replace(likelihood_gain=additive.likelihood_gain or 0.0),
+                counts[variable.terms],
+            )
+            saved.append(_with(additive, *figures or ()))
+        for variable, log_ratio in zip(model.having("protective"), model.baseline.log_ratios, strict=True):
+            saved.append(_with(self._protective(variable, log_ratio), counts[variable.terms]))
+        for number, group in pooled.items():
+            saved += [_with(self._named(v, group=number), ratios[v.terms], counts[v.terms]) for v in group]
+        of_suspects = suspect_ratios(comparison, suspects, pooled)
+        for suspect in suspects:
+            ratio, adjusted_for = of_suspects[suspect.terms]
+            named = self._named(suspect).model_copy(update={"adjusted_for": adjusted_for})
+            saved.append(_with(named, ratio, counts[suspect.terms]))
+        return saved

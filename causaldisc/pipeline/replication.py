@@ -7,15 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from causaldisc.cohort.rows import IndexRows
+from causaldisc.cohort.assemble import Cohort
+from causaldisc.config.terms import Term
 from causaldisc.model.curves import GROUP
 from causaldisc.model.findings import Finding, findings, match_groups
 from causaldisc.model.groups import group_scores
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Adjustment, Model, Variable
 from causaldisc.model.scoring import Scorer, scale_at
-from causaldisc.pipeline.estimates import additive_figures, ratio_figures, weighted_fit
+from causaldisc.pipeline.estimates import Betas
+from causaldisc.pipeline.ratios import Comparison, RateRatio, finding_ratios, multiplier_ratio, pooled_markers
 from causaldisc.search.baseline import baseline_design
+from causaldisc.search.exact_time import exact_model, exact_time
 from causaldisc.search.working_model import ModelVariable, WorkingModel, unadjusted_model, variables_at
 from causaldisc.stats.splines import Covariate
 
@@ -37,23 +40,34 @@ class _Retest(NamedTuple):
     gain: float  # 0 if the effect points the other way
 
 
-def _ratio_retest(refit: WorkingModel, variable: ModelVariable, saved: float | None) -> _Retest:
-    figures = ratio_figures(refit, variable, [variable])
-    ratio, (low, high) = figures["rate_ratio"], figures["rate_ratio_interval"]
-    is_same_way = (ratio < 1) == (variable.role == "protective")
-    return _Retest("rateRatio", saved, ratio, low, high, figures.get("likelihood_gain", 0.0) * is_same_way)
+def _ratio_retest(ratio: RateRatio, saved: float | None, is_protective: bool = False) -> _Retest:
+    is_same_way = (ratio.rate_ratio < 1) == is_protective
+    return _Retest(
+        "rateRatio", saved, ratio.rate_ratio, *ratio.rate_ratio_interval, ratio.likelihood_gain * is_same_way
+    )
 
 
-def _variable_retest(refit: WorkingModel, variable: ModelVariable, saved: Variable, peer_share: float) -> _Retest:
+def _variable_retest(
+    betas: Betas, variable: ModelVariable, saved: Variable, ratios: Mapping[tuple[Term, ...], RateRatio]
+) -> _Retest:
     """An additive variable is tested by its likelihood gain, which holds also for a rule without exceptions."""
     if variable.role == "protective":
-        return _ratio_retest(refit, variable, saved.rate_ratio)
-    fit = weighted_fit(refit, peer_share)
-    figures = additive_figures(refit, fit, refit.additive.index(variable), with_risk=False)
+        return _ratio_retest(multiplier_ratio(betas.model, variable), saved.rate_ratio, is_protective=True)
+    gain = round(betas.model.gain(variable), 1)
     if saved.rate_ratio is not None:
-        return _ratio_retest(refit, variable, saved.rate_ratio)._replace(gain=figures["likelihood_gain"])
-    low, high = figures["beta_interval"]
-    return _Retest("beta", saved.beta, figures["beta"], low, high, figures["likelihood_gain"])
+        return _ratio_retest(ratios[variable.terms], saved.rate_ratio)._replace(gain=gain)
+    beta, interval, _ = betas.strength(variable)
+    return _Retest("beta", saved.beta, beta, *interval, gain)
+
+
+def _ratios(
+    scorer: Scorer, cohort: Cohort, refit: WorkingModel, signs: Sequence[ModelVariable]
+) -> dict[tuple[Term, ...], RateRatio]:
+    """As a build estimates them."""
+    refit, time = replace(refit, groups=scorer.model.groups), exact_time(scorer.study, cohort.risk)
+    exact = exact_model(time, refit, [sign.terms for sign in signs]) if time else None
+    comparison = Comparison.of(scorer.study, cohort.risk, refit, exact)
+    return finding_ratios(comparison, signs, pooled_markers(refit, scorer.evaluator))
 
 
 def _group_retest(scorer: Scorer, refit: WorkingModel, scores: Mapping[str, Covariate], name: str) -> _Retest:
@@ -63,7 +77,8 @@ def _group_retest(scorer: Scorer, refit: WorkingModel, scores: Mapping[str, Cova
     is_marked = factor > max(factor.mean(), factor.min())
     saved = digits(factor[is_marked].mean() / factor[~is_marked].mean()) if is_marked.any() else None
     others = refit.design.with_groups({other: score for other, score in scores.items() if other != name})
-    return _ratio_retest(replace(refit, design=others), ModelVariable((), "marker", np.flatnonzero(is_marked)), saved)
+    marked = ModelVariable((), "marker", np.flatnonzero(is_marked))
+    return _ratio_retest(multiplier_ratio(replace(refit, design=others), marked), saved)
 
 
 def _with_unseen_default(variables: Sequence[ModelVariable], n_rows: int) -> list[ModelVariable]:
@@ -79,9 +94,9 @@ def _finding_id(finding: Finding) -> str:
     return f"{GROUP}{finding.lead.group}" if finding.role == "marker" else finding.lead.id
 
 
-def replication(scorer: Scorer, rows: IndexRows) -> pl.DataFrame:
+def replication(scorer: Scorer, cohort: Cohort) -> pl.DataFrame:
     """A row for each finding, from a refit on new rows. As in a build, only signs are fitted beside signs."""
-    model, study = scorer.model, scorer.study
+    model, study, rows = scorer.model, scorer.study, cohort.rows
     saved = [v for v in model.final_variable_set if v.is_additive or v.role == "protective"]
     evaluated = variables_at(scorer.evaluator, rows, [(variable.terms, variable.role) for variable in saved])
     by_id = {variable.id: on_rows for variable, on_rows in zip(saved, evaluated, strict=True)}
@@ -89,14 +104,14 @@ def replication(scorer: Scorer, rows: IndexRows) -> pl.DataFrame:
     design = baseline_design(study, rows).with_groups(scores)
     without_signs = unadjusted_model(design, [v for v in variables if v.role != "sign"]).refitted(free_powers=False)
     with_signs = without_signs.holding(variables).refitted(free_powers=False) if model.having("sign") else without_signs
-    table = []
+    ratios, table = _ratios(scorer, cohort, without_signs, with_signs.having("sign")), []
     for finding in findings(model):
         refit, lead = with_signs if finding.role == "sign" else without_signs, finding.lead
         if lead.group in model.groups:
             unpooled = (by_id[marker.id] for marker in finding.variables if marker.is_additive)
             retest = _group_retest(scorer, refit.without(*unpooled), scores, _finding_id(finding))
         else:
-            retest = _variable_retest(refit, by_id[lead.id], lead, study.config.sub_sample_peer_group)
+            retest = _variable_retest(Betas(refit, study.config.sub_sample_peer_group), by_id[lead.id], lead, ratios)
         table.append((finding.number, _finding_id(finding), finding.label, finding.role, *retest))
     return pl.DataFrame(table, _SCHEMA, orient="row").with_columns(replicates=pl.col("likelihoodGain") >= _REPLICATED)
 

@@ -86,8 +86,8 @@ def performance(scored: Sequence[ScoredRows], config: Config) -> Performance:
 
 def _tested(study: Study, model: Model, among: Mask | None = None) -> tuple[ScoredRows, pl.DataFrame]:
     """A model's scores and its replication on the instances in `among`, (n_instances,), or on all."""
-    rows, scorer = assemble(study.design, study.store, among, model.sampling).rows, Scorer(study, model)
-    return ScoredRows(rows, scorer.scores(rows).eta), replication(scorer, rows)
+    cohort, scorer = assemble(study.design, study.store, among, model.sampling), Scorer(study, model)
+    return ScoredRows(cohort.rows, scorer.scores(cohort.rows).eta), replication(scorer, cohort)
 
 
 def validate_saved(study: Study, model: Model) -> Validation:

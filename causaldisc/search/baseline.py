@@ -19,6 +19,7 @@ from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.runtime.engine import Mapper
 from causaldisc.runtime.randomness import Stream
 from causaldisc.stats.baseline import ScaleFit, ScaleProblem, log_scale, stratum_levels
+from causaldisc.stats.ratios import Curves
 from causaldisc.stats.splines import Covariate
 from causaldisc.stats.targets import Columns, coarse
 from causaldisc.study.study import Study
@@ -147,6 +148,14 @@ class BaselineDesign:
         if fit.log_levels is not None:
             log_g += fit.log_levels[self.rows.instance if rows is None else self.rows.instance[rows]]
         return log_g
+
+    def as_curves(self, fit: BaselineFit, without: Collection[str] = ()) -> Curves:
+        """The curves but for those named, for a regression that starts from a fit."""
+        firsts = np.cumsum([0, *(curve.size for curve in self.curves)])
+        is_kept = np.array([curve.name not in without for curve in self.curves], bool)
+        # A curve is left out by placing every row on its first knot.
+        places = self.positions if is_kept.all() else np.where(is_kept, self.positions, firsts[:-1].astype(np.float32))
+        return Curves(places, firsts, self._ridge[firsts[:-1]], self.coefficients(fit, without))
 
     def carried_over(self, fit: BaselineFit) -> BaselineFit:
         """A fit's curves on these rows, with g alone as their scale."""

@@ -56,13 +56,16 @@ def _needed(model: WorkingModel, variable: ModelVariable, required: float) -> fl
 
 
 def _fault(
-    model: WorkingModel, cause: ModelVariable, gain: float, config: Config, required: float, in_time: bool
+    model: WorkingModel, judged: WorkingModel, place: int, gain: float, config: Config, required: float, in_time: bool
 ) -> str | None:
+    """Of the variable at this place in both models."""
+    cause = model.variables[place]
     beta, needed = -np.expm1(-model.theta(cause)), _needed(model, cause, required)
     recurs = config.target_occurrences == "every"
     faults = {
         "gains too little": gain < needed,
-        "within what instances differ by anyway": recurs and _gain_within_instances(model, cause) < needed,
+        "within what instances differ by anyway": recurs
+        and _gain_within_instances(judged, judged.variables[place]) < needed,
         "rests on one moment": in_time and _is_one_incident(model, cause),
         "minSupport": len(cause.rows) < config.min_support,
         "minBeta": beta < config.min_beta,
@@ -71,16 +74,20 @@ def _fault(
     return next((name for name, is_so in faults.items() if is_so), None)
 
 
-def without_weak(model: WorkingModel, config: Config, required: float, in_time: bool, log: Log) -> WorkingModel:
+def without_weak(
+    model: WorkingModel, exact: WorkingModel | None, config: Config, required: float, in_time: bool, log: Log
+) -> WorkingModel:
     """Drops the weakest cause that fails a check, and refits, until every cause passes all.
 
-    `in_time` says that the rows' times are those of the targets.
+    exact: the same model on exact time. Where there is one, it gives the gains.
+    in_time: whether the rows' times are those of the targets.
     """
     most = config.max_independent_variables
     while causes := model.having("cause"):
-        gains = {cause: model.gain(cause) for cause in causes}
+        judged, places = exact.holding_same_as(model) if exact else model, {v: k for k, v in enumerate(model.variables)}
+        gains = {cause: judged.gain(judged.variables[places[cause]]) for cause in causes}
         causes.sort(key=lambda cause: (round(gains[cause], 4), variable_id(cause.terms)))
-        faults = ((cause, _fault(model, cause, gains[cause], config, required, in_time)) for cause in causes)
+        faults = ((c, _fault(model, judged, places[c], gains[c], config, required, in_time)) for c in causes)
         too_many = causes[0], "maxIndependentVariables" if most is not None and len(causes) > most else None
         cause, fault = next((pair for pair in faults if pair[1]), too_many)
         if not fault:

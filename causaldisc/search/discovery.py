@@ -8,6 +8,8 @@ from causaldisc.search.baseline import baseline_design
 from causaldisc.search.checks import without_idle_groups, without_weak
 from causaldisc.search.companions import CompanionFinder
 from causaldisc.search.diagnostics import Diagnostics, diagnose
+from causaldisc.search.exact import judge_on_exact_time, with_exact_alternatives
+from causaldisc.search.exact_time import ExactModel, exact_model, exact_time
 from causaldisc.search.given import given_groups, given_variables
 from causaldisc.search.options import MOST_CAUSES, Log
 from causaldisc.search.precedence import Precedence
@@ -18,6 +20,7 @@ from causaldisc.search.timing import check_timing
 from causaldisc.search.triage import Triage
 from causaldisc.search.working_model import ModelVariable, WorkingModel, unadjusted_model, variables_at
 from causaldisc.study.study import Study
+from causaldisc.study.suspects import reported_variables
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 from causaldisc.variables.spaces import Space
 
@@ -34,7 +37,9 @@ class Selection:
     required: float = 0.0
     log: Log = field(default_factory=Log)
     diagnostics: Mapping[Variable, Diagnostics] = field(default_factory=dict)
-    on_even_times: WorkingModel | None = None  # the same model on evenly drawn control times, if it was fitted
+    ties: Mapping[Variable, Sequence[Variable]] = field(default_factory=dict)  # as in `Judgement`
+    exact: ExactModel | None = None  # the same model on exact time, unless targets are no events or cases are matched
+    is_judged_exactly: bool = False  # whether the gains are those on exact time
     warnings: tuple[str, ...] = ()
 
 
@@ -67,8 +72,12 @@ def refit(study: Study, cohort: Cohort) -> Selection:
     study.engine.progress.stage("Adjusting")
     model, evaluator = _starting_model(study, cohort, ())
     signs, given = model.having("sign"), study.config.final_variable_set or ()
+    model, time = model.without(*signs).refitted(), exact_time(study, cohort.risk)
+    others = [*(sign.terms for sign in signs), *reported_variables(study.design, study.store)]
     return Selection(
-        model=model.without(*signs).refitted(),
+        model=model,
+        exact=exact_model(time, model, others) if time else None,
+        is_judged_exactly=bool(time and cohort.sampling),
         evaluator=evaluator,
         signs=signs,
         group_of={variable.terms: variable.group or 1 for variable in given if variable.role == "marker"},
@@ -88,12 +97,26 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
         study.dictionary, [*(v.terms for v in stage.model.variables), *stage.model.groups.values()]
     )
     model = without_idle_groups(precedence.without_later(stage.model, evaluator), evaluator, required, log)
-    model, on_even_times = check_timing(study, cohort, model, evaluator, log)
-    model = without_weak(model, study.config, required, bool(cohort.risk), log)
+    time, suspects = exact_time(study, cohort.risk), reported_variables(study.design, study.store)
+    exact, ties = None, dict[Variable, Sequence[Variable]]()
+    if time and cohort.sampling:
+        progress.stage("Judging on exact time")
+        stage, exact, ties = judge_on_exact_time(
+            replace(stage, model=model), time, triage, suspects, may_add=not cohort.sampling.moved
+        )
+        model, evaluator = stage.model, exact.evaluator
+    model = check_timing(study, cohort, model, exact.model if exact else None, evaluator, log)
+    exact = exact and exact.following(model)
+    model = without_weak(model, exact.model if exact else None, study.config, required, bool(cohort.risk), log)
     diagnostics = diagnose(study, stage.selector, model, stage.chosen)
+    diagnostics = with_exact_alternatives(diagnostics, exact.time, model) if exact else diagnostics
     model, group_of = _with_roles(study, model, grouping.numbers)
     signs = early_signs(model, cohort.risk, study.grid, log) if cohort.risk else []
     model = model.without(*signs).refitted() if signs else model
+    if exact:
+        exact = exact.following(model).refitted() if signs else exact.following(model)
+    elif time:
+        exact = exact_model(time, model, [*(sign.terms for sign in signs), *suspects])
     warning = f"The search stopped at the limit of {MOST_CAUSES} causes. Raise significance."
     return Selection(
         model=model,
@@ -104,6 +127,8 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
         required=required,
         log=log,
         diagnostics=diagnostics,
-        on_even_times=on_even_times and on_even_times.holding_same_as(model),
+        ties=ties,
+        exact=exact,
+        is_judged_exactly=bool(time and cohort.sampling),
         warnings=(*precedence.warnings, *[warning] * (len(stage.chosen) >= MOST_CAUSES)),
     )

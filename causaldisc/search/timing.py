@@ -68,9 +68,7 @@ def _without(model: WorkingModel, evaluator: TermEvaluator, weakest: _Weakest) -
     return model.holding([*model.variables, *variables_at(evaluator, model.rows, [(weakest.rest, "cause")])])
 
 
-def _without_timing(
-    model: WorkingModel, probes: list[_Probe], evaluator: TermEvaluator, log: Log
-) -> tuple[WorkingModel, list[_Probe]]:
+def _without_timing(model: WorkingModel, probes: list[_Probe], evaluator: TermEvaluator, log: Log) -> WorkingModel:
     """Drops what holds with control times only on events, or only between them: it describes when records are made."""
     while probes:
         weakest = min((_weakest(probe.model, probe.sees, evaluator) for probe in probes), key=lambda each: each.gain)
@@ -80,7 +78,7 @@ def _without_timing(
         log.note("drop: describes when records are made", variable_id(dropped), weakest.gain)
         model = _without(model, evaluator, weakest)
         probes = [probe._replace(model=_without(probe.model, evaluator, weakest)) for probe in probes]
-    return model, probes
+    return model
 
 
 def on_other_times(
@@ -96,22 +94,20 @@ def on_other_times(
 
 
 def check_timing(
-    study: Study, cohort: Cohort, model: WorkingModel, evaluator: TermEvaluator, log: Log
-) -> tuple[WorkingModel, WorkingModel | None]:
-    """The model less what fails the check, and the same on evenly drawn control times."""
+    study: Study, cohort: Cohort, model: WorkingModel, exact: WorkingModel | None, evaluator: TermEvaluator, log: Log
+) -> WorkingModel:
+    """The model less what fails the check. `exact` is the same on exact time, where it has been fitted there."""
     causes, protective, risk = model.having("cause"), model.having("protective"), cohort.risk
     if not (risk and cohort.sampling and (causes or protective)):
-        return model, None
+        return model
     study.engine.progress.stage("Checking the causes")
     # Strong causes prove themselves on a part of the instances. Only a failure there is tried on all.
     weakest = min((model.gain(cause) for cause in causes), default=0)
     part = max(_PROVING_GAIN / max(weakest, 1), _PROVING_TARGETS / len(model.fit.targets))
     for share in [part, 1] if part < _LARGEST_PART and not protective else [1]:
-        even = on_other_times(study, risk, model, evaluator, 0, 1 if study.config.estimate_risk else share)
+        even = exact or on_other_times(study, risk, model, evaluator, 0, share)
         on_events = on_other_times(study, risk, model, evaluator, 1, share)
         probes = ([_Probe(even)] if even else []) + ([_Probe(on_events, study.design.ending)] if on_events else [])
         if share == 1 or all(_weakest(probe.model, probe.sees, evaluator).gain >= LEAST_GAIN for probe in probes):
             break
-    if share == 1:
-        model, probes = _without_timing(model, probes, evaluator, log)
-    return model, probes[0].model if even else None
+    return _without_timing(model, probes, evaluator, log) if share == 1 else model

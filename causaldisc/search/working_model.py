@@ -19,6 +19,7 @@ from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 
 _SELDOM = 0.25  # of the rows: what holds in more is a part of the baseline, and takes g to no power of its own
+_FINDINGS = ("cause", "marker", "sign")
 _LEAST_RATE = 1e-3  # of the mean: an offset needs some rate also where the model gives none
 
 
@@ -119,10 +120,16 @@ class WorkingModel:
                 coefficients[new] = np.append(np.interp(new.knots, old.knots, fitted[old][:-1]), 0)
         return replace(self, groups=groups, design=design, baseline=replace(self.baseline, coefficients=coefficients))
 
+    def _is_seldom(self, variable: ModelVariable) -> bool:
+        rows = self.rows
+        if rows.link == "rate":
+            return bool(rows.person_time[variable.rows].sum() < _SELDOM * rows.person_time.sum())
+        return len(variable.rows) < _SELDOM * len(rows)
+
     def _task(self, free_powers: bool = True) -> Task:
         additive, protective = self.additive, self.having("protective")
         free_powers = free_powers and not self.design.is_matched  # within an instance, only ratios show
-        is_free = [free_powers and v.role == "cause" and len(v.rows) < _SELDOM * len(self.rows) for v in additive]
+        is_free = [free_powers and v.role in _FINDINGS and self._is_seldom(v) for v in additive]
         powers = np.where(is_free, [self.powers.get(variable.terms, 1) for variable in additive], np.nan)
         known = self.baseline.log_ratios  # a protective variable that was just added has none yet
         return Task(
@@ -157,7 +164,8 @@ class WorkingModel:
         return self.design.log_ratio(rest._task(), self.baseline, rows)
 
     @cached_property
-    def _recurs(self) -> bool:
+    def recurs(self) -> bool:
+        """Whether any instance has several targets."""
         instances = self.rows.instance[self.fitter.target_rows]
         return bool((instances[1:] == instances[:-1]).any())
 
@@ -174,7 +182,7 @@ class WorkingModel:
             is_target=index_rows.is_target[rows],
             offset=np.log(total[rows]) + log_g,
             person_time=index_rows.person_time[rows] if index_rows.link == "rate" else None,
-            cluster=index_rows.instance[rows] if self._recurs else None,
+            cluster=index_rows.instance[rows] if self.recurs else None,
         ), log_g
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from causaldisc.runtime.arrays import Floats, Mask
 
 MOST_THETA = -math.log(1e-6)  # a beta of 0.999999: no data shows that a cause is certain
-_DROP_95 = 1.920729  # half the 95% point of chi-squared with one degree of freedom
+DROP_95 = 1.920729  # half the 95% point of chi-squared with one degree of freedom
 _MOST_RATE = 1e12  # the rate model's θ where no time is exposed, and the likelihood rises for ever
 MOST_ETA = 600  # exp of much more overflows
 _CONVERGED = 1e-7  # a squared Newton decrement, which is about twice the log-likelihood that is left to gain
@@ -112,7 +112,7 @@ class Problem:
     def interval(self, best: Solution, variable: int) -> tuple[float, float]:
         """The 95% profile-likelihood interval of one θ. Unlike Wald's, it holds on the boundary."""
         centre = float(best.theta[variable])
-        width = math.sqrt(2 * _DROP_95 * variances(best)[variable])
+        width = math.sqrt(2 * DROP_95 * variances(best)[variable])
         return self._limit(best, variable, -min(width, centre), 0.0), self._limit(best, variable, width, self.ceiling)
 
     def _limit(self, best: Solution, variable: int, first_step: float, bound: float) -> float:
@@ -129,7 +129,7 @@ class Problem:
             theta = theta.copy()
             theta[variable] = value
             fit = self.solve(theta, pinned=variable)
-            excess = best.likelihood - fit.likelihood - _DROP_95
+            excess = best.likelihood - fit.likelihood - DROP_95
             if abs(excess) < _PROFILE_TOLERANCE or (excess < 0 and value == bound):
                 break
             inside, outside = (value, outside) if excess < 0 else (inside, value)

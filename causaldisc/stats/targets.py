@@ -211,10 +211,10 @@ class Targets:
     def __len__(self) -> int:
         return len(self.scale)
 
-    def problem(self, columns: Columns, totals: Floats, scaled: int | None = None) -> Problem:
-        """The joint fit of these variables. The scale multiplies the first `scaled` of them; by default, all."""
+    def problem(self, columns: Columns, totals: Floats) -> Problem:
+        """The joint fit of these variables."""
         design, counts, scale = _grouped(self._levels, self._scales, columns.starts, columns.rows)
-        design[:, :scaled] *= scale[:, None]
+        design *= scale[:, None]
         return Problem(design, counts, totals, self.is_rate)
 
     def residuals(self, columns: Columns, theta: Floats) -> Residuals:

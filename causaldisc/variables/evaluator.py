@@ -14,7 +14,7 @@ from causaldisc.variables.aggregations import WindowAggregation, bitmaps_at
 from causaldisc.variables.batches import TermAddress, TermBatch, mask_sized, threshold_of
 from causaldisc.variables.cells import CodeCells, CodeDictionary
 from causaldisc.variables.event_terms import event_aggregation
-from causaldisc.variables.exposure import shard_exposure
+from causaldisc.variables.exposure import Intervals, shard_exposure, shard_intervals
 from causaldisc.variables.plans import Plan, plan_of
 from causaldisc.variables.static import number_aggregation, numbers_of, state_aggregation
 
@@ -141,6 +141,13 @@ class TermEvaluator:
         batches = [self._batch([terms]) for terms in variables]
         exposure = self.store.gather(shard_exposure, spans.instance, [spans.first, spans.last], batches, grain, each)
         return exposure if each else exposure.sum(axis=0)
+
+    def intervals(self, spans: Spans, grain: int, variables: Sequence[Variable]) -> list[Intervals]:
+        """For each variable, the parts of the spans in which it holds."""
+        batches = [self._batch([terms]) for terms in variables]
+        aligned = spans.first, spans.last, np.arange(len(spans), dtype=np.int32)
+        shards = self.store.over(shard_intervals, spans.instance, aligned, batches, grain)
+        return [Intervals._make(map(np.concatenate, zip(*parts, strict=True))) for parts in zip(*shards, strict=True)]
 
     def _cell(self, term: Term) -> _Cell:
         if term.subject not in self._cells:

@@ -6,6 +6,7 @@ at those change points, and the variable is evaluated once for each piece.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
 from causaldisc.variables.batches import TermBatch
 
 _Points = tuple[Indices, Microseconds]  # instances and times
+
+
+class Intervals(NamedTuple):
+    """The stretches of time in which a variable holds, in order. Each array is (n_intervals,)."""
+
+    span: Indices  # that it lies in
+    first: Microseconds
+    steps: Counts  # its length in grains
 
 
 def _change_points(events: Events, aggregation: WindowAggregation) -> Iterator[_Points]:
@@ -50,8 +59,8 @@ def _pieces(points: list[_Points], spans: Spans, grain: int, n_instances: int) -
 
 def _exposed_pieces(
     shard: Shard, instances: Indices, first: Microseconds, last: Microseconds, batch: TermBatch, grain: int
-) -> tuple[Indices, Counts]:
-    """The pieces in which a batch's one variable holds: the span of each, and its length in grains."""
+) -> Intervals:
+    """The pieces in which a batch's one variable holds."""
     streams = [aggregation.events_in_cells(shard) for aggregation in batch.aggregations]
     # Only instances with events for every term that is not negated can be exposed. They are numbered anew.
     can_hold = np.ones(streams[0].starts.size - 1, bool)
@@ -60,7 +69,7 @@ def _exposed_pieces(
         can_hold &= starts[1:] > starts[:-1]
     kept_instances, kept_spans = np.flatnonzero(can_hold), np.flatnonzero(can_hold.take(instances))
     if not len(kept_spans):
-        return kept_spans, kept_spans
+        return Intervals(kept_spans, first[:0], kept_spans)
     streams = [events.of_instances(kept_instances) for events in streams]
     renumbered, first = np.searchsorted(kept_instances, instances[kept_spans]).astype(np.int32), first[kept_spans]
     points = [point for pair in zip(streams, batch.aggregations, strict=True) for point in _change_points(*pair)]
@@ -69,7 +78,28 @@ def _exposed_pieces(
     small_shard = {str(k): events for k, events in enumerate(streams)}
     aggregations = [replace(aggregation, stream=str(k)) for k, aggregation in enumerate(batch.aggregations)]
     [holding] = batch.rows(shard_bitmaps(small_shard, renumbered[span], times, aggregations), len(times))
-    return kept_spans[span[holding]], lengths[holding]
+    return Intervals(kept_spans[span[holding]], times[holding], lengths[holding])
+
+
+def shard_intervals(
+    shard: Shard,
+    instances: Indices,
+    first: Microseconds,
+    last: Microseconds,
+    numbers: Indices,
+    batches: list[TermBatch],
+    grain: int,
+) -> list[Intervals]:
+    """When each variable holds. numbers: (n_spans,) what the spans are called in the result. Else as `shard_exposure`."""
+    intervals = []
+    for batch in batches:
+        span, times, steps = _exposed_pieces(shard, instances, first, last, batch, grain)
+        is_new = np.ones(len(span), bool)
+        is_new[1:] = (span[1:] != span[:-1]) | (times[1:] != times[:-1] + steps[:-1] * grain)
+        firsts = np.flatnonzero(is_new)
+        joined = Intervals(numbers[span[firsts]], times[firsts], np.add.reduceat(steps, firsts))
+        intervals.append(Intervals._make(values[joined.steps > 0] for values in joined))
+    return intervals
 
 
 def shard_exposure(
@@ -88,6 +118,6 @@ def shard_exposure(
     """
     exposure = np.zeros((len(instances) if each else 1, len(batches)))
     for variable, batch in enumerate(batches):
-        span, lengths = _exposed_pieces(shard, instances, first, last, batch, grain)
+        span, _, lengths = _exposed_pieces(shard, instances, first, last, batch, grain)
         exposure[:, variable] = np.bincount(span * each, lengths, len(exposure))
     return exposure

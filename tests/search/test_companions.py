@@ -63,7 +63,7 @@ def test_the_risk_is_the_share_of_exposed_days_with_a_target():
     at_risk, hit, exposed = (days > 0) & (days <= ends[:, None]), days == ends[:, None], world.has("A", 30)
     rates = [(hit & at_risk & own).sum() / (at_risk & own).sum() for own in (~exposed, exposed)]
     assert (default.rate, cause.rate) == pytest.approx((rates[0], rates[1] - rates[0]), rel=0.002)
-    assert cause.risk == pytest.approx(1 - np.exp(-30 * (rates[1] - rates[0])), rel=0.002)
+    assert cause.risk == pytest.approx(1 - (1 - (rates[1] - rates[0])) ** 30, rel=0.002)
     assert cause.attributable_targets == pytest.approx((rates[1] - rates[0]) * (at_risk & exposed).sum(), rel=0.002)
 
 

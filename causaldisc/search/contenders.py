@@ -1,0 +1,96 @@
+"""The variables whose place in a model the sampled rows cannot settle."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from causaldisc.search.counts import CandidateCounts
+from causaldisc.search.fitting import Fit, VariableId, without_each
+from causaldisc.search.selection import Offer, Pool, Selector
+from causaldisc.variables.evaluator import Variable
+
+_SCORED = 1000  # terms, with all their windows and thresholds, among which the contenders of one kind are sought
+_SHARED_TARGETS = 0.5  # of a variable's, that its rival must hold for
+_FEW_CONTROLS = 30  # with more, the sampled rows give a variable's time to within a fifth
+# A contender costs a pass over the time at risk, so each kind has fewer where that has many spans. The sampled rows
+# are then many too, and leave less in doubt.
+_SPANS_TO_PASS, _FEWEST, _MOST = 2_000_000, 3, 60
+
+
+class Rival(NamedTuple):
+    id: VariableId
+    wider: tuple[VariableId, ...] = ()  # the same in wider windows that hold no more targets
+
+
+@dataclass(frozen=True)
+class Contenders:
+    rivals: Mapping[VariableId, Sequence[Rival]]  # of each chosen variable, which is among them
+    near_misses: Sequence[VariableId]  # what might gain enough, did it not lack controls to show how rare it is
+
+    @property
+    def ids(self) -> list[VariableId]:
+        return list(dict.fromkeys([*(rival.id for each in self.rivals.values() for rival in each), *self.near_misses]))
+
+
+def width(terms: Variable) -> tuple[int, float]:
+    """How wide a variable's windows are: the number that have no far edge, and the summed length of the others."""
+    windows = [term.window for term in terms if term.window and not term.negated]
+    return sum(far is None for far, _ in windows), sum(near - far for far, near in windows if far is not None)
+
+
+def form(terms: Variable) -> tuple[tuple[str, float | None], ...]:
+    """All about a variable but the far edges of its windows."""
+    return tuple((term.but(window=None).id, term.window[1] if term.window else None) for term in terms)
+
+
+def _narrowest(counts: CandidateCounts, offers: Sequence[Offer], most: int) -> list[Rival]:
+    """The best offers. Of those that differ only in their windows and have the same targets, the narrowest stands for all."""
+    alike: dict[tuple[object, ...], list[Offer]] = {}
+    for offer in offers:
+        alike.setdefault((form(counts.terms(offer.candidate.id)), offer.candidate.targets.tobytes()), []).append(offer)
+    ranked = []
+    for windows in alike.values():
+        best, *wider = sorted(windows, key=lambda o: (o.candidate.total, width(counts.terms(o.candidate.id))))
+        rank = -round(best.score, 3), width(counts.terms(best.candidate.id))
+        ranked.append((rank, Rival(best.candidate.id, tuple(offer.candidate.id for offer in wider))))
+    ranked.sort()
+    # Those that are level with the last stay too, or their names would decide.
+    return [rival for rank, rival in ranked[: 2 * most] if rank <= ranked[:most][-1][0]]
+
+
+def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> list[Rival]:
+    """What explains most of a variable's targets and, in its place, would lose less than the required gain."""
+    counts, required, mine = selector.counts, selector.required, selector.counts.candidate(variable)
+    rest = fit.without(len(selector.fixed) + selector.chosen(fit).index(variable))
+    # Each is scored alone on top of the rest, the variable too.
+    to_reach = min((offer.score for offer in selector.best(rest, Pool([mine]), 1, 0)), default=np.inf) - required
+    least = max(to_reach + required, required / 2)  # the gain that a plain single term needs for that score
+    parts = without_each(variable)
+    candidates = [mine, *(counts.candidate(part) for part in parts if part)]
+    for anchor in sorted({(), *parts}):
+        candidates += selector.promising(rest, _SCORED, anchor, floor=least)
+    enough = _SHARED_TARGETS * len(mine.targets)
+    pool = Pool(each for each in candidates if np.isin(each.targets, mine.targets, kind="table").sum() >= enough)
+    offers = selector.best(rest, pool, _SCORED, least)
+    rivals = _narrowest(counts, [offer for offer in offers if offer.score >= to_reach], most)
+    return rivals if any(rival.id == variable for rival in rivals) else [*rivals, Rival(variable)]
+
+
+def _near_misses(selector: Selector, fit: Fit, most: int) -> list[VariableId]:
+    counts = selector.counts
+    pool = Pool(c for c in selector.promising(fit, _SCORED) if counts.support(c.id[0]) < len(c.targets) + _FEW_CONTROLS)
+    return [rival.id for rival in _narrowest(counts, selector.best(fit, pool, _SCORED, selector.required / 2), most)]
+
+
+def contenders(
+    selector: Selector, chosen: list[VariableId], markers: Collection[Variable], n_spans: int, may_add: bool
+) -> Contenders:
+    """Those around a selection. Its `markers` have been judged as they are, and get no rivals."""
+    fit, most = selector.fit(chosen), int(np.clip(_SPANS_TO_PASS // n_spans, _FEWEST, _MOST))
+    may_swap = [v for v in chosen if selector.options.swaps and selector.counts.terms(v) not in markers]
+    return Contenders(
+        rivals={v: _rivals(selector, fit, v, most) if v in may_swap else [Rival(v)] for v in chosen},
+        near_misses=_near_misses(selector, fit, most) if may_add else [],
+    )

@@ -1,0 +1,238 @@
+"""Rate ratios from one Poisson regression on the baseline's curves and some yes-or-no columns.
+
+Each log ratio β has the log-F(1, 1) prior of Greenland and Mansournia, β/2 - log(1 + exp(β)). It weighs as much as
+half a target, and keeps the estimate finite where all targets are exposed, or none is.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from causaldisc.data.events import grouping
+from causaldisc.runtime.arrays import Floats, Indices, Mask
+from causaldisc.runtime.compiled import kernel
+from causaldisc.stats.baseline import log_scale
+from causaldisc.stats.noisy_or import DROP_95
+from causaldisc.stats.targets import Columns
+
+_CONVERGED = 1e-4  # the squared Newton decrement: every estimate is within a hundredth of its standard error
+_LONGEST_STEP = 4.0  # in any one parameter
+_MOST_STEPS = 100
+_DAMPING = 1e-8  # on the information's diagonal, for the intercept where the strata leave it nothing to do
+_FARTHEST, _BISECTIONS = 30.0, 30  # how far from its estimate an end of an interval is sought, and how finely
+
+
+@kernel
+def _derivatives(
+    positions: Floats,
+    firsts: Indices,
+    starts: Indices,
+    columns: Indices,
+    mean: Floats,
+    is_target: Mask,
+    is_last: Mask,
+    size: int,
+) -> tuple[Floats, Floats]:
+    """The gradient (size,), and the information (size, size) with each pair on one side of its diagonal only.
+
+    starts, columns: row after row, the columns that are true.
+    mean: (n_rows,) the expected targets.
+    is_last: (n_rows,) true at the end of each stratum; empty without strata.
+    """
+    gradient, information, in_stratum = np.zeros(size), np.zeros((size, size)), np.zeros(size)
+    places, values = np.empty(size + 1, np.uint32), np.empty(size + 1)  # of a row's covariates that are not 0
+    for row in range(len(mean)):
+        places[0], values[0], n = size - 1, 1.0, 1
+        for curve in range(positions.shape[1]):
+            left = np.uint32(positions[row, curve])
+            fraction = np.float64(positions[row, curve] - left)
+            places[n], values[n] = left, 1 - fraction
+            n += left != firsts[curve]
+            places[n], values[n] = left + 1, fraction
+            n += fraction != 0
+        for k in range(starts[row], starts[row + 1]):
+            places[n], values[n] = firsts[-1] + columns[k], 1.0
+            n += 1
+        for a in range(n):
+            weighted, line = mean[row] * values[a], information[places[a]]
+            gradient[places[a]] += is_target[row] * values[a] - weighted
+            in_stratum[places[a]] += weighted
+            for b in range(a + 1):
+                line[places[b]] += weighted * values[b]
+        if len(is_last) and is_last[row]:  # the stratum's own level takes up this much of the information
+            touched = np.flatnonzero(in_stratum)
+            for a in range(len(touched)):
+                for b in range(a + 1):
+                    share = in_stratum[touched[b]] / in_stratum[-1]
+                    information[touched[a], touched[b]] -= in_stratum[touched[a]] * share
+            in_stratum[:] = 0
+    return gradient, information
+
+
+class Curves(NamedTuple):
+    """Piecewise-linear curves, laid out as in `stats.baseline`."""
+
+    positions: Floats  # (n_rows, n_curves)
+    firsts: Indices  # (n_curves + 1,) where each curve's coefficients begin
+    ridge: Floats  # (n_curves,) the precision of a normal prior on each coefficient, around the curve's mean
+    start: Floats  # (n_coefficients,)
+
+
+class Ratio(NamedTuple):
+    """Logarithms: of a rate ratio, and of the ends of its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+    error: float  # the estimate's standard error
+
+
+def _log_prior(log_ratio: Floats | float) -> Floats:
+    prior: Floats = log_ratio / 2 - np.logaddexp(0, log_ratio)
+    return prior
+
+
+def _reach(fall: Callable[[float], float], farthest: float) -> float:
+    """The step from an estimate, towards `farthest`, over which the log-likelihood falls to the end of an interval."""
+    inside, outside = 0.0, farthest
+    for _ in range(_BISECTIONS):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if fall(middle) < DROP_95 else (inside, middle)
+    return inside
+
+
+@dataclass(frozen=True)
+class RatioProblem:
+    """The parameters are the curves' coefficients, with the first of each at 0; the log ratios; and an intercept."""
+
+    is_target: Mask  # (n_rows,)
+    person_time: Floats  # (n_rows,)
+    curves: Curves
+    columns: Sequence[Indices]  # each as the rows that it is true for
+    is_binary: bool = False  # whether a row is one trial and no stretch of time. The ratios are then those of risks
+    is_sampled: bool = False  # whether the non-targets are a sample, weighted to give each column its exact time
+    cluster: Indices | None = None  # (n_rows,) where an instance can have several targets: each row's
+    stratum: Indices | None = None  # (n_rows,) rising, where the fit is conditional on each stratum's targets
+
+    @cached_property
+    def _ratios(self) -> slice:
+        return slice(self.curves.firsts[-1], -1)
+
+    @cached_property
+    def _by_column(self) -> Columns:
+        return Columns.of(self.columns)
+
+    @cached_property
+    def _by_row(self) -> tuple[Indices, Indices]:
+        starts, order = grouping(self._by_column.rows, None, len(self.is_target))
+        numbers = np.repeat(np.arange(len(self.columns), dtype=np.int32), list(map(len, self.columns)))
+        return starts, numbers if order is None else numbers[order]
+
+    @cached_property
+    def _curve_precision(self) -> Floats:
+        """(n_parameters, n_parameters) of the prior on the curves."""
+        firsts = self.curves.firsts
+        precision = np.zeros((firsts[-1] + len(self.columns) + 1,) * 2)
+        for first, end, ridge in zip(firsts, firsts[1:], self.curves.ridge, strict=False):
+            precision[first + 1 : end, first + 1 : end] = ridge * (np.eye(end - first - 1) - 1 / (end - first))
+            precision[first, first] = 1
+        return precision
+
+    def _linear(self, parameters: Floats) -> Floats:
+        """(n_rows,) the design times these parameters."""
+        of_columns = self._by_column.times(parameters[self._ratios], len(self.is_target))
+        linear: Floats = log_scale(self.curves.positions, parameters) + of_columns + parameters[-1]
+        return linear
+
+    def _fitted(self, parameters: Floats) -> tuple[float, Floats]:
+        """The penalised log-likelihood and each row's expected targets, with the intercept or the levels at their best."""
+        linear = self._linear(parameters)
+        rate = np.exp(linear - linear.max())
+        if self.stratum is None:
+            rate *= self.is_target.sum() / (rate @ self.person_time)
+        else:
+            seen, expected = (np.bincount(self.stratum, values) for values in (self.is_target, rate * self.person_time))
+            rate *= (seen / np.maximum(expected, 1e-300))[self.stratum]
+        prior = _log_prior(parameters[self._ratios]).sum() - parameters @ self._curve_precision @ parameters / 2
+        return float(np.log(rate[self.is_target] + 1e-300).sum() + prior), rate * self.person_time
+
+    def _prior_derivatives(self, parameters: Floats) -> tuple[Floats, Floats]:
+        slope, curvature = -self._curve_precision @ parameters, np.zeros(len(parameters))
+        share = (1 + np.tanh(parameters[self._ratios] / 2)) / 2
+        slope[self._ratios], curvature[self._ratios] = 0.5 - share, share * (1 - share)
+        return slope, self._curve_precision + np.diag(curvature + _DAMPING)
+
+    def _start(self) -> Floats:
+        """The curves as given, and each log ratio as it would be alone beside them."""
+        firsts, given = self.curves.firsts, self.curves.start
+        parameters = np.append(given - np.repeat(given[firsts[:-1]], np.diff(firsts)), np.zeros(len(self.columns) + 1))
+        seen, expected = self._by_column.sums(np.column_stack([self.is_target, self._fitted(parameters)[1]])).T
+        parameters[self._ratios] = np.log((seen + 0.5) / (expected + 0.5))
+        return parameters
+
+    def _solve(self) -> tuple[Floats, Floats, Floats]:
+        """The parameters, each row's expected targets, and the information with the prior's. By Newton's method."""
+        parameters, strata = self._start(), self.stratum
+        is_last = np.empty(0, bool) if strata is None else np.append(strata[1:] != strata[:-1], True)
+        likelihood, mean = self._fitted(parameters)
+        for _ in range(_MOST_STEPS):
+            gradient, half = _derivatives(
+                *self.curves[:2], *self._by_row, mean, self.is_target, is_last, len(parameters)
+            )
+            slope, curvature = self._prior_derivatives(parameters)
+            information = half + half.T - np.diag(np.diag(half)) + curvature
+            step = np.linalg.solve(information, gradient + slope)
+            if (gradient + slope) @ step < _CONVERGED:
+                break
+            step /= max(np.abs(step).max() / _LONGEST_STEP, 1)
+            while (reached := self._fitted(parameters + step))[0] < likelihood and np.abs(step).max() > _DAMPING:
+                step /= 2
+            parameters, (likelihood, mean) = parameters + step, reached
+        return parameters, mean, information
+
+    def _variance(self, column: int, mean: Floats, covariance: Floats, prior: Floats) -> float:
+        """Of one log ratio, by the sandwich formula. covariance: (n_parameters,) the model's, of it with each."""
+        variance = float(covariance[self._ratios][column])
+        if not (self.is_binary or self.is_sampled or self.cluster is not None):
+            return variance
+        influence = self._linear(covariance)  # (n_rows,) how far one more target in each row would move the estimate
+        if self.stratum is not None:
+            total = np.maximum(np.bincount(self.stratum, mean), 1e-300)
+            influence -= (np.bincount(self.stratum, mean * influence) / total)[self.stratum]
+        of_prior, moves = float(covariance @ prior @ covariance), mean * influence
+        if self.is_binary:  # a row can have one target at most
+            chance = np.minimum(mean / self.person_time, 1)
+            variance = float(moves @ (influence * (1 - chance))) + of_prior
+        if self.is_sampled:
+            kind = np.where(self.is_target, 2, np.isin(np.arange(len(mean)), self.columns[column], kind="table"))
+            usual = np.bincount(kind, moves) / np.maximum(np.bincount(kind, self.person_time), 1e-300)
+            variance += float(((moves - usual[kind] * self.person_time)[~self.is_target] ** 2).sum())
+        if self.cluster is None:
+            return variance
+        return max(
+            variance, float((np.bincount(self.cluster, self.is_target * influence - moves) ** 2).sum()) + of_prior
+        )
+
+    def _interval(self, column: int, estimate: float, mean: Floats, variance: float) -> Ratio:
+        """That of the likelihood with all else held, which follows its skew, stretched to the joint fit's variance."""
+        rows, n_targets = self.columns[column], float(self.is_target.sum())
+        seen, share = float(self.is_target[rows].sum()), min(float(mean[rows].sum()) / n_targets, 1)
+
+        def fall(step: float) -> float:
+            of_data = seen * step - n_targets * math.log(1 - share + share * math.exp(step))
+            return float(_log_prior(estimate) - _log_prior(estimate + step)) - of_data
+
+        stretch = math.sqrt(variance * (n_targets * share * (1 - share) + 0.25 / math.cosh(estimate / 2) ** 2))
+        low, high = (estimate + stretch * _reach(fall, side * _FARTHEST) for side in (-1, 1))
+        return Ratio(estimate, low, high, math.sqrt(variance))
+
+    def ratios(self, wanted: Sequence[int]) -> list[Ratio]:
+        """Those of the `wanted` columns, each adjusted for all others and for the curves."""
+        parameters, mean, information = self._solve()
+        covariances, prior = np.linalg.inv(information)[self._ratios], self._prior_derivatives(parameters)[1]
+        estimates = parameters[self._ratios].tolist()
+        return [self._interval(k, estimates[k], mean, self._variance(k, mean, covariances[k], prior)) for k in wanted]
