@@ -64,10 +64,11 @@ def _movement(old: Variable, new: Variable, thinning: float) -> str | None:
         "rate ratio": (old.rate_ratio, old.rate_ratio_interval, new.rate_ratio, new.rate_ratio_interval),
         "risk": (old.risk, old.risk_interval, new.risk, new.risk_interval),
     }
-    # Beta shifts with the spacing, so across a change of spacing the risk speaks, if there is one.
-    if thinning == 1:
+    # Beta shifts with the spacing and with the baseline's curves, so it speaks only where no other figure can.
+    needs_beta = None in (old.risk, new.risk) and None in (old.rate_ratio, new.rate_ratio)
+    if needs_beta and thinning == 1:
         figures["beta"] = old.beta, old.beta_interval, new.beta, new.beta_interval
-    elif None in (old.risk, new.risk) and old.beta and old.beta_interval and old.beta < _MOST_RESCALED:
+    elif needs_beta and old.beta and old.beta_interval and old.beta < _MOST_RESCALED:
         low, high = map(rescaled, old.beta_interval)
         figures["beta"] = rescaled(old.beta), (low, high), new.beta, new.beta_interval
     return next((f"{name} {f[0]:.3g} → {f[2]:.3g}" for name, f in figures.items() if _has_moved(*f)), None)

@@ -1,5 +1,6 @@
 """A model's findings and their figures in words, for the terminal and the report alike."""
 
+import math
 from typing import NamedTuple
 
 from causaldisc.config.units import MICROSECONDS, Unit
@@ -86,44 +87,39 @@ class Figures:
         is_hidden = targets is None or is_small(self.least, targets, variable.targets or 0)
         return Figure(HIDDEN if is_hidden else f"{targets:,.0f}")
 
-    def exposed(self, variable: Variable) -> Figure:
-        """The targets with a variable, and the time for which it holds."""
-        return Figure(self._targets(variable)[0], self._time(variable, variable.exposed))
-
-    def unexposed(self, variable: Variable) -> Figure:
-        if not variable.unexposed:
-            return Figure()
-        return Figure(self._targets(variable)[1], self._time(variable, variable.unexposed))
-
-    def _targets(self, variable: Variable) -> tuple[str, str]:
-        """With the variable and without. Either count would give the other away."""
-        total, few = self.model.scope.targets, count(None, self.least)
+    def counts(self, variable: Variable) -> tuple[Figure, Figure]:
+        """The targets and the time with a variable, and without it. A small count hides all that would give it away."""
+        total, few = self.model.scope.targets or 0, count(None, self.least)
         with_it = variable.targets
-        if variable.exposed and variable.exposed.targets is not None:
-            with_it = variable.exposed.targets
-        if with_it is None or is_small(self.least, with_it):
-            return few, "the rest"
-        without = variable.unexposed.targets if variable.unexposed else max((total or 0) - with_it, 0)
-        if without is None or is_small(self.least, without):
-            return "nearly all", few
-        return f"{with_it:,}", f"{without:,}"
+        if with_it is None:
+            # A build masks both counts if either is small. Too few rows for the other case settle which it was.
+            is_rare = not variable.unexposed or (variable.support or math.inf) <= total - self.least
+            words = (few, "the rest") if is_rare else (HIDDEN, HIDDEN)
+        elif is_small(self.least, with_it):
+            words = few, "the rest"
+        elif is_small(self.least, total - with_it):
+            words = "nearly all", few
+        else:
+            exposed = Figure(f"{with_it:,}", self._time(variable, variable.exposed))
+            if not variable.unexposed:
+                return exposed, Figure()
+            return exposed, Figure(
+                count(variable.unexposed.targets, self.least), self._time(variable, variable.unexposed)
+            )
+        return Figure(words[0]), Figure(words[1] if variable.unexposed else "")
 
     def _time(self, variable: Variable, exposure: Exposure | None) -> str:
         if not exposure or exposure.time is None:
             return ""
+        sides = [
+            (side.time, side.targets or 0) for side in (variable.exposed, variable.unexposed) if side and side.time
+        ]
         if not self.model.has_time_at_risk:
-            counts = (
-                n
-                for side in (variable.exposed, variable.unexposed)
-                if side and side.time is not None
-                for n in (side.time, side.time - (side.targets or 0))
-            )
-            return "" if is_small(self.least, *counts) else f"in {counted(round(exposure.time), 'row')}"
+            is_hidden = any(is_small(self.least, n_rows, n_rows - n_targets) for n_rows, n_targets in sides)
+            return "" if is_hidden else f"in {counted(round(exposure.time), 'row')}"
         size = MICROSECONDS[self.unit]
         # Both sides take the unit that suits the shorter, so that they can be compared.
-        shorter = size * min(
-            side.time for side in (variable.exposed, variable.unexposed) if side and side.time is not None
-        )
+        shorter = size * min((time for time, _ in sides), default=0)
         longer_units = (unit for unit in _LONG_UNITS if MICROSECONDS[unit] > size)
         unit = next((unit for unit in longer_units if shorter >= _LEAST_OF_A_UNIT * MICROSECONDS[unit]), self.unit)
         time = number(exposure.time * size / MICROSECONDS[unit])

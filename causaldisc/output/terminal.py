@@ -9,7 +9,7 @@ from causaldisc.model.findings import GROUP_LABEL, MOST_NAMED, Finding, findings
 from causaldisc.model.saved import Model, Variable
 from causaldisc.output import findings as words
 from causaldisc.output.findings import Figure, Figures
-from causaldisc.output.wording import number, span
+from causaldisc.output.wording import HIDDEN, number, span
 
 _MOST_BESIDE = 3  # of a cause's related factors, and of its alternatives
 _INDENT = 4  # the width of a finding's number
@@ -32,9 +32,15 @@ def _strength(variable: Variable) -> str:
     return _named("rate ratio", words.rate_ratio(variable)) or _named("beta", words.beta(variable))
 
 
+def _targets(exposed: Figure) -> str:
+    return f"targets {HIDDEN}" if exposed.value == HIDDEN else f"{exposed.value} target{'s' * (exposed.value != '1')}"
+
+
 def _counts(variable: Variable, figures: Figures) -> str:
-    exposed, unexposed = figures.exposed(variable), figures.unexposed(variable)
-    phrases = [exposed.value, "target" if exposed.value == "1" else "targets", exposed.detail, "with it"]
+    exposed, unexposed = figures.counts(variable)
+    if exposed.value == HIDDEN:
+        return f"fewer than {figures.least:,} targets either with it or without"
+    phrases = [_targets(exposed), exposed.detail, "with it"]
     if unexposed.value:
         phrases[-1:] = ["with it,", *unexposed, "without"]
     return " ".join(filter(None, phrases))
@@ -58,8 +64,7 @@ def _group(group: Finding, figures: Figures, lead: str) -> Iterator[Paragraph]:
     yield Paragraph(f"{GROUP_LABEL}{group.window and ','}{group.window}:", lead)
     named, indent = group.variables[:MOST_NAMED], " " * len(lead)
     for marker in named:
-        size, targets = _strength(marker), figures.exposed(marker).value
-        counts = f"{targets} target{'s' * (targets != '1')}"
+        size, counts = _strength(marker), _targets(figures.counts(marker)[0])
         yield Paragraph(f"{marker.label.removesuffix(group.window)}: {size}{size and '; '}{counts}", indent)
     if n_more := len(group.variables) - len(named):
         yield Paragraph(f"and {n_more:,} more", indent)

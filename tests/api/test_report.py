@@ -126,10 +126,11 @@ def test_small_counts_and_ids_stay_out():
     rare = model.having("cause")[1]
     assert 0 < rare.targets < 25
     config["minCellCount"] = 25
-    for saved in (model, causaldisc.build(config).model):
+    # A build masks the targets with it and without alike, so that the report cannot say which are few.
+    for saved, counts in ((model, "fewer than 25 the rest"), (causaldisc.build(config).model, "hidden hidden")):
         page = causaldisc.report(config, model=saved).html
         assert "person-" not in page
-        assert [text(page, "causes").count(words) for words in ("fewer than 25", "hidden")] == [1, 1]
+        assert re.search(f"{rare.label} .* {counts} .* hidden The rate ratio", text(page, "causes"))
         assert "Share of targets hidden" in text(page, "details")
     found = shown(config, model)
     assert not found.timings[rare.id][0].shares["targets"].sum()

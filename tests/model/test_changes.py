@@ -45,3 +45,11 @@ def test_a_cause_that_goes_is_not_taken_for_the_marker_that_was_there():
 
 def test_a_sign_comes_and_goes():
     assert changes([], [variable("S", "sign")]) == [("came", True, "sign")]
+
+
+def test_beta_speaks_only_where_no_other_figure_can():
+    def moved(**figures):
+        old, new = (variable("A", beta=beta, beta_interval=(beta, 1.1 * beta), **figures) for beta in (0.1, 0.2))
+        return changes([old], [new])
+
+    assert (moved(), moved(rate_ratio=3, rate_ratio_interval=(2, 4))) == ([("moved", True, "cause")], [])

@@ -35,6 +35,7 @@ def test_it_scores_as_it_did(version, tmp_path):
     scores = causaldisc.predict(config, model=stored(version), as_of=AS_OF, horizon=HORIZON, out=tmp_path).scores
     saved = pl.read_csv(stored(version, "scores.csv"), schema_overrides={"instance": pl.String})
     assert_frame_equal(scores.cast({"topCause": pl.String}), saved, rel_tol=1e-4)
+    assert saved["topCause"].str.starts_with("Early sign").any() == ("sign" in ROLES[version])
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -3,6 +3,7 @@
 import pytest
 
 from causaldisc.cli.summaries import show_model
+from causaldisc.model.masking import masked_variable
 from causaldisc.model.rounding import chance
 from causaldisc.output.variables import variables_table
 from tests.model.written import model_of, variable
@@ -87,9 +88,17 @@ def test_the_table_has_the_same_numbers():
 
 def test_neither_count_gives_a_small_one_away(printed):
     text = " ".join(printed(model_of(*VARIABLES, minCellCount=50)).split())
-    assert "fewer than 50 targets in 100 years with it, the rest in 10,000 years without" in text
-    assert "nearly all targets in 100 years with it, fewer than 50 in 10,000 years without" in text
+    assert "fewer than 50 targets with it, the rest without" in text
+    assert "nearly all targets with it, fewer than 50 without" in text
     assert "960" not in text and "990" not in text
+
+
+def test_a_masked_count_is_called_small_only_if_it_must_be(printed):
+    rare, common = (
+        masked_variable(variable("A", **counts(n, 1000 - n), support=n + 100), 50, has_time=True) for n in (10, 990)
+    )
+    assert "fewer than 50 targets with it, the rest without" in printed(model_of(rare, minCellCount=50))
+    assert "fewer than 50 targets either with it or without" in printed(model_of(common, minCellCount=50))
 
 
 def test_a_fit_at_its_boundary_has_no_interval(printed):

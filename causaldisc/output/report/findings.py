@@ -75,8 +75,8 @@ class FindingSections:
         """`texts` are the first columns, by their headings. Of the figures, those that any variable has follow."""
         columns = {
             "Rate ratio": words.rate_ratio,
-            "Targets with it": self.figures.exposed,
-            "Targets without": self.figures.unexposed,
+            "Targets with it": lambda variable: self.figures.counts(variable)[0],
+            "Targets without": lambda variable: self.figures.counts(variable)[1],
             risk: self.figures.risk,
             "Strength (β)": words.beta,
             "Targets due to it": self.figures.attributable,
@@ -103,7 +103,7 @@ class FindingSections:
             ratios = [marker.rate_ratio for marker in group.variables if marker.rate_ratio is not None]
             spread = (span((min(ratios), max(ratios)), number) or number(ratios[0])) if ratios else ""
             rows.append((_link(group), f"{len(group.variables):,}", spread))
-        listing = table(("Group", "Markers", "Their rate ratios"), rows)
+        listing = table(("Group", "Markers", "Rate ratios, lowest to highest"), rows)
         return (
             section("markers", words.groups_title(len(rows)), listing, note(words.WHAT_A_MARKER_IS)) if rows else None
         )
@@ -183,5 +183,6 @@ class FindingSections:
             for curve in self.model.adjustment.curves
         )
         legend = "The default cause stands for all that no listed cause explains."
+        legend += f" {_BETA.strip()}" if any(words.beta(variable).value for variable in variables) else ""
         legend += f" Causes are judged after adjusting for {', '.join(adjusted)}." if adjusted else ""
         return section("background", "Background", self._table(variables, {"Variable": names}, "Risk"), note(legend))
