@@ -76,7 +76,10 @@ def assemble(design: Design, store: Store, among: Mask | None = None, sampling: 
                 _require_both(1, 0, design, store, scope)
             warnings += unused_repeats(store, scope, risk.targets)
         if config.samples_all_time:
-            sampling = sampling or Sampling(spacing=risk.spacing(), moved=risk.coinciding)
+            # Self-controlled rate ratios come from these rows, which must therefore stand for all time alike.
+            sampling = sampling or Sampling(
+                spacing=risk.spacing(), moved=0 if config.is_self_controlled else risk.coinciding
+            )
             rows = risk.rows(sampling.spacing, sampling.moved)
         else:
             rows = surrogate_rows(design, risk, scope)

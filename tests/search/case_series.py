@@ -82,5 +82,5 @@ class CaseSeries:
 
 
 def given(dimension, state, window, object="Events"):
-    """A finalVariableSet of one state in one window."""
-    return [{"terms": [{"object": object, "states": {dimension: state}, "window": window, "atLeast": 1}]}]
+    """An entry of finalVariableSet: one state in one window."""
+    return {"terms": [{"object": object, "states": {dimension: state}, "window": window, "atLeast": 1}]}

@@ -1,0 +1,29 @@
+"""Two real case series, whose answers an ordinary self-controlled analysis gives."""
+
+import pytest
+
+import causaldisc
+from tests.search.case_series import given
+from tests.support import states
+from tests.test_public_data import config
+
+
+@pytest.mark.parametrize(("name", "dose"), [("rotavirus", "RV-1"), ("convulsions", "MMR-1")])
+def test_the_default_finds_the_vaccine_and_gives_no_risk(name, dose):
+    result = causaldisc.build(config(name))
+    assert (states(result), result.model.settings.is_self_controlled) == ([(dose,)], True)
+    assert b'"risk' not in result.model.to_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "doses", "window", "known"),
+    [
+        ("rotavirus", ["RV-1", "RV-2"], [-7, 0], (16.4, 8.3, 32.5)),
+        ("convulsions", ["MMR-1"], [-11, -5], (3.04, 2.53, 3.65)),
+    ],
+)
+def test_the_known_windows_give_the_known_rate_ratios(name, doses, window, known):
+    variables = [given("dose", dose, window, "vaccinations") for dose in doses]
+    result = causaldisc.build(config(name, finalVariableSet=variables, targetOccurrences="every"))
+    first = result.model.having("cause")[0]
+    assert (first.rate_ratio, *first.rate_ratio_interval) == pytest.approx(known, rel=0.2)
