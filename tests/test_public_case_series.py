@@ -16,14 +16,14 @@ def test_the_default_finds_the_vaccine_and_gives_no_risk(name, dose):
 
 
 @pytest.mark.parametrize(
-    ("name", "doses", "window", "known"),
+    ("name", "doses", "windows", "known"),
     [
-        ("rotavirus", ["RV-1", "RV-2"], [-7, 0], (16.4, 8.3, 32.5)),
-        ("convulsions", ["MMR-1"], [-11, -5], (3.04, 2.53, 3.65)),
+        ("rotavirus", ["RV-1", "RV-2"], [[-7, 0], [-21, -7]], (16.4, 8.3, 32.5)),
+        ("convulsions", ["MMR-1"], [[-11, -5]], (3.04, 2.53, 3.65)),
     ],
 )
-def test_the_known_windows_give_the_known_rate_ratios(name, doses, window, known):
-    variables = [given("dose", dose, window, "vaccinations") for dose in doses]
+def test_the_known_windows_give_the_known_rate_ratios(name, doses, windows, known):
+    variables = [given("dose", dose, window, "vaccinations") for dose in doses for window in windows]
     result = causaldisc.build(config(name, finalVariableSet=variables, targetOccurrences="every"))
-    first = result.model.having("cause")[0]
-    assert (first.rate_ratio, *first.rate_ratio_interval) == pytest.approx(known, rel=0.2)
+    [first] = [v for v in result.model.having("cause") if doses[0] in v.id and list(v.terms[0].window) == windows[0]]
+    assert (first.rate_ratio, *first.rate_ratio_interval) == pytest.approx(known, rel=0.12)

@@ -79,7 +79,7 @@ def without_weak(
 ) -> WorkingModel:
     """Drops the weakest cause that fails a check, and refits, until every cause passes all.
 
-    exact: the same model on exact time, or on other control times. Where there is one, it gives the gains.
+    exact: the same model on exact time. Where there is one, it gives the gains.
     in_time: whether the rows' times are those of the targets.
     """
     most = config.max_independent_variables

@@ -16,7 +16,7 @@ from causaldisc.search.precedence import Precedence
 from causaldisc.search.signs import early_signs
 from causaldisc.search.sorting import sort_variables
 from causaldisc.search.stage import screen
-from causaldisc.search.timing import check_timing, on_other_times
+from causaldisc.search.timing import check_timing
 from causaldisc.search.triage import Triage
 from causaldisc.search.working_model import ModelVariable, WorkingModel, unadjusted_model, variables_at
 from causaldisc.study.study import Study
@@ -108,10 +108,6 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     model = check_timing(study, cohort, model, exact.model if exact else None, evaluator, log)
     exact = exact and exact.following(model)
     model = without_weak(model, exact.model if exact else None, study.config, required, bool(cohort.risk), log)
-    if study.config.is_self_controlled and cohort.risk and cohort.risk.coinciding and model.having("cause"):
-        # Other designs search on control times that lie on events as often as targets do. This one meets them here.
-        on_events = on_other_times(study, cohort.risk, model, evaluator, cohort.risk.coinciding)
-        model = without_weak(model, on_events, study.config, required, True, log)
     diagnostics = diagnose(study, stage.selector, model, stage.chosen)
     diagnostics = with_exact_alternatives(diagnostics, exact.time, model) if exact else diagnostics
     model, group_of = _with_roles(study, model, grouping.numbers)

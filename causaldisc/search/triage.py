@@ -35,6 +35,7 @@ _NEARLY_ALL = 0.75  # of the history of the rows that have had a state, and of t
 _ABSENT_SHARE = 0.25  # of the rows where a variable is false
 _LEAST_EARLIER = 5  # rows
 _TESTED_ROWS = 12_000  # of each kind, which gives standard errors of about 0.03
+_TESTED_MATCHED_ROWS = 48_000  # the self-controlled design has about four times the rows for each target
 
 
 class Fault(StrEnum):
@@ -175,10 +176,11 @@ class Triage:
             n_companions[self.latest[companion.state].within(self._windows.index(companion.window))] += 1
         holds[variable.rows] = True
         # Rows are picked by their covariates alone, so the regressions need no weights.
-        is_tested = draws < _TESTED_ROWS / len(rows)
+        most = _TESTED_MATCHED_ROWS if model.design.is_matched else _TESTED_ROWS
+        is_tested = draws < most / len(rows)
         kinds: list[Indices] = [variable.rows, np.flatnonzero(n_companions), *(counts[state].rows for state in states)]
         for kind in kinds:
-            is_tested[kind[draws[kind] * len(kind) < _TESTED_ROWS]] = True
+            is_tested[kind[draws[kind] * len(kind) < most]] = True
         tested = np.flatnonzero(is_tested)
         near = {*states, *(companion.state for companion in companions)}
         # What is about the same states leaves the offset, but for another state's that has stood its own test.

@@ -7,7 +7,7 @@ import pytest
 import causaldisc
 from causaldisc.runtime.errors import InputError
 from causaldisc.search import precedence
-from tests.search.case_series import DAYS, CaseSeries
+from tests.search.case_series import DAYS, CaseSeries, given
 from tests.support import World, ref, select, states
 
 KEY = "nonTargetRelativeTimeReferenceType"
@@ -43,6 +43,25 @@ def test_vaccines_at_the_risky_age_are_no_causes(with_dates):
 
 def test_without_the_curves_over_time_they_would_be():
     assert {("V",), ("W",)} & {*states(causaldisc.build(CaseSeries(0, n=2000).config(adjustFor=[])))}
+
+
+@pytest.mark.parametrize("ratio", [1, 5])
+def test_intervals_hold_the_planted_ratio(ratio):
+    configs = (CaseSeries(seed, ratio).config(finalVariableSet=[given("Code", "V", [-7, 0])]) for seed in range(10))
+    causes = [causaldisc.build(config).model.having("cause")[0] for config in configs]
+    assert sum(cause.rate_ratio_interval[0] < ratio < cause.rate_ratio_interval[1] for cause in causes) >= 8
+    assert np.mean([cause.rate_ratio for cause in causes]) == pytest.approx(ratio, rel=0.15)
+
+
+def test_a_code_that_only_says_when_visits_are_is_no_cause():
+    cases = CaseSeries(0)
+    del cases.parts[1:]
+    is_visit = cases.rng.random((cases.n, DAYS)) < 0.02
+    is_visit[cases.targets] = True
+    is_visit |= np.roll(is_visit & (cases.rng.random(is_visit.shape) < 0.6), -1, axis=1)  # many take two days
+    result = causaldisc.build(cases.add("K", *np.nonzero(is_visit)).config())
+    assert not states(result)
+    assert "drop: describes when records are made" in result.search["action"]
 
 
 def with_aftermath(ratio):
