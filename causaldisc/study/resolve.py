@@ -79,4 +79,5 @@ def with_data_defaults(design: Design, store: Store) -> Config:
     if config.is_self_controlled:
         # Activity after a target counts what the target led to, and so would give the target's time away.
         config = config.but(adjust_for=tuple(item for item in config.adjust_for if item != "activity"))
+        config = config.but(sub_sample_peer_group=1.0)  # a weighted sample of a case's few rows would bias the ratios
     return config.but(process_time_scale=_time_scale(config, database, store), predictive_model_object=database.model)

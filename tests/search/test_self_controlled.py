@@ -53,15 +53,20 @@ def test_intervals_hold_the_planted_ratio(ratio):
     assert np.mean([cause.rate_ratio for cause in causes]) == pytest.approx(ratio, rel=0.15)
 
 
-def test_a_code_that_only_says_when_visits_are_is_no_cause():
+def test_the_wait_for_a_regular_visit_is_no_finding():
+    """A target is recorded at the next visit, and so never soon after one."""
     cases = CaseSeries(0)
-    del cases.parts[1:]
-    is_visit = cases.rng.random((cases.n, DAYS)) < 0.02
-    is_visit[cases.targets] = True
-    is_visit |= np.roll(is_visit & (cases.rng.random(is_visit.shape) < 0.6), -1, axis=1)  # many take two days
-    result = causaldisc.build(cases.add("K", *np.nonzero(is_visit)).config())
-    assert not states(result)
+    cases.parts.clear()
+    first_visit = cases.rng.integers(0, 20, cases.n)
+    cases.add("K", *np.nonzero(np.arange(DAYS) % 20 == first_visit[:, None]))
+    cases.add("T", np.arange(cases.n), cases.first + (first_visit - cases.first) % 20)
+    result = causaldisc.build(cases.config(findProtective=True, **SELF))
+    assert not findings(result)
     assert "drop: describes when records are made" in result.search["action"]
+
+
+def test_a_case_keeps_all_its_rows(planted):
+    assert causaldisc.build(planted[0] | {"subSamplePeerGroup": 0.3}).model == planted[1].model
 
 
 def with_aftermath(ratio):
