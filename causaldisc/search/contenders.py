@@ -2,36 +2,44 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from causaldisc.search.counts import CandidateCounts
-from causaldisc.search.fitting import Fit, VariableId, without_each
+from causaldisc.search.fitting import Candidate, Fit, VariableId, without_each
 from causaldisc.search.selection import Offer, Pool, Selector
 from causaldisc.variables.evaluator import Variable
 
 _SCORED = 1000  # terms, with all their windows and thresholds, among which the contenders of one kind are sought
 _SHARED_TARGETS = 0.5  # of a variable's, that its rival must hold for
 _FEW_CONTROLS = 30  # with more, the sampled rows give a variable's time to within a fifth
+_HARDLY_ANY, _ANY_GAIN = 0.25, 0.5  # controls for each target; and the gain that chance gives on average
 # A contender costs a pass over the time at risk, so each kind has fewer where that has many spans. The sampled rows
 # are then many too, and leave less in doubt.
-_SPANS_TO_PASS, _FEWEST, _MOST = 2_000_000, 3, 60
+_SPANS_TO_PASS, _FEWEST, _MOST = 600_000, 3, 60
 
 
-class Rival(NamedTuple):
+class Contender(NamedTuple):
     id: VariableId
     wider: tuple[VariableId, ...] = ()  # the same in wider windows that hold no more targets
 
 
 @dataclass(frozen=True)
 class Contenders:
-    rivals: Mapping[VariableId, Sequence[Rival]]  # of each chosen variable, which is among them
-    near_misses: Sequence[VariableId]  # what might gain enough, did it not lack controls to show how rare it is
+    rivals: Mapping[VariableId, Sequence[Contender]]  # of each chosen variable, which is among them
+    near_misses: Sequence[Contender]  # what might gain enough, did it not lack controls to show how rare it is
 
-    @property
-    def ids(self) -> list[VariableId]:
-        return list(dict.fromkeys([*(rival.id for each in self.rivals.values() for rival in each), *self.near_misses]))
+    @cached_property
+    def families(self) -> list[list[VariableId]]:
+        """The sets within which one may take another's place. The near misses are the last."""
+        return [[each.id for each in family] for family in (*self.rivals.values(), self.near_misses)]
+
+    @cached_property
+    def wider(self) -> dict[VariableId, tuple[VariableId, ...]]:
+        """Of every contender."""
+        return {each.id: each.wider for family in (self.near_misses, *self.rivals.values()) for each in family}
 
 
 def width(terms: Variable) -> tuple[int, float]:
@@ -45,7 +53,7 @@ def form(terms: Variable) -> tuple[tuple[str, float | None], ...]:
     return tuple((term.but(window=None).id, term.window[1] if term.window else None) for term in terms)
 
 
-def _narrowest(counts: CandidateCounts, offers: Sequence[Offer], most: int) -> list[Rival]:
+def _narrowest(counts: CandidateCounts, offers: Sequence[Offer], most: int) -> list[Contender]:
     """The best offers. Of those that differ only in their windows and have the same targets, the narrowest stands for all."""
     alike: dict[tuple[object, ...], list[Offer]] = {}
     for offer in offers:
@@ -54,13 +62,13 @@ def _narrowest(counts: CandidateCounts, offers: Sequence[Offer], most: int) -> l
     for windows in alike.values():
         best, *wider = sorted(windows, key=lambda o: (o.candidate.total, width(counts.terms(o.candidate.id))))
         rank = -round(best.score, 3), width(counts.terms(best.candidate.id))
-        ranked.append((rank, Rival(best.candidate.id, tuple(offer.candidate.id for offer in wider))))
+        ranked.append((rank, Contender(best.candidate.id, tuple(offer.candidate.id for offer in wider))))
     ranked.sort()
     # Those that are level with the last stay too, or their names would decide.
     return [rival for rank, rival in ranked[: 2 * most] if rank <= ranked[:most][-1][0]]
 
 
-def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> list[Rival]:
+def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> list[Contender]:
     """What explains most of a variable's targets and, in its place, would lose less than the required gain."""
     counts, required, mine = selector.counts, selector.required, selector.counts.candidate(variable)
     rest = fit.without(len(selector.fixed) + selector.chosen(fit).index(variable))
@@ -75,13 +83,26 @@ def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> li
     pool = Pool(each for each in candidates if np.isin(each.targets, mine.targets, kind="table").sum() >= enough)
     offers = selector.best(rest, pool, _SCORED, least)
     rivals = _narrowest(counts, [offer for offer in offers if offer.score >= to_reach], most)
-    return rivals if any(rival.id == variable for rival in rivals) else [*rivals, Rival(variable)]
+    return rivals if any(rival.id == variable for rival in rivals) else [*rivals, Contender(variable)]
 
 
-def _near_misses(selector: Selector, fit: Fit, most: int) -> list[VariableId]:
+def _near_misses(selector: Selector, fit: Fit, most: int) -> list[Contender]:
+    """Terms with few controls that gain half enough; or, with hardly any, that gain at all.
+
+    The baseline was fitted without them, and with so few controls its curves can take nearly all of their effect.
+    """
     counts = selector.counts
-    pool = Pool(c for c in selector.promising(fit, _SCORED) if counts.support(c.id[0]) < len(c.targets) + _FEW_CONTROLS)
-    return [rival.id for rival in _narrowest(counts, selector.best(fit, pool, _SCORED, selector.required / 2), most)]
+
+    def least_gain(candidate: Candidate) -> float:
+        n_controls = counts.support(candidate.id[0]) - len(candidate.targets)
+        if n_controls <= _HARDLY_ANY * len(candidate.targets):
+            return _ANY_GAIN
+        return selector.required / 2 if n_controls < _FEW_CONTROLS else np.inf
+
+    pool = Pool(each for each in selector.promising(fit, _SCORED, floor=_ANY_GAIN) if least_gain(each) < np.inf)
+    offers = selector.best(fit, pool, _SCORED, _ANY_GAIN)
+    offers = [each for each in offers if each.score + selector.penalty(each.candidate.id) > least_gain(each.candidate)]
+    return _narrowest(counts, offers, most)
 
 
 def contenders(
@@ -91,6 +112,6 @@ def contenders(
     fit, most = selector.fit(chosen), int(np.clip(_SPANS_TO_PASS // n_spans, _FEWEST, _MOST))
     may_swap = [v for v in chosen if selector.options.swaps and selector.counts.terms(v) not in markers]
     return Contenders(
-        rivals={v: _rivals(selector, fit, v, most) if v in may_swap else [Rival(v)] for v in chosen},
+        rivals={v: _rivals(selector, fit, v, most) if v in may_swap else [Contender(v)] for v in chosen},
         near_misses=_near_misses(selector, fit, most) if may_add else [],
     )

@@ -47,12 +47,11 @@ class _ExactSelector(Selector):
 
     def family(self, variable: VariableId) -> list[VariableId]:
         """The variables that may take one's place, and itself."""
-        families = ([rival.id for rival in rivals] for rivals in self.among.rivals.values())
-        return next((family for family in families if variable in family), list(self.among.near_misses))
+        return next(family for family in self.among.families if variable in family)
 
     def penalty(self, variable: VariableId, beside: Sequence[VariableId] = ()) -> float:
         """The required gain allows for the candidates that have sampled rows. A near miss is one of many that have not."""
-        is_new = not any(variable == rival.id for rivals in self.among.rivals.values() for rival in rivals)
+        is_new = not any(variable in family for family in self.among.families[:-1])
         return super().penalty(variable, beside) + PREMIUM * is_new
 
     def _rivals(self, variable: VariableId, rest: Fit, gain: float) -> list[Offer]:
@@ -61,7 +60,7 @@ class _ExactSelector(Selector):
 
     def select(self, chosen: list[VariableId]) -> list[VariableId]:
         fit = self.prune(self.swap(self.fit(chosen)))
-        return self.chosen(self.swap(self.forward(fit, Pool(map(self.counts.candidate, self.among.near_misses)))))
+        return self.chosen(self.swap(self.forward(fit, Pool(map(self.counts.candidate, self.among.families[-1])))))
 
     def equals(self, chosen: list[VariableId], variable: VariableId) -> list[VariableId]:
         """Those of a variable's family that have the same targets and, in its place, fit about as well."""
@@ -90,7 +89,7 @@ def _selector(stage: Stage, exact: ExactModel, among: Contenders, triage: Triage
         return not triage.is_marker(terms) and (not sampled.admits or sampled.admits(terms))
 
     fixed = list(map(exact.model.fitter.candidate, exact.model.fixed_rows))
-    counts = _ExactCounts(sampled.counts, exact, among.ids)
+    counts = _ExactCounts(sampled.counts, exact, list(among.wider))
     return _ExactSelector(counts, fixed, sampled.options, admits=admits, among=among)
 
 
@@ -99,10 +98,10 @@ def _untied(
 ) -> tuple[list[VariableId], dict[Variable, Sequence[Variable]]]:
     """The same selection with each tie settled, and what each variable ties with."""
     counts, chosen, ties = selector.counts, list(chosen), dict[Variable, Sequence[Variable]]()
-    wider = {rival.id: rival.wider for rivals in selector.among.rivals.values() for rival in rivals}
+    wider = selector.among.wider
     for place, variable in enumerate(chosen):
         equals = {counts.terms(other): other for other in selector.equals(chosen, variable)}
-        others = dict.fromkeys(counts.terms(other) for equal in equals.values() for other in wider.get(equal, ()))
+        others = dict.fromkeys(counts.terms(other) for equal in equals.values() for other in wider[equal])
         if len(equals) > 1 or others:
             n_targets, others_alone = len(counts.candidate(variable).targets), [v for v in others if v not in equals]
             best, *tied = settle_tie(exact.evaluator, exact.time.risk, n_targets, list(equals), others_alone)
@@ -138,7 +137,7 @@ def judge_on_exact_time(
     markers = {verdict.terms for verdict in triage.markers}
     among = contenders(stage.selector, stage.chosen, markers, len(time.risk.spans), may_add)
     terms_of = stage.selector.counts.terms
-    exact = exact_model(time, stage.model, [*others, *map(terms_of, among.ids)])
+    exact = exact_model(time, stage.model, [*others, *map(terms_of, among.wider)])
     first = selector = _selector(stage, exact, among, triage)
     judged = Judgement(stage, exact, {})
     for _ in range(_MOST_PASSES):

@@ -21,13 +21,11 @@ from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 from causaldisc.variables.exposure import Intervals
 
-_TIMES_A_TARGET = 10  # with so many, the sampled mean adds about a tenth to the variance of a rate
-_EVEN_TIMES = (
-    8000,
-    50_000,
-)  # the fewest and the most that are asked for over all time at risk; up to twice as many come
-_LEAST_A_TARGET = 1.5  # however many targets there are
-_EXPOSED_TIMES = (200, 1000)  # the same where one variable holds. They give its mean baseline to within 7% and 3%
+# The control times that are asked for; up to twice as many come.
+_TIMES_A_TARGET = 30  # with so many, the sampled mean adds little to the variance of a rate, however g varies
+_EVEN_TIMES = (8000, 50_000)  # the fewest and the most over all time at risk
+_LEAST_A_TARGET = 1.5  # where the targets are so many that this is more
+_EXPOSED_TIMES = (200, 2000)  # the same where one variable holds. They give its mean baseline to about 7% and 2%
 _STILL_FOLLOWED = 0.1  # of the exposed. Survival curves are cut off where fewer are left (Pocock's rule)
 _AT_ONCE = 12  # variables whose events are picked out, and whose intervals are held in memory, together
 _RAKINGS, _MOST_RAKED = 4, 4.0  # rounds of calibration, and the largest factor on a weight in one of them

@@ -19,7 +19,7 @@ from causaldisc.stats.baseline import log_scale
 from causaldisc.stats.noisy_or import DROP_95
 from causaldisc.stats.targets import Columns
 
-_CONVERGED = 1e-4  # the squared Newton decrement: every estimate is within a hundredth of its standard error
+_CONVERGED = 1e-3  # the squared Newton decrement: every estimate is within a thirtieth of its standard error
 _LONGEST_STEP = 4.0  # in any one parameter
 _MOST_STEPS = 100
 _DAMPING = 1e-8  # on the information's diagonal, for the intercept where the strata leave it nothing to do
@@ -167,11 +167,16 @@ class RatioProblem:
         return slope, self._curve_precision + np.diag(curvature + _DAMPING)
 
     def _start(self) -> Floats:
-        """The curves as given, and each log ratio as it would be alone beside them."""
+        """The curves as given, and each log ratio in turn as observed over expected."""
         firsts, given = self.curves.firsts, self.curves.start
         parameters = np.append(given - np.repeat(given[firsts[:-1]], np.diff(firsts)), np.zeros(len(self.columns) + 1))
-        seen, expected = self._by_column.sums(np.column_stack([self.is_target, self._fitted(parameters)[1]])).T
-        parameters[self._ratios] = np.log((seen + 0.5) / (expected + 0.5))
+        mean = self._fitted(parameters)[1]
+        total = n_targets = float(self.is_target.sum())
+        for place, rows in enumerate(self.columns, firsts[-1]):
+            seen, expected = float(self.is_target[rows].sum()), float(mean[rows].sum())
+            factor = (seen + 0.5) / (expected * n_targets / total + 0.5)
+            parameters[place], total = math.log(factor), total + (factor - 1) * expected
+            mean[rows] *= factor
         return parameters
 
     def _solve(self) -> tuple[Floats, Floats, Floats]:
@@ -194,28 +199,42 @@ class RatioProblem:
             parameters, (likelihood, mean) = parameters + step, reached
         return parameters, mean, information
 
+    def _sampling_share(self, column: int, mean: Floats) -> float:
+        """What the sampling of the non-targets adds to the variance of a column's plain comparison, as a share of it.
+
+        The time on each side is exact, so only the spread of the rate within a side counts.
+        """
+        weights = self.person_time * ~self.is_target
+        rate, rows = mean / np.maximum(self.person_time, 1e-300), self.columns[column]
+
+        def moments(weight: Floats, of_rate: Floats) -> Floats:
+            expected = weight * of_rate
+            return np.array([weight.sum(), expected.sum(), expected @ expected, expected @ weight, weight @ weight])
+
+        exposed = moments(weights[rows], rate[rows])
+        time, expected, squares, products, time_squares = np.array([exposed, moments(weights, rate) - exposed]).T
+        usual, expected = expected / np.maximum(time, 1e-300), np.maximum(expected, 0.5)
+        spread = np.maximum(squares - 2 * usual * products + usual**2 * time_squares, 0)
+        return float((spread / expected**2).sum() / (1 / expected).sum())
+
     def _variance(self, column: int, mean: Floats, covariance: Floats, prior: Floats) -> float:
         """Of one log ratio, by the sandwich formula. covariance: (n_parameters,) the model's, of it with each."""
         variance = float(covariance[self._ratios][column])
-        if not (self.is_binary or self.is_sampled or self.cluster is not None):
-            return variance
+        of_sampling = variance * self._sampling_share(column, mean) if self.is_sampled else 0
+        if not self.is_binary and self.cluster is None:
+            return variance + of_sampling
         influence = self._linear(covariance)  # (n_rows,) how far one more target in each row would move the estimate
         if self.stratum is not None:
             total = np.maximum(np.bincount(self.stratum, mean), 1e-300)
             influence -= (np.bincount(self.stratum, mean * influence) / total)[self.stratum]
-        of_prior, moves = float(covariance @ prior @ covariance), mean * influence
+        of_prior = float(covariance @ prior @ covariance)
         if self.is_binary:  # a row can have one target at most
-            chance = np.minimum(mean / self.person_time, 1)
-            variance = float(moves @ (influence * (1 - chance))) + of_prior
-        if self.is_sampled:
-            kind = np.where(self.is_target, 2, np.isin(np.arange(len(mean)), self.columns[column], kind="table"))
-            usual = np.bincount(kind, moves) / np.maximum(np.bincount(kind, self.person_time), 1e-300)
-            variance += float(((moves - usual[kind] * self.person_time)[~self.is_target] ** 2).sum())
+            variance = float((mean * (1 - np.minimum(mean / self.person_time, 1))) @ influence**2) + of_prior
         if self.cluster is None:
-            return variance
-        return max(
-            variance, float((np.bincount(self.cluster, self.is_target * influence - moves) ** 2).sum()) + of_prior
-        )
+            return variance + of_sampling
+        scores = np.bincount(self.cluster, (self.is_target - mean) * influence)
+        # With few instances the robust variance can come out too small.
+        return max(variance + of_sampling, float(scores @ scores) + of_prior)
 
     def _interval(self, column: int, estimate: float, mean: Floats, variance: float) -> Ratio:
         """That of the likelihood with all else held, which follows its skew, stretched to the joint fit's variance."""

@@ -1,9 +1,10 @@
 """For how long variables hold, exactly, without a row for every point in time.
 
 A variable can change only where an event enters or leaves a window, an event ends, or an age is reached. Time is cut
-at those change points, and the variable is evaluated once for each piece.
+at those change points, and the variable is evaluated once for each piece. A plain count needs no such cuts.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from causaldisc.config.units import NEVER
 from causaldisc.data.events import Events, Shard, arrange
 from causaldisc.data.grains import round_up
 from causaldisc.runtime.arrays import Counts, Floats, Indices, Microseconds
+from causaldisc.runtime.compiled import kernel, typed
 from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
 from causaldisc.variables.batches import TermBatch
 
@@ -57,11 +59,58 @@ def _pieces(points: list[_Points], spans: Spans, grain: int, n_instances: int) -
     return span, times, round_up(ends - times, grain) // grain
 
 
+@kernel
+def _count_intervals(
+    starts: Indices,
+    times: Microseconds,
+    spans: tuple[Indices, Microseconds, Microseconds],
+    least: int,
+    ages: tuple[int, int],
+    floor: int,
+    grain: int,
+    out: Microseconds,
+) -> int:
+    """When a window holds `least` events: from the entry of each until the one `least` - 1 before it leaves.
+
+    starts, times: as in `Events`.
+    spans: the instance, the first and the last time of each.
+    ages: at which an event enters the window, and leaves it.
+    out: (3, at least n_events + n_spans) takes the fields of `Intervals`. The result is their number.
+    """
+    size = 0
+    for span in range(len(spans[0])):
+        instance, reached, end = spans[0][span], spans[1][span], spans[2][span] + 1
+        for event in range(starts[instance] + least - 1, starts[instance + 1]):
+            opens = max(-(-(times[event] + ages[0]) // floor) * floor, reached)
+            closes = min(-(-(times[event - least + 1] + ages[1]) // floor) * floor, end)
+            first_step, end_step = -(-opens // grain), -(-closes // grain)
+            if first_step < end_step:
+                out[0, size], out[1, size], out[2, size] = span, first_step * grain, end_step - first_step
+                size, reached = size + 1, closes
+            if closes == end:
+                break
+    return size
+
+
+def _is_plain_count(batch: TermBatch) -> bool:
+    """Whether a batch's one variable only asks for so many events in a window, as most do."""
+    (term, *others), aggregation = batch.variables[0], batch.aggregations[0]
+    is_count = aggregation.operation == "COUNT" and not (aggregation.value or aggregation.below)
+    return is_count and not (others or term.negated) and aggregation.shape.cells * aggregation.shape.bits == 1
+
+
 def _exposed_pieces(
     shard: Shard, instances: Indices, first: Microseconds, last: Microseconds, batch: TermBatch, grain: int
 ) -> Intervals:
     """The pieces in which a batch's one variable holds."""
     streams = [aggregation.events_in_cells(shard) for aggregation in batch.aggregations]
+    if (ages := batch.aggregations[0].ages) and _is_plain_count(batch):
+        events, aggregation = streams[0], batch.aggregations[0]
+        out = np.empty((3, events.times.size + len(instances)), np.int64)
+        all_spans = typed(instances, np.int32), typed(first, np.int64), typed(last, np.int64)
+        rule = math.ceil(aggregation.thresholds[0, 0]), (ages[0], ages[1]), aggregation.floor
+        size = _count_intervals(events.starts[:], typed(events.ticks(), np.int64), all_spans, *rule, grain, out)
+        return Intervals(*out[:, :size])
     # Only instances with events for every term that is not negated can be exposed. They are numbered anew.
     can_hold = np.ones(streams[0].starts.size - 1, bool)
     for k in {term.aggregation for term in batch.variables[0] if not term.negated}:
