@@ -108,7 +108,7 @@ class Comparison:
         return ratios
 
     def _row_times(self) -> Floats:
-        """(n_rows,) each index row's follow-up in the config's unit; without any, the number of rows that it stands for."""
+        """(n_rows,) each index row's follow-up in the config's unit or, without any, its weight."""
         rows, grid = self.sampled.rows, self.study.grid
         if rows.duration is None:
             return self._weights()

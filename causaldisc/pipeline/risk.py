@@ -1,7 +1,7 @@
 """Absolute risks. Beta shifts with the sampling, so the chosen variables are refitted over all time at risk.
 
-The rate is m · (g · λ_default + Σ s · λ x), where m is the product of the protective multipliers. A variable's shape s is
-g to its own power, scaled to a mean of 1 over the time for which it holds. So λ is what it adds to the rate on average.
+The rate is m · (g · λ_default + Σ s · λ x), where m is the product of the protective multipliers. A variable's shape s
+is g to its own power, scaled to a mean of 1 over the time for which it holds. So λ is what it adds on average.
 """
 
 import math

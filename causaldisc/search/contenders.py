@@ -54,7 +54,7 @@ def form(terms: Variable) -> tuple[tuple[str, float | None], ...]:
 
 
 def _narrowest(counts: CandidateCounts, offers: Sequence[Offer], most: int) -> list[Contender]:
-    """The best offers. Of those that differ only in their windows and have the same targets, the narrowest stands for all."""
+    """The best offers. Of the windows of one form that have the same targets, the narrowest stands for all."""
     alike: dict[tuple[object, ...], list[Offer]] = {}
     for offer in offers:
         alike.setdefault((form(counts.terms(offer.candidate.id)), offer.candidate.targets.tobytes()), []).append(offer)
@@ -111,7 +111,11 @@ def contenders(
     """Those around a selection. Its `markers` have been judged as they are, and get no rivals."""
     fit, most = selector.fit(chosen), int(np.clip(_SPANS_TO_PASS // n_spans, _FEWEST, _MOST))
     may_swap = [v for v in chosen if selector.options.swaps and selector.counts.terms(v) not in markers]
-    return Contenders(
-        rivals={v: _rivals(selector, fit, v, most) if v in may_swap else [Contender(v)] for v in chosen},
-        near_misses=_near_misses(selector, fit, most) if may_add else [],
-    )
+    rivals = {v: _rivals(selector, fit, v, most) if v in may_swap else [Contender(v)] for v in chosen}
+    # Only what was once chosen has delayed windows so far, and among ties the names had decided that.
+    cells = {term.cell_id for variable in chosen for term in variable}
+    others = {v: [each.id for each in rivals[v] if any(t.cell_id not in cells for t in each.id)] for v in chosen}
+    if selector.add_variants and any(others.values()):
+        selector.add_variants(selector.counts, [other for each in others.values() for other in each])
+        rivals |= {variable: _rivals(selector, fit, variable, most) for variable in chosen if others[variable]}
+    return Contenders(rivals, _near_misses(selector, fit, most) if may_add else [])

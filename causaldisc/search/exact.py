@@ -50,7 +50,7 @@ class _ExactSelector(Selector):
         return next(family for family in self.among.families if variable in family)
 
     def penalty(self, variable: VariableId, beside: Sequence[VariableId] = ()) -> float:
-        """The required gain allows for the candidates that have sampled rows. A near miss is one of many that have not."""
+        """The required gain allows for the candidates that have sampled rows. Many like a near miss have none."""
         is_new = not any(variable in family for family in self.among.families[:-1])
         return super().penalty(variable, beside) + PREMIUM * is_new
 
@@ -162,7 +162,7 @@ def judge_on_exact_time(
 def with_exact_alternatives(
     diagnostics: Mapping[Variable, Diagnostics], time: ExactTime, sampled: WorkingModel
 ) -> dict[Variable, Diagnostics]:
-    """With what each cause's alternatives change the log-likelihood by on exact time, where its own gain is measured."""
+    """With the gains of each cause's alternatives on exact time, where its own is measured."""
     entering = {cause: [terms for terms, _ in each.alternatives or ()] for cause, each in diagnostics.items()}
     if not any(entering.values()):
         return dict(diagnostics)

@@ -149,7 +149,7 @@ class RatioProblem:
         return linear
 
     def _fitted(self, parameters: Floats) -> tuple[float, Floats]:
-        """The penalised log-likelihood and each row's expected targets, with the intercept or the levels at their best."""
+        """The penalised log-likelihood and each row's expected targets, at the best intercept or levels."""
         linear = self._linear(parameters)
         rate = np.exp(linear - linear.max())
         if self.stratum is None:

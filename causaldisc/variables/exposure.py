@@ -139,7 +139,10 @@ def shard_intervals(
     batches: list[TermBatch],
     grain: int,
 ) -> list[Intervals]:
-    """When each variable holds. numbers: (n_spans,) what the spans are called in the result. Else as `shard_exposure`."""
+    """When each variable holds. The arguments are those of `shard_exposure`.
+
+    numbers: (n_spans,) what the spans are called in the result.
+    """
     intervals = []
     for batch in batches:
         span, times, steps = _exposed_pieces(shard, instances, first, last, batch, grain)

@@ -106,3 +106,9 @@ def test_a_rare_cause_whose_gain_the_sampling_caps_is_added():
     _, result = causes(world, significance=0.999, adjustFor=[])
     assert states(result) == [("R",)]
     assert "add on exact time" in result.search["action"]
+
+
+@pytest.mark.parametrize(("steady", "other"), ["AB", "BA"])
+def test_a_rival_gets_delayed_windows_too_whatever_its_name(steady, other):
+    [cause], _ = causes(rare_target({steady: 8, other: 5}), adjustFor=[])
+    assert cause.id == f"COUNT(Events[Code={steady}])[-30,-7]>=1"
