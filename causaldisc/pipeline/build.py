@@ -110,7 +110,7 @@ def _build(study: Study, among: Mask | None) -> Built:
             search_space=sum(s.size for s in spaces),
         ),
         final_variable_set=tuple(masked_variable(v, config.min_cell_count, has_time) for v in variables),
-        adjustment=adjustment(estimates.scoring_model),
+        adjustment=adjustment(selection.scoring_model),
         activity=tuple(study.covariates.counted),
         ending=study.design.ending if study.design.infers_end else None,
         sampling=cohort.sampling,
@@ -118,7 +118,7 @@ def _build(study: Study, among: Mask | None) -> Built:
         follow_up=_follow_up(cohort.rows, study.grid),
         warnings=tuple(warnings),
     )
-    return Built(model, cohort, estimates.scoring_model, pl.DataFrame(selection.log.steps, _STEPS, orient="row"))
+    return Built(model, cohort, selection.scoring_model, pl.DataFrame(selection.log.steps, _STEPS, orient="row"))
 
 
 def build_model(study: Study, among: Mask | None = None) -> Built:

@@ -140,14 +140,6 @@ class Estimates:
     selection: Selection
 
     @cached_property
-    def scoring_model(self) -> WorkingModel:
-        """In a saved model g multiplies every variable alike."""
-        model, signs = self.selection.model, self.selection.signs
-        if not model.having("cause") and not signs:
-            return model
-        return model.holding([*model.variables, *signs]).refitted(roughly=True, free_powers=False)
-
-    @cached_property
     def _rate_fits(self) -> tuple[RateFit, RateFit] | None:
         """Without the signs, and with them. None unless targets are events, and the config asks for risks."""
         exact, signs = self.selection.exact, self.selection.signs
@@ -168,7 +160,7 @@ class Estimates:
     def _betas(self) -> tuple[Betas, Betas]:
         """Without the signs, and with them."""
         model, signs, share = self.selection.model, self.selection.signs, self.study.config.sub_sample_peer_group
-        with_signs = Betas(self.scoring_model, share)
+        with_signs = Betas(self.selection.scoring_model, share)
         return Betas(
             model.refitted(free_powers=False), share
         ) if signs and not self.cohort.risk else with_signs, with_signs
@@ -222,7 +214,7 @@ class Estimates:
 
     def _protective(self, variable: ModelVariable, log_ratio: float) -> SavedVariable:
         """Its ratio scores rows, so it is that of the scoring model."""
-        ratio = multiplier_ratio(self.scoring_model, variable)._replace(rate_ratio=digits(np.exp(log_ratio)))
+        ratio = multiplier_ratio(self.selection.scoring_model, variable)._replace(rate_ratio=digits(np.exp(log_ratio)))
         return _with(self._named(variable), ratio)
 
     def _suspects(self) -> list[ModelVariable]:
@@ -231,7 +223,7 @@ class Estimates:
         return variables_at(evaluator, self.cohort.rows, [(terms, "reported") for terms in suspects])
 
     def variables(self) -> list[SavedVariable]:
-        selection, model, suspects = self.selection, self.scoring_model, self._suspects()
+        selection, model, suspects = self.selection, self.selection.scoring_model, self._suspects()
         pooled = pooled_markers(selection.model, selection.evaluator)
         comparison = Comparison.of(self.study, self.cohort.risk, selection.model, selection.exact)
         markers = [marker for group in pooled.values() for marker in group]

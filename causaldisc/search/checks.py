@@ -60,16 +60,13 @@ def _fault(
 ) -> str | None:
     """Of the variable at this place in both models."""
     cause = model.variables[place]
-    beta, needed = -np.expm1(-model.theta(cause)), _needed(model, cause, required)
+    needed = _needed(model, cause, required)
     recurs = config.target_occurrences == "every"
     faults = {
         "gains too little": gain < needed,
         "within what instances differ by anyway": recurs
         and _gain_within_instances(judged, judged.variables[place]) < needed,
         "rests on one moment": in_time and _is_one_incident(model, cause),
-        "minSupport": len(cause.rows) < config.min_support,
-        "minBeta": beta < config.min_beta,
-        "minImpact": beta * len(cause.rows) < config.min_impact,
     }
     return next((name for name, is_so in faults.items() if is_so), None)
 
@@ -94,6 +91,29 @@ def without_weak(
             break
         log.note(f"drop: {fault}", variable_id(cause.terms), gains[cause])
         model = model.without(cause)
+    return model
+
+
+def _missed_limit(model: WorkingModel, cause: ModelVariable, config: Config) -> str | None:
+    beta = -np.expm1(-model.theta(cause))
+    limits = {
+        "minSupport": len(cause.rows) < config.min_support,
+        "minBeta": beta < config.min_beta,
+        "minImpact": beta * len(cause.rows) < config.min_impact,
+    }
+    return next((name for name, is_missed in limits.items() if is_missed), None)
+
+
+def within_limits(model: WorkingModel, config: Config, log: Log) -> WorkingModel:
+    """Drops the causes that miss one of the config's limits, the weakest first.
+
+    The baseline stays as it was fitted beside them: they are causes all the same, and it must not take their effect.
+    """
+    while missed := {c: limit for c in model.having("cause") if (limit := _missed_limit(model, c, config))}:
+        gains = {cause: model.gain(cause) for cause in missed}
+        weakest = min(missed, key=lambda cause: (round(gains[cause], 4), variable_id(cause.terms)))
+        log.note(f"drop: {missed[weakest]}", variable_id(weakest.terms), gains[weakest])
+        model = model.without(weakest)
     return model
 
 

@@ -120,7 +120,7 @@ class CompanionFinder:
         return np.asarray(odds * len(exposed) / odds.sum())
 
     def _is_major(self, term: Term) -> bool:
-        activity = (each for each in self._study.activity if each.object == term.object and each.left_out)
+        activity = (each for each in self._study.major_states if each.object == term.object and each.left_out)
         return any(term.states.get(each.columns[0]) in each.left_out for each in activity)
 
     def _is_own(self, terms: Variable, state: Term) -> bool:

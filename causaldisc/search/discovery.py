@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from causaldisc.cohort.assemble import Cohort
 from causaldisc.search.baseline import baseline_design
-from causaldisc.search.checks import without_idle_groups, without_weak
+from causaldisc.search.checks import within_limits, without_idle_groups, without_weak
 from causaldisc.search.companions import CompanionFinder
 from causaldisc.search.diagnostics import Diagnostics, diagnose
 from causaldisc.search.exact import judge_on_exact_time, with_exact_alternatives
@@ -30,6 +30,7 @@ class Selection:
     """What a search leaves standing."""
 
     model: WorkingModel  # without the signs
+    scoring_model: WorkingModel  # as it is saved: with the signs, and with g multiplying every variable alike
     evaluator: TermEvaluator  # of the model's terms, its groups' and the signs'
     signs: Sequence[ModelVariable] = ()
     group_of: Mapping[Variable, int] = field(default_factory=dict)  # of each marker among the model's variables
@@ -67,15 +68,23 @@ def _with_roles(
     return model.holding([replace(v, role="marker") if v.terms in group_of else v for v in model.variables]), group_of
 
 
+def _scoring_model(model: WorkingModel, signs: Sequence[ModelVariable]) -> WorkingModel:
+    if not model.having("cause", "marker") and not signs:
+        return model
+    return model.holding([*model.variables, *signs]).refitted(roughly=True, free_powers=False)
+
+
 def refit(study: Study, cohort: Cohort) -> Selection:
     """Fits just the variables of the config's finalVariableSet."""
     study.engine.progress.stage("Adjusting")
     model, evaluator = _starting_model(study, cohort, ())
     signs, given = model.having("sign"), study.config.final_variable_set or ()
     model, time = model.without(*signs).refitted(), exact_time(study, cohort.risk)
+    scoring_model = _scoring_model(model, signs)
     others = [*(sign.terms for sign in signs), *reported_variables(study.design, study.store)]
     return Selection(
         model=model,
+        scoring_model=scoring_model,
         exact=exact_model(time, model, others) if time else None,
         is_judged_exactly=bool(time and cohort.sampling),
         evaluator=evaluator,
@@ -113,6 +122,9 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     model, group_of = _with_roles(study, model, grouping.numbers)
     signs = early_signs(model, cohort.risk, study.grid, log) if cohort.risk else []
     model = model.without(*signs).refitted() if signs else model
+    signs = [replace(sign, role="sign") for sign in signs]
+    scoring_model = within_limits(_scoring_model(model, signs), study.config, log)
+    model = model.without(*(cause for cause in model.having("cause") if cause not in scoring_model.variables))
     if exact:
         exact = exact.following(model).refitted() if signs else exact.following(model)
     elif time:
@@ -120,8 +132,9 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     warning = f"The search stopped at the limit of {MOST_CAUSES} causes. Raise significance."
     return Selection(
         model=model,
+        scoring_model=scoring_model,
         evaluator=evaluator,
-        signs=[replace(sign, role="sign") for sign in signs],
+        signs=signs,
         group_of=group_of,
         n_candidates=n_candidates,
         required=required,

@@ -109,7 +109,7 @@ class WorkingModel:
         return replace(model, baseline=replace(self.baseline, log_ratios=self.baseline.log_ratios[is_kept]))
 
     def with_groups(self, groups: Groups, evaluator: TermEvaluator) -> "WorkingModel":
-        """With these groups in the place of its own. Each starts from the curve of the group that it grew from, if any."""
+        """With these groups in the place of its own. Each starts from the curve of the group that it grew from."""
         design = self.design.with_groups(group_scores(evaluator, groups, self.rows))
         fitted = self.baseline.coefficients
         coefficients = {curve: values for curve, values in fitted.items() if not curve.name.startswith(GROUP)}

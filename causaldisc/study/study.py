@@ -25,7 +25,7 @@ from causaldisc.study.resolve import with_data_defaults, with_target
 from causaldisc.study.suspects import reported_term
 from causaldisc.variables import labels
 from causaldisc.variables.cells import CodeDictionary, check_crossing
-from causaldisc.variables.covariates import Covariates, activities
+from causaldisc.variables.covariates import Covariates, activities, has_minor_states
 from causaldisc.variables.patterns import idle_exclusions
 from causaldisc.variables.planner import search_plans
 from causaldisc.variables.plans import Axis, Plan, idle_constraints, plan_of, reference
@@ -48,6 +48,7 @@ class Study:
     keys: Keys  # (n_instances,) the instances' ids, as the keys of their random numbers
     plans: Sequence[Plan]  # what is searched or, under a saved model, counted as activity
     activity: Sequence[Activity]
+    major_states: Sequence[Activity]  # each table's `left_out`, also where that leaves it no activity
     idle: Sequence[str]  # warnings of keys that have no effect on the search
 
     @cached_property
@@ -138,6 +139,7 @@ def open_study(
     design = replace(design, config=with_data_defaults(design, store))
     require_fresh(design, store)
     design = replace(design, ending=ending or infer_ending(design, store))
+    searched = activities(store, plans, [test.ref for test in design.target]) if activity is None else []
     return Study(
         config=design.config,
         database=database,
@@ -149,6 +151,7 @@ def open_study(
         dictionary=CodeDictionary(design, store),
         keys=records.keys,
         plans=plans,
-        activity=activities(store, plans, [test.ref for test in design.target]) if activity is None else activity,
+        activity=[each for each in searched if has_minor_states(store, each)] if activity is None else activity,
+        major_states=searched,
         idle=idle_exclusions(config, database) + idle_constraints(design, plans) if activity is None else [],
     )

@@ -70,11 +70,10 @@ def activities(store: Store, plans: Sequence[Plan], targets: Sequence[Reference]
     return counted
 
 
-def _has_events(store: Store, activity: Activity) -> bool:
+def has_minor_states(store: Store, activity: Activity) -> bool:
     """Whether any state is left to count."""
-    return not activity.left_out or len(activity.left_out) < len(
-        store.stats[activity.object].counts[activity.columns[:1]]
-    )
+    vocabularies = store.stats[activity.object].vocabularies
+    return not activity.left_out or len(activity.left_out) < vocabularies[activity.columns[:1]].to_series().count()
 
 
 def _log_activity(
@@ -129,7 +128,7 @@ class Covariates:
         self.store, self._adjust_for = store, adjust_for
         self._grid, self._birth = design.grid, config.birth_dimension
         self._is_timed, self._has_dates = design.is_timed, not database.unit
-        self.counted = [each for each in counted if _has_events(store, each)] if "activity" in adjust_for else []
+        self.counted = list(counted) if "activity" in adjust_for else []
         self._streams = [_activity_stream(design, store, activity) for activity in self.counted]
         refs = [(ref, "adjustFor") for ref in adjust_for if isinstance(ref, Reference)]
         refs += [(config.cluster_dimension, "clusterDimension")] if config.cluster_dimension else []

@@ -97,7 +97,7 @@ class TermEvaluator:
         thresholds: Sequence[int],
         rows: tuple[Indices, Microseconds],
     ) -> list[tuple[Indices, Counts]]:
-        """For each state: the rows with events of it, and for how many pairs of a window and a count each has enough."""
+        """For each state: the rows with events of it, and how many pairs of a window and a count each meets."""
         subjects: dict[Plan, dict[str, None]] = {}
         for state in states:
             subjects.setdefault(self._cell(state).plan, {})[state.subject] = None
@@ -129,7 +129,7 @@ class TermEvaluator:
     def latest(
         self, states: Sequence[Term], windows: Sequence[Window], instances: Indices, index_times: Microseconds
     ) -> list[Latest]:
-        """For the state of each COUNT term, how recent its latest event is. `windows` are nested, the shortest first."""
+        """For the state of each COUNT term, how recent its latest event is. `windows` are nested, shortest first."""
         reached = self._terms_true(states, windows, [1], (instances, index_times))
         return [Latest(rows, len(windows) - n_windows) for rows, n_windows in reached]
 

@@ -141,7 +141,7 @@ def shard_intervals(
 ) -> list[Intervals]:
     """When each variable holds. The arguments are those of `shard_exposure`.
 
-    numbers: (n_spans,) what the spans are called in the result.
+    numbers: (n_spans,) the spans' names in the result.
     """
     intervals = []
     for batch in batches:

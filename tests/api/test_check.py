@@ -9,7 +9,9 @@ PEOPLE = ["A0 A0 B2 T5", "A0 C3 A9", "B0"]
 
 
 def test_rows_spans_states_and_the_size_of_the_search():
-    found = causaldisc.check(histories(PEOPLE, **auto(inclusionPattern="Code", thresholds=[1, 2])))
+    found = causaldisc.check(
+        histories(PEOPLE, **auto(inclusionPattern="Code", thresholds=[1, 2]), endOfObservation="last_event")
+    )
     assert found.objects.rows() == [("People", 3, 0, None, None), ("Events", 8, 0.125, "2015-01-01", "2015-01-10")]
     assert found.searched.rows() == [("Events", "Code", "COUNT", 4)]
     assert (found.scope.instances, found.scope.targets, found.scope.non_targets) == (3, 1, 13)

@@ -44,17 +44,18 @@ def test_significance_and_multiple_testing_set_the_required_gain(config, plain):
     assert 2.5 < alone.search.required_gain < 3.5
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"variableSelectionIterations": 4},
-        {"variableSetSplitLimit": 2},
-    ],
-)
-def test_another_path_of_the_search_reaches_the_same_causes(config, plain, keys):
-    result = causaldisc.build(config | keys)
+def test_a_smaller_pool_reaches_the_same_causes_by_another_path(config, plain):
+    result = causaldisc.build(config | {"variableSetSplitLimit": 2})
     assert states(result) == BOTH
     assert not result.search.equals(plain.search)
+
+
+def test_the_required_gain_rises_over_the_rounds_that_are_set(config, monkeypatch):
+    gains, requiring = [], Selector.requiring
+    monkeypatch.setattr(Selector, "requiring", lambda own, gain: gains.append(gain) or requiring(own, gain))
+    result = causaldisc.build(config | {"variableSelectionIterations": 4})
+    assert states(result) == BOTH
+    assert np.array(gains[:4]) / result.model.search.required_gain == pytest.approx([5 / 8, 6 / 8, 7 / 8, 1], rel=0.01)
 
 
 def test_the_rough_model_can_be_left_out(config, monkeypatch):
@@ -116,8 +117,8 @@ def test_a_column_explains_away_the_code_that_marks_it(key):
     world = World(noise=30)
     world.scatter("Mark", 0.003 * (world.sex == "f"))
     config = world.strike(np.where(world.sex == "f", 0.0005, 0.0001)[:, None]).config()
-    assert states(causaldisc.build(config)) == [("Mark",)]
-    assert states(causaldisc.build(config | {key: ref("Sex", "People")})) == []
+    assert states(causaldisc.build(config), "marker") == [("Mark",)]
+    assert not causaldisc.build(config | {key: ref("Sex", "People")}).model.having("cause", "marker")
 
 
 def test_each_row_has_exactly_one_default(config):

@@ -61,7 +61,7 @@ def test_strata_make_the_fit_conditional():
 
 @pytest.mark.parametrize("n_columns", [1, 2])
 def test_without_an_unexposed_target_the_lower_end_is_still_of_use(n_columns):
-    """All 20 targets lie in a hundredth of the time. Clopper and Pearson's bound gives a ratio of 489."""
+    """All 20 targets lie in 1% of the time. Clopper and Pearson's bound gives a ratio of 489."""
     no_curves = Curves(np.empty((2000, 0), np.float32), np.array([0]), np.empty(0), np.empty(0))
     problem = RatioProblem(np.arange(2000) < 20, np.ones(2000), no_curves, np.split(np.arange(20), n_columns))
     [ratio] = problem.ratios([0])
