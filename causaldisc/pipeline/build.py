@@ -118,7 +118,8 @@ def _build(study: Study, among: Mask | None) -> Built:
         follow_up=_follow_up(cohort.rows, study.grid),
         warnings=tuple(warnings),
     )
-    return Built(model, cohort, estimates.scoring_model, pl.DataFrame(selection.log.steps, _STEPS, orient="row"))
+    steps = pl.DataFrame([step.row for step in selection.log.steps], _STEPS, orient="row")
+    return Built(model, cohort, estimates.scoring_model, steps)
 
 
 def build_model(study: Study, among: Mask | None = None) -> Built:

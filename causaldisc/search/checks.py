@@ -92,7 +92,7 @@ def without_weak(
         cause, fault = next((pair for pair in faults if pair[1]), too_many)
         if not fault:
             break
-        log.note(f"drop: {fault}", variable_id(cause.terms), gains[cause])
+        log.note("drop", cause.terms, gains[cause], fault)
         model = model.without(cause)
     return model
 
@@ -117,6 +117,6 @@ def without_idle_groups(model: WorkingModel, evaluator: TermEvaluator, required:
         return model
     weakest = min(idle, key=lambda number: round(gains[number], 4))
     for term in model.groups[weakest]:
-        log.note("drop: its group gains too little", term.id, gains[weakest])
+        log.note("drop", (term,), gains[weakest], "its group gains too little")
     groups = {number: group for number, group in model.groups.items() if number != weakest}
     return without_idle_groups(model.with_groups(groups, evaluator).refitted(), evaluator, required, log)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causaldisc.config.terms import variable_id
 from causaldisc.search.contenders import Contenders, contenders
 from causaldisc.search.counts import CandidateCounts
 from causaldisc.search.diagnostics import Diagnostics
@@ -117,13 +116,13 @@ def _note(before: Stage, first: _ExactSelector, after: Judgement) -> None:
         if variable not in after.stage.chosen:
             is_replaced = not {*first.family(variable)}.isdisjoint(after.stage.chosen)
             reason = "another fits exact time at least as well" if is_replaced else "gains too little on exact time"
-            log.note(f"drop: {reason}", variable_id(terms_of(variable)), first.fit(before.chosen).gain(place))
+            log.note("drop", terms_of(variable), first.fit(before.chosen).gain(place), reason)
     known = set(map(terms_of, before.chosen))
     for cause in model.having("cause"):
         if cause.terms not in known:
-            log.note("add on exact time", variable_id(cause.terms), model.gain(cause))
+            log.note("add on exact time", cause.terms, model.gain(cause))
         for terms in after.ties.get(cause.terms, ()):
-            log.note(f"tie: with {variable_id(cause.terms)}", variable_id(terms), model.gain(cause))
+            log.note("tie", terms, model.gain(cause), tied_with=cause.terms)
 
 
 def judge_on_exact_time(
@@ -148,7 +147,7 @@ def judge_on_exact_time(
         trial = stage.choosing(chosen)
         if faulty := [verdict for verdict in triage.judge(trial.model) if verdict.fault]:
             for verdict in faulty:
-                stage.selector.log.note(f"marker: {verdict.fault}", variable_id(verdict.terms), verdict.gain)
+                stage.selector.log.note("marker", verdict.terms, verdict.gain, verdict.fault)
         else:
             exact = exact.holding(trial.model.variables).refitted()
             judged = Judgement(trial, exact, ties)

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, field
 from statistics import NormalDist
+from typing import Literal, NamedTuple
 
 from causaldisc.config.settings import Config
+from causaldisc.config.terms import variable_id
+from causaldisc.variables.evaluator import Variable
 
+Action = Literal["add", "add on exact time", "add protective", "swap", "drop", "tie", "marker", "sign"]
 MOST_CAUSES = 100
 _LEAST_REQUIRED = 0.01  # so that a variable that adds nothing never passes
 
@@ -40,15 +44,32 @@ class SelectionOptions:
         )
 
 
+class Step(NamedTuple):
+    """What the search did with one variable."""
+
+    iteration: int
+    action: Action
+    terms: Variable
+    gain: float
+    check: str | None = None  # that decided it. A plain "drop" makes way for a better variable, and has none
+    tied_with: Variable = ()
+
+    @property
+    def row(self) -> tuple[int, str, str, float]:
+        """As search.csv has it."""
+        reason = f"with {variable_id(self.tied_with)}" if self.tied_with else self.check
+        return self.iteration, f"{self.action}: {reason}" if reason else self.action, variable_id(self.terms), self.gain
+
+
 @dataclass
 class Log:
-    """The rows of search.csv: the round, the action, the variable's id and its gain."""
-
-    steps: list[tuple[int, str, str, float]] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     _round: int = 0
 
     def next_round(self) -> None:
         self._round += 1
 
-    def note(self, action: str, variable: str, gain: float) -> None:
-        self.steps.append((self._round, action, variable, round(gain, 2)))
+    def note(
+        self, action: Action, terms: Variable, gain: float, check: str | None = None, tied_with: Variable = ()
+    ) -> None:
+        self.steps.append(Step(self._round, action, terms, round(gain, 2), check, tied_with))

@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from causaldisc.cohort.rows import IndexRows
-from causaldisc.config.terms import Term, variable_id
+from causaldisc.config.terms import Term
 from causaldisc.model.curves import GROUP
 from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.search.fitting import without_each
@@ -31,7 +31,7 @@ from causaldisc.variables.evaluator import TermEvaluator, Variable
 _KEPT_SHARE = 0.5
 _CERTAIN = 0.999  # a row with such a chance says nothing
 _NAMED = 3  # variables, in the warning
-_FAULT = "drop: shows only against the time after the target"
+_FAULT = "shows only against the time after the target"
 
 
 def _sum_ahead(values: Floats, instance: Indices) -> Floats:
@@ -100,7 +100,7 @@ class Precedence:
 
     def _fail(self, terms: Variable, weakest: Term, gain: float) -> None:
         self._failures.append(_Failure(terms, weakest))
-        self._log.note(_FAULT, variable_id(terms), gain)
+        self._log.note("drop", terms, gain, _FAULT)
 
     def _needed(self, gain_over_all_time: float) -> float:
         if self._study.config.target_occurrences == "every":  # bursts inflate the gain over all time

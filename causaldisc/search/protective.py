@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from causaldisc.config.terms import variable_id
 from causaldisc.search.counts import CandidateCounts, boost
 from causaldisc.search.options import Log
 from causaldisc.search.selection import PREMIUM
@@ -45,12 +44,12 @@ def with_protective(counts: CandidateCounts, model: WorkingModel, required: floa
     """Drops the protective variables that no longer gain enough, and adds those of the shortlist that do."""
     for variable in model.having("protective"):
         if (gain := protective_gain(rest := model.without(variable).refitted(), variable)) < required:
-            log.note("drop: gains too little", variable_id(variable.terms), gain)
+            log.note("drop", variable.terms, gain, "gains too little")
             model = rest
     while len(model.having("protective")) < MOST_PROTECTIVE:
         best = _most_depleted(counts, model)
         if not best or best[0] < required / 2 or (gain := protective_gain(model, best[1])) < required:
             break
-        log.note("add protective", variable_id(best[1].terms), gain)
+        log.note("add protective", best[1].terms, gain)
         model = model.holding([*model.variables, best[1]]).refitted()
     return model

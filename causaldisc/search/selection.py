@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causaldisc.config.terms import Term, variable_id
+from causaldisc.config.terms import Term
 from causaldisc.search.counts import LEAST_TARGETS, CandidateCounts, boost
 from causaldisc.search.fitting import Candidate, CellId, Fit, VariableId, without_each
-from causaldisc.search.options import Log, SelectionOptions
+from causaldisc.search.options import Action, Log, SelectionOptions
 from causaldisc.stats.targets import Columns, bounds
 from causaldisc.variables.evaluator import Variable
 
@@ -176,11 +176,12 @@ class Selector:
         self._note(fit, best, "add" if base is fit else "swap")
         return best
 
-    def _note(self, old: Fit, new: Fit, action: str) -> None:
-        for before, after, word in ((old, new, action), (new, old, "drop")):
+    def _note(self, old: Fit, new: Fit, action: Action) -> None:
+        changes: list[tuple[Fit, Fit, Action]] = [(old, new, action), (new, old, "drop")]
+        for before, after, word in changes:
             for variable in self.chosen(after):
                 if variable not in self.chosen(before):
-                    self.log.note(word, variable_id(self.counts.terms(variable)), new.likelihood - old.likelihood)
+                    self.log.note(word, self.counts.terms(variable), new.likelihood - old.likelihood)
 
     def restart(self, variables: Sequence[VariableId]) -> Fit:
         """These variables, less those that no longer gain enough."""

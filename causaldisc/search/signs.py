@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from causaldisc.cohort.risk import AtRisk
-from causaldisc.config.terms import variable_id
 from causaldisc.config.windows import WindowGrid
 from causaldisc.search.companions import event_terms
 from causaldisc.search.options import Log
@@ -63,7 +62,7 @@ def early_signs(model: WorkingModel, risk: AtRisk, grid: WindowGrid, log: Log) -
         states = {term.subject for term in variable.terms}
         others = [other for other in causes if states.isdisjoint(term.subject for term in other.terms)]
         if lengths and others and _is_sign(model, variable, others, spacing / max(min(lengths), 1)):
-            log.note("sign: the other causes foretell it", variable_id(variable.terms), model.gain(variable))
+            log.note("sign", variable.terms, model.gain(variable), "the other causes foretell it")
             causes.remove(variable)
             signs.append(variable)
     return signs

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from causaldisc.config.terms import variable_id
 from causaldisc.search.groups import Grouper, Grouping, admitted
 from causaldisc.search.options import MOST_CAUSES
 from causaldisc.search.precedence import Precedence
@@ -26,7 +25,7 @@ def _with_markers_pooled(study: Study, stage: Stage, grouping: Grouping, triage:
         return stage, grouping
     windows, selector = study.grid.windows, stage.selector
     for verdict in (verdict for verdict in verdicts if verdict.fault):
-        selector.log.note(f"marker: {verdict.fault}", variable_id(verdict.terms), verdict.gain)
+        selector.log.note("marker", verdict.terms, verdict.gain, verdict.fault)
     stage = stage.keeping(admitted(triage.markers, {}, windows[-1]))
     grouper = Grouper(stage.model, triage.latest, windows, selector.required)
     grouping = grouper.with_verdicts(grouping, verdicts)

@@ -74,8 +74,8 @@ def _without_timing(model: WorkingModel, probes: list[_Probe], evaluator: TermEv
         weakest = min((_weakest(probe.model, probe.sees, evaluator) for probe in probes), key=lambda each: each.gain)
         if weakest.gain >= LEAST_GAIN:
             break
-        dropped = [term for term in weakest.terms if term not in weakest.rest]
-        log.note("drop: describes when records are made", variable_id(dropped), weakest.gain)
+        dropped = tuple(term for term in weakest.terms if term not in weakest.rest)
+        log.note("drop", dropped, weakest.gain, "describes when records are made")
         model = _without(model, evaluator, weakest)
         probes = [probe._replace(model=_without(probe.model, evaluator, weakest)) for probe in probes]
     return model
