@@ -1,6 +1,6 @@
 """Data opened under a saved model's definitions."""
 
-from causaldisc.cohort.assemble import assemble
+from causaldisc.cohort.assemble import Cohort, assemble
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.derived import Ending
 from causaldisc.config.settings import Config
@@ -35,8 +35,8 @@ def open_for_model(config: Config, tree: ObjectTree, engine: Engine, model: Mode
     )
 
 
-def as_built(config: Config, tree: ObjectTree, engine: Engine, model: Model) -> tuple[Study, IndexRows]:
-    """The rows that a model was built on, as far as the data is still the same."""
+def cohort_as_built(config: Config, tree: ObjectTree, engine: Engine, model: Model) -> tuple[Study, Cohort]:
+    """The cohort that a model was built on, as far as the data is still the same."""
     saved = model.settings
     config = config.but(
         seed=saved.seed,
@@ -46,4 +46,10 @@ def as_built(config: Config, tree: ObjectTree, engine: Engine, model: Model) -> 
     )
     study = open_for_model(config, tree, engine, model)
     engine.progress.stage("Drawing index times")
-    return study, assemble(study.design, study.store, sampling=model.sampling).rows
+    return study, assemble(study.design, study.store, sampling=model.sampling)
+
+
+def as_built(config: Config, tree: ObjectTree, engine: Engine, model: Model) -> tuple[Study, IndexRows]:
+    """With just the cohort's rows."""
+    study, cohort = cohort_as_built(config, tree, engine, model)
+    return study, cohort.rows
