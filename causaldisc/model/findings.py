@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from causaldisc.config.terms import Role
 from causaldisc.model.saved import Model, Variable
-from causaldisc.variables.labels import timing
+from causaldisc.variables.labels import window_words
 
 GROUP_LABEL = "Something that these mark"
 MOST_NAMED = 3  # of a group's markers or a cause's ties, in a summary; the rest are counted
@@ -58,8 +58,8 @@ def _strongest_first(markers: list[Variable]) -> tuple[Variable, ...]:
     return tuple(sorted(markers, key=lambda v: (-(v.rate_ratio_interval or (0,))[0], -(v.targets or 0), v.id)))
 
 
-def _shared_window(markers: tuple[Variable, ...], unit: str) -> str:
-    window = timing(markers[0].terms[0], unit)
+def _shared_window(markers: tuple[Variable, ...]) -> str:
+    window = window_words(markers[0].label)
     return window if all(marker.is_pooled and marker.label.endswith(window) for marker in markers) else ""
 
 
@@ -70,7 +70,7 @@ def findings(model: Model) -> list[Finding]:
         groups.setdefault(marker.group, []).append(marker)
     parts = [*map(_strongest_first, groups.values()), *((v,) for v in model.having("cause", "sign", "protective"))]
     parts.sort(key=lambda part: (_ROLES.index(part[0].role), -max(map(_excess_targets, part)), part[0].id))
-    return [Finding(number, part, _shared_window(part, model.settings.unit)) for number, part in enumerate(parts, 1)]
+    return [Finding(number, part, _shared_window(part)) for number, part in enumerate(parts, 1)]
 
 
 def match_groups(old: Mapping[int, Set[str]], new: Mapping[int, Set[str]]) -> dict[int, int]:

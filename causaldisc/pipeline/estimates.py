@@ -198,7 +198,8 @@ class Estimates:
 
     def _named(self, variable: ModelVariable, role: Role | None = None, group: int | None = None) -> SavedVariable:
         """With no figures yet but its counts."""
-        role, terms, words = role or variable.role, variable.terms, self.study.label(variable.terms)
+        role, terms = role or variable.role, variable.terms
+        words = self.study.label(terms, lag_first=role != "marker")
         return SavedVariable.model_construct(
             id=f"{role}: {variable_id(terms)}" if terms and role in _PREFIXED else variable_id(terms),
             label=f"{DEFAULT_LABEL} where {words}" if terms and role == "default" else words,

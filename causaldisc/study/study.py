@@ -60,9 +60,9 @@ class Study:
         feeds = feed_warnings(self.design, self.store, self.plans)
         return list(dict.fromkeys([*self.records.warnings, *self.idle, *feeds]))
 
-    def label(self, terms: Sequence[Term]) -> str:
-        """A variable in plain words."""
-        return labels.label(self.database, self.config.unit, terms)
+    def label(self, terms: Sequence[Term], lag_first: bool = True) -> str:
+        """A variable in plain words. Without `lag_first` they end in its window, which a group of markers shares."""
+        return labels.label(self.database, self.store, self.grid, terms, lag_first)
 
 
 def _activity_plans(database: Database, activity: Sequence[Activity]) -> list[Plan]:

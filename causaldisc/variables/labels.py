@@ -1,10 +1,13 @@
 """Variables in plain words."""
 
+import re
 from collections.abc import Sequence
 
 from causaldisc.config.selections import Selection
 from causaldisc.config.terms import Term
+from causaldisc.config.windows import Window, WindowGrid
 from causaldisc.data.database import Database
+from causaldisc.data.store import Store
 from causaldisc.variables.plans import reference
 
 DEFAULT_LABEL = "Default Cause"
@@ -19,22 +22,52 @@ _AGGREGATES = {
     "COUNTDISTINCT": "number of different",
     "COUNT": "number of",
 }
+# As `_timing` writes them. Saved models of release 0.1.0 have "from 30 to 3 days before".
+_WINDOW_WORDS = re.compile(r" (at any time|(in the |more than |at least |(from )?\d\S* to )?\d\S* [a-z]+) before$")
 
 
 def length(number: float, unit: str) -> str:
     return f"{number:,.10g} {unit.lower()}{'' if number == 1 else 's'}"
 
 
-def timing(term: Term, unit: str) -> str:
+def age_step(database: Database, store: Store, name: str) -> int:
+    """The microseconds that the ages of an object's events are multiples of: a day, where it has only dates."""
+    timed = (store.grains[other] for other in store.stats if database.time_of(other))
+    return max(store.floor(name), min(timed, default=1))
+
+
+def lag(grid: WindowGrid, window: Window, step: int) -> str:
+    """The ages that a window holds, such as "6 to 11 days" for [-11, -5].
+
+    step: as `age_step`. Where ages are whole units, both ends are named as ages that the window holds. Where they are
+    not, an age just over 5 days is inside, and the same window is "5 to 11 days".
+    """
+    (far, near), unit = window, grid.config.unit
+    if far is None:
+        return f"{'more than' if grid.nearest_age(near) > grid.ticks(-near) else 'at least'} {length(-near, unit)}"
+    first, last = -near, -far
+    if step % grid.size == 0:
+        youngest, oldest = -(-grid.nearest_age(near) // grid.size), (grid.expiry_age(far) - 1) // grid.size
+        first, last = (youngest, oldest) if youngest <= oldest else (first, last)
+    return length(last, unit) if first == last else f"{first:,.10g} to {length(last, unit)}"
+
+
+def _timing(grid: WindowGrid, term: Term, step: int) -> str:
     """The words for a term's window, after a space; none if it has no window."""
     if term.under_way or term.at_index:
         return " under way" if term.under_way else " as the index event"
     if term.window is None:
         return ""
     far, near = term.window
-    if far is None:
-        return f" more than {length(-near, unit)} before" if near else " at any time before"
-    return f" from {-far:,.10g} to {length(-near, unit)} before" if near else f" in the {length(-far, unit)} before"
+    if near:
+        return f" {lag(grid, term.window, step)} before"
+    return " at any time before" if far is None else f" in the {length(-far, grid.config.unit)} before"
+
+
+def window_words(label: str) -> str:
+    """The words for a window that a label ends in, after a space; or none."""
+    match = _WINDOW_WORDS.search(label)
+    return match[0] if match else ""
 
 
 def labelled(database: Database, selection: Selection) -> Selection:
@@ -64,23 +97,31 @@ def _cell(database: Database, term: Term) -> str:
     return " with ".join(parts)
 
 
-def _term_label(database: Database, unit: str, term: Term) -> str:
-    cell, when = _cell(database, term), timing(term, unit)
+def _term_label(database: Database, store: Store, grid: WindowGrid, term: Term, lag_first: bool) -> str:
+    step = age_step(database, store, term.object)
+    cell, when = _cell(database, term), _timing(grid, term, step)
+    has_lag = bool(term.window and term.window[0] and term.window[1]) and not (term.under_way or term.at_index)
     test = f"below {term.below:,.10g}" if term.below is not None else f"at least {term.at_least or 0:,.10g}"
     if term.aggregation == "COUNT" and not term.dimension:
-        what = (cell or f"event in {term.object}") + when
-        if term.at_least == 1:
-            return f"no {what.removeprefix('any ')}" if term.negated else what
-        return f"{f'fewer than {term.at_least}' if term.negated else test} × {what}"
+        event = cell or f"event in {term.object}"
+        if term.at_least != 1:
+            return f"{f'fewer than {term.at_least}' if term.negated else test} × {event}{when}"
+        if term.negated:
+            return f"no {event.removeprefix('any ')}{when}"
+        return (
+            f"{lag(grid, term.window, step)} after {event}" if term.window and has_lag and lag_first else event + when
+        )
     if term.aggregation == "VALUE":
         text = cell or f"{term.dimension} {test}"
     elif term.aggregation == "AGE":
         text = f"age {test}"
     else:
         how = _AGGREGATES.get(term.aggregation) or f"{term.quantile} quantile of"
-        text = f"{how} {term.dimension}{f' of {cell}' if cell else ''} {test}{when}"
+        # The comma keeps the threshold apart from the lag's first number.
+        text = f"{how} {term.dimension}{f' of {cell}' if cell else ''} {test}{',' * has_lag}{when}"
     return f"not ({text})" if term.negated else text
 
 
-def label(database: Database, unit: str, terms: Sequence[Term]) -> str:
-    return " AND ".join(_term_label(database, unit, term) for term in terms) or DEFAULT_LABEL
+def label(database: Database, store: Store, grid: WindowGrid, terms: Sequence[Term], lag_first: bool) -> str:
+    """lag_first: whether one event in a window with two edges reads "6 to 11 days after X", or "X 6 to 11 days before"."""
+    return " AND ".join(_term_label(database, store, grid, term, lag_first) for term in terms) or DEFAULT_LABEL

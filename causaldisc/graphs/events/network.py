@@ -28,8 +28,9 @@ from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
 from causaldisc.search.counts import LEAST_TARGETS
 from causaldisc.search.options import required_gain
+from causaldisc.study.study import Study
 from causaldisc.variables.covariates import Covariates
-from causaldisc.variables.labels import length
+from causaldisc.variables.labels import age_step, lag, length
 
 MOST_WHOLE = 1000  # states
 MOST_UNSCREENED = 50
@@ -137,29 +138,30 @@ class _Network:
         yield from self._parents(node)
 
     def edges(self, among: set[int]) -> pl.DataFrame:
-        rows, names, unit = [], self.nodes.names, self.study.config.unit
+        rows, names = [], self.nodes.names
         for done, effect in enumerate(sorted(among), 1):
             candidates = (self._edge(cause, effect) for cause in self._parents(effect) if cause in among)
             for arc, directed in filter(None, candidates):
                 figures = arc.linked, round(arc.attributable, 1), round(arc.gain, 1)
-                rows.append(
-                    (names[arc.cause], names[effect], directed, round(arc.strength, 4), _window(arc, unit), *figures)
-                )
+                window = _window(arc, self.study)
+                rows.append((names[arc.cause], names[effect], directed, round(arc.strength, 4), window, *figures))
             self.study.engine.progress.step(done, len(among))
         return pl.DataFrame(rows, _SCHEMA, orient="row").sort("cause", "effect")
 
 
-def _window(arc: Arc, unit: str) -> str | None:
+def _window(arc: Arc, study: Study) -> str | None:
     """Short enough to label an edge."""
     if arc.term is None or arc.term.window is None:
         return None
-    far, near = arc.term.window
+    (far, near), unit = arc.term.window, study.config.unit
     if arc.term.under_way:
         return "under way"
     if far is None:
         when = f"over {length(-near, unit)}" if near else "any time"
+    elif near:
+        when = lag(study.grid, arc.term.window, age_step(study.database, study.store, arc.term.object))
     else:
-        when = f"{-near:,.10g} to {length(-far, unit)}" if near else length(-far, unit)
+        when = length(-far, unit)
     return when if arc.term.at_least == 1 else f"{arc.term.at_least:g} × in {when}"
 
 

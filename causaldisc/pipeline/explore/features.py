@@ -132,7 +132,7 @@ class Features:
         def read() -> pl.Series:
             return pl.Series(self.evaluator.values(term, self.rows.instance, self.rows.index_time), nan_to_null=True)
 
-        words = self.study.label([term.but(at_least=1, below=None, negated=False)])
+        words = self.study.label([term.but(at_least=1, below=None, negated=False)], lag_first=False)
         is_plain_count = term.aggregation == "COUNT" and not term.dimension
         name = f"count of {words}" if is_plain_count else "".join(words.rsplit(" at least 1", 1))
         feature = self._add(term.feature, name, True, read)
