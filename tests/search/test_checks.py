@@ -65,9 +65,9 @@ def discharges(seed):
 
 def reminders(seed, alone):
     """The letter D brings a visit within a week, where a target that began long before is noticed."""
-    world = World(seed, 5000, rates={"A": 0.001, "D": 0.003}, noise=0)
-    visits = chance(world, 0.05 + 0.4 * world.has("D", 7))
-    return noticed_at_visits(world, 0.0001 + 0.001 * world.has("A", 90), visits, alone, adjustFor=[])
+    world = World(seed, 4000, rates={"A": 0.001, "D": 0.006}, noise=0)
+    visits = chance(world, 0.03 + 0.4 * world.has("D", 7))
+    return noticed_at_visits(world, 0.0003 + 0.001 * world.has("A", 90), visits, alone, adjustFor=[])
 
 
 def absences(seed, base, **keys):
