@@ -112,7 +112,7 @@ def within_limits(model: WorkingModel, config: Config, log: Log) -> WorkingModel
     while missed := {c: limit for c in model.having("cause") if (limit := _missed_limit(model, c, config))}:
         gains = {cause: model.gain(cause) for cause in missed}
         weakest = min(missed, key=lambda cause: (round(gains[cause], 4), variable_id(cause.terms)))
-        log.note(f"drop: {missed[weakest]}", variable_id(weakest.terms), gains[weakest])
+        log.note("drop", weakest.terms, gains[weakest], missed[weakest])
         model = model.without(weakest)
     return model
 
