@@ -6,8 +6,8 @@ raises the rate while it holds, against the earlier events of its state and amon
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -131,6 +131,18 @@ def own_states(terms: Variable, longest: Window) -> list[Term]:
     return list(dict.fromkeys(any_event(term, longest) for term in event_terms(terms) if term.states))
 
 
+def beside_wider(verdict: Verdict, others: Iterable[Verdict], windows: Sequence[Window]) -> Verdict:
+    """A state's earlier events are no negative control where a wider window of that state has stood its test."""
+    subjects, window = [term.subject for term in verdict.terms], holding_window(verdict.terms, windows)
+    has_wider = any(
+        not other.fault
+        and [term.subject for term in other.terms] == subjects
+        and holding_window(other.terms, windows) > window
+        for other in others
+    )
+    return replace(verdict, fault=None) if has_wider and verdict.fault == Fault.NOT_RECENT else verdict
+
+
 class Triage:
     """Judges each variable once, and remembers the rows of the states that it has met."""
 
@@ -227,4 +239,6 @@ class Triage:
                 self._is_lasting(cause.terms, rows),
             )
             self.verdicts[cause.terms] = Verdict(cause.terms, float(gain), its_companions, *outcome)
+        for cause in new:
+            self.verdicts[cause.terms] = beside_wider(self.verdicts[cause.terms], self.verdicts.values(), self._windows)
         return [self.verdicts[cause.terms] for cause in new]

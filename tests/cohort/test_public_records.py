@@ -30,6 +30,10 @@ def test_the_risk_of_reopening_is_near_the_count():
     assert 1 / 1.5 < cause.risk / (612 / 7245) < 1.5
 
 
+def test_closing_is_a_cause_of_reopening():
+    assert ("Closed",) in states(causaldisc.build(config("billing")))
+
+
 def test_a_penalty_leads_to_collection_unless_it_is_paid():
     given = config("fines")
     result = causaldisc.build(given)

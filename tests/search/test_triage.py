@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 import causaldisc
+from causaldisc.config.terms import Term
+from causaldisc.search.triage import Fault, Verdict, beside_wider
 from tests.search.worlds import OBSERVED
 from tests.support import TARGET, World, select, states
 
@@ -70,6 +72,21 @@ def test_a_lasting_cause_stands_beside_a_companion_that_foretells_nothing(seed):
     with_share_of(world, "A", "PROXY", 0.6)
     result = build(world.strike(BASE * (1 + 6 * world.has("A", world.days))))
     assert (states(result), groups(result)) == ([("A",)], [])
+
+
+def test_a_narrow_window_that_says_no_more_than_a_wider_cause_makes_no_marker_of_it():
+    def verdict(code, days, fault=None):
+        term = Term(object="Events", states={"Code": code}, window=(-days, 0), at_least=1)
+        return Verdict((term,), 20.0, (), True, False, fault)
+
+    def fault_beside(other):
+        return beside_wider(
+            verdict("A", 30, Fault.NOT_RECENT), [other], [(-7, 0), (-30, 0), (-180, 0), (None, 0)]
+        ).fault
+
+    assert fault_beside(verdict("A", 180)) is None
+    for other in (verdict("A", 7), verdict("B", 180), verdict("A", 180, Fault.ADDS_NOTHING)):
+        assert fault_beside(other) == Fault.NOT_RECENT
 
 
 def test_two_causes_that_are_given_together_both_stand(seed):
