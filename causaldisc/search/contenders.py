@@ -68,6 +68,24 @@ def _narrowest(counts: CandidateCounts, offers: Sequence[Offer], most: int) -> l
     return [rival for rank, rival in ranked[: 2 * most] if rank <= ranked[:most][-1][0]]
 
 
+def _delay(terms: Variable) -> float:
+    return max((-term.window[1] for term in terms if term.window and not term.negated), default=0)
+
+
+def _evenly_delayed(counts: CandidateCounts, offers: Sequence[Offer], mine: Candidate) -> list[Offer]:
+    """Without the offers whose delay is longer than another state's can be, where both hold for the same targets.
+
+    Where one event always follows another, the earlier would else win whenever a boundary happens to suit its delay.
+    """
+    twins = [offer for offer in offers if np.array_equal(offer.candidate.targets, mine.targets)]
+    longest: dict[frozenset[object], float] = {}  # by the states that an offer is about
+    for twin in twins:
+        cells, delay = frozenset(term.cell_id for term in twin.candidate.id), _delay(counts.terms(twin.candidate.id))
+        longest[cells] = max(delay, longest.get(cells, 0))
+    most = min(longest.values()) if len(longest) > 1 else np.inf
+    return [o for o in offers if o.candidate.id == mine.id or _delay(counts.terms(o.candidate.id)) <= most]
+
+
 def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> list[Contender]:
     """What explains most of a variable's targets and, in its place, would lose less than the required gain."""
     counts, required, mine = selector.counts, selector.required, selector.counts.candidate(variable)
@@ -82,7 +100,8 @@ def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> li
     enough = _SHARED_TARGETS * len(mine.targets)
     pool = Pool(each for each in candidates if np.isin(each.targets, mine.targets, kind="table").sum() >= enough)
     offers = selector.best(rest, pool, _SCORED, least)
-    rivals = _narrowest(counts, [offer for offer in offers if offer.score >= to_reach], most)
+    offers = _evenly_delayed(counts, [offer for offer in offers if offer.score >= to_reach], mine)
+    rivals = _narrowest(counts, offers, most)
     return rivals if any(rival.id == variable for rival in rivals) else [*rivals, Contender(variable)]
 
 

@@ -108,7 +108,13 @@ def test_a_rare_cause_whose_gain_the_sampling_caps_is_added():
     assert "add on exact time" in result.search["action"]
 
 
-@pytest.mark.parametrize(("steady", "other"), ["AB", "BA"])
-def test_a_rival_gets_delayed_windows_too_whatever_its_name(steady, other):
-    [cause], _ = causes(rare_target({steady: 8, other: 5}), adjustFor=[])
-    assert cause.id == f"COUNT(Events[Code={steady}])[-30,-7]>=1"
+@pytest.mark.parametrize(("earlier", "nearer"), ["AB", "BA"])
+def test_a_boundary_that_suits_the_earlier_of_two_steady_signals_does_not_make_it_the_cause(earlier, nearer):
+    [cause], _ = causes(rare_target({earlier: 8, nearer: 5}), adjustFor=[])
+    assert cause.id == f"COUNT(Events[Code={nearer}])[-7,0]>=1"
+
+
+@pytest.mark.parametrize(("earlier", "nearer"), ["AB", "BA"])
+def test_a_rival_gets_delayed_windows_too_whatever_its_name(earlier, nearer):
+    [cause], _ = causes(rare_target({earlier: 12, nearer: 8}), adjustFor=[])
+    assert cause.id == f"COUNT(Events[Code={nearer}])[-30,-7]>=1"
