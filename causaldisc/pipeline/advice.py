@@ -1,6 +1,7 @@
 """Advice on a finished model: which of its variables look like the target under another name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _FOLLOWED = 0.8  # of a state's events: so many must be followed by the target
 _INSTANT = 0.01  # of the mean time between an instance's events: a shorter lag is no step of the process
 
 
-def _follows_at_once(study: Study, risk: AtRisk, term: Term, n_targets: int) -> bool:
+def _follows_at_once(study: Study, risk: AtRisk, term: Term, n_targets: int, n_events: Callable[[], int]) -> bool:
     """Whether the target follows nearly every event of a term, within one tick of its clock or an instant.
 
     Both show in the exact time for which the term holds. An event that no target follows adds a whole window to it.
@@ -31,10 +32,8 @@ def _follows_at_once(study: Study, risk: AtRisk, term: Term, n_targets: int) -> 
     wait, delay = steps * risk.grain / n_targets, grid.ticks(-near)
     if wait + delay <= risk.grain / _FOLLOWED:
         return True
-    streams = study.design.streams(study.design.timed_objects)
-    n_events = timeline.between(study.store, streams, spans.instance, spans.start, spans.last).sum()
     is_followed = far is None or wait <= (1 - _FOLLOWED) * grid.ticks(near - far)
-    return bool(is_followed and wait + delay <= _INSTANT * risk.steps * risk.grain / n_events)
+    return bool(is_followed and wait + delay <= _INSTANT * risk.steps * risk.grain / n_events())
 
 
 def _picks_out_targets(study: Study, rows: IndexRows, term: Term) -> bool:
@@ -49,13 +48,13 @@ def _picks_out_targets(study: Study, rows: IndexRows, term: Term) -> bool:
     return bool(is_exclusive and has_term[has_target].mean() >= _MOST_TARGETS)
 
 
-def _leak(study: Study, cohort: Cohort, variable: Variable) -> str | None:
+def _leak(study: Study, cohort: Cohort, variable: Variable, n_events: Callable[[], int]) -> str | None:
     """What makes a variable of one term look like a record of the target, if anything does."""
     [term], n_targets = variable.terms, variable.targets or 0
     if cohort.risk and term.window:
         # The sampled rows spare most variables the exact count.
         is_suspect = not term.negated and n_targets >= max(_LEAST_TARGETS, (variable.support or 0) / 2)
-        if is_suspect and _follows_at_once(study, cohort.risk, term, n_targets):
+        if is_suspect and _follows_at_once(study, cohort.risk, term, n_targets, n_events):
             return "is nearly always followed by the target at once"
     elif n_targets >= _MOST_TARGETS * cohort.rows.is_target.sum() and _picks_out_targets(study, cohort.rows, term):
         return "holds for nearly all who have the target and for hardly anyone else"
@@ -64,11 +63,18 @@ def _leak(study: Study, cohort: Cohort, variable: Variable) -> str | None:
 
 def leaks(study: Study, cohort: Cohort, variables: Sequence[Variable]) -> list[str]:
     """A warning for each variable that may be a record of the target. An AND is a rule, and no record."""
+
+    @cache
+    def n_events() -> int:
+        assert cohort.risk
+        streams, spans = study.design.streams(study.design.timed_objects), cohort.risk.spans
+        return int(timeline.between(study.store, streams, spans.instance, spans.start, spans.last).sum())
+
     return [
         f'"{variable.label}" {symptom}, which suggests leakage. If it is a record of the target, hide it with --ignore'
         f"{' or set a margin' if variable.terms[0].window else ''}."
         for variable in variables
         if variable.role in ("cause", "marker", "sign")
         and len(variable.terms) == 1
-        and (symptom := _leak(study, cohort, variable))
+        and (symptom := _leak(study, cohort, variable, n_events))
     ]

@@ -24,9 +24,15 @@ _BLOCKS = 4  # fixed, so that the order of the sums does not depend on the threa
 _THREADED_ROWS = 20_000  # with fewer, handing work to threads costs more than it saves
 _MOST_ETA = 1e9  # keeps the sums finite after a step that went too far
 _DAMPING = 1e-3  # added to the information's diagonal, so that a parameter without rows takes no step
-_LONGEST_STEP = 3  # in any one parameter; they are logs, so this is a factor of 20
+# The longest step in any one parameter. They are logs, so 3 is a factor of 20.
+_LEAST_RADIUS, _FIRST_RADIUS, _MOST_RADIUS = 1e-4, 1.0, 3.0
+_WIDENING, _NARROWING, _MORE_DAMPING = (
+    1.5,
+    4,
+    4,
+)  # factors on the radius after a good and a bad step, and on the damping
 _FAST_FALL = 8  # while the Newton decrement falls by this factor a step, an old information matrix will do
-_MOST_STEPS, _MOST_HALVINGS = 50, 20
+_MOST_STEPS = 100
 
 
 @kernel
@@ -144,6 +150,14 @@ def stratum_levels(stratum: Indices, is_target: Mask, expected: Floats, n_strata
     return np.bincount(stratum, is_target, n_strata) / np.maximum(np.bincount(stratum, expected, n_strata), 1e-300)
 
 
+def _bounded_step(information: Floats, gradient: Floats, radius: float) -> Floats:
+    """Newton's step, damped until no parameter moves too far. That holds back first what the data says least about."""
+    damping, identity = _DAMPING, np.eye(len(gradient))
+    while np.abs(step := np.linalg.solve(information + damping * identity, gradient)).max() > radius:
+        damping *= _MORE_DAMPING
+    return step
+
+
 @dataclass(frozen=True)
 class ScaleFit:
     parameters: Floats  # (n_parameters,) the curves' coefficients, each variable's log θ, and each one's p - 1
@@ -217,26 +231,25 @@ class ScaleProblem:
         return Evaluation(float(likelihood - penalty), expansion @ gradient - ridge * parameters, information)
 
     def solve(self, start: Floats, mapper: Mapper, tolerance: float, precise: bool = False) -> ScaleFit:
-        """Newton's method, until the squared Newton decrement (twice the gain still to be had) is below `tolerance`.
+        """Newton's method in a trust region, until twice the gain still to be had is below `tolerance`.
 
-        The information is costly. Unless `precise`, it is computed anew only after a step that made slow progress.
+        The information is costly. Unless `precise`, it is computed anew only where progress is slow.
         """
-        parameters, last_decrement = start, np.inf
+        parameters, last_decrement, radius, is_fresh = start, np.inf, _FIRST_RADIUS, True
         likelihood, gradient, information = self.evaluate(parameters, True, mapper)
         for _ in range(_MOST_STEPS):
-            step = np.linalg.solve(information + _DAMPING * np.eye(len(start)), gradient)
-            if (decrement := float(gradient @ step)) < tolerance:
+            step = _bounded_step(information, gradient, max(radius, _FIRST_RADIUS))
+            if (decrement := float(gradient @ step)) < tolerance or radius < _LEAST_RADIUS:
                 break
-            is_slow, last_decrement = decrement > last_decrement / _FAST_FALL, decrement
-            clipped = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
-            step = clipped if gradient @ clipped > 0 else step * _LONGEST_STEP / np.abs(step).max()
-            for halvings in range(_MOST_HALVINGS):
-                trial = parameters + step / 2**halvings
-                reached = self.evaluate(trial, bool(precise or is_slow or halvings), mapper)
-                if reached.likelihood > likelihood:
-                    break
+            step = step if radius >= _FIRST_RADIUS else _bounded_step(information, gradient, radius)
+            renews = precise or decrement > last_decrement / _FAST_FALL
+            reached = self.evaluate(parameters + step, renews, mapper)
+            if reached.likelihood > likelihood:
+                parameters, likelihood, gradient = parameters + step, reached.likelihood, reached.gradient
+                information, is_fresh = (reached.information if renews else information), renews
+                radius, last_decrement = min(_WIDENING * radius, _MOST_RADIUS), decrement
+            elif is_fresh:
+                radius = np.abs(step).max() / _NARROWING
             else:
-                break
-            parameters, likelihood, gradient = trial, reached.likelihood, reached.gradient
-            information = reached.information if len(reached.information) else information
+                information, is_fresh = self.evaluate(parameters, True, mapper).information, True
         return ScaleFit(parameters, likelihood, information)

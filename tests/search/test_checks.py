@@ -5,6 +5,10 @@ import polars as pl
 import pytest
 
 import causaldisc
+from causaldisc.search.checks import without_weak
+from causaldisc.search.discovery import refit
+from causaldisc.search.options import Log
+from tests.cohort.small import opened
 from tests.search.worlds import OBSERVED, space
 from tests.support import TARGET, World, ref, select, states
 
@@ -193,14 +197,25 @@ def test_a_limit_drops_the_cause_that_falls_short_of_it(seed, limit, share, beta
     assert_only_a_stands(config | limit, "B")
 
 
-def test_a_variable_left_with_no_gain_by_the_drop_of_another_goes_too(seed):
-    """Once the rare R is dropped, its targets lift the background nearly to the risk of B."""
+def test_a_variable_that_is_left_with_no_gain_goes(seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.random((2, 5000)) < 0.2
+    given = [{"terms": [{"object": "People", "states": {name: name}, "aggregation": "VALUE"}]} for name in "AB"]
+    with opened(table_config(rng, 0.01 + 0.3 * a, A=a, B=b) | {"finalVariableSet": given}) as small:
+        model = refit(small.study, small.cohort).model
+        left = without_weak(model, None, small.study.config, 8.0, False, Log())
+    assert [len(each.having("cause")) for each in (model, left)] == [2, 1]
+    assert left.having("cause")[0].terms[0].states == {"A": "A"}
+
+
+def test_a_cause_that_misses_a_limit_takes_no_other_with_it(seed):
+    """Without the rare R, its targets lift the background nearly to the risk of B."""
     rng = np.random.default_rng(seed)
     group = rng.choice(["A", "B", "R", "none"], 20_000, p=[0.1, 0.2, 0.02, 0.68])
     a, b, rare = (group == name for name in "ABR")
     config = table_config(rng, 0.01 + 0.3 * a + 0.023 * b + 0.9 * rare, A=a, B=b, R=rare)
     assert {("A",), ("B",), ("R",)} <= set(states(causaldisc.build(config)))
-    assert_only_a_stands(config | {"minSupport": 1000}, "B", "R")
+    assert states(causaldisc.build(config | {"minSupport": 1000})) == [("A",), ("B",)]
 
 
 def test_a_proxy_for_two_protective_codes_goes_once_both_are_in(seed):
