@@ -70,6 +70,7 @@ def summary(runs: Sequence[Run]) -> str:
         f"mixed {sums['mixed']}",
         f"{'most findings' if len(runs) > 1 else 'findings'} {max(one.score.findings for one in runs)}",
         f"ratios covered {sums['covered']}/{sums['rated']}",
+        f"window ends {sums['timed']}/{sums['found']}",
         *([f"AUC {statistics.mean(aucs):.4f}"] if aucs else []),
         f"{statistics.mean(one.seconds for one in runs):.1f} s",
     ]

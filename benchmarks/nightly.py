@@ -1,4 +1,4 @@
-"""How `diff` judges the models of slightly different cohorts."""
+"""How `diff` judges the models of slightly different databases."""
 
 import argparse
 from collections import Counter
@@ -10,6 +10,7 @@ import polars as pl
 
 import causaldisc
 from benchmarks.options import Suites, add_cache, add_count, add_seeds, add_suite, seeds
+from benchmarks.simulators.clinic import HARMFUL_DRUGS, WORLDS, Clinic
 from benchmarks.simulators.cohort import Cohort
 from benchmarks.simulators.database import read_json, simulated
 from benchmarks.simulators.layout import CODE_COLUMNS, CONFIG, TRUTH
@@ -17,25 +18,31 @@ from benchmarks.simulators.layout import CODE_COLUMNS, CONFIG, TRUTH
 
 def register(suites: Suites) -> None:
     parser = add_suite(suites, "nightly", run)
+    parser.add_argument("--clinic", choices=WORLDS, help="this world of the clinic, in place of the cohort")
     add_count(parser, "--subjects", 50_000)
     add_seeds(parser, count=5, first=1)
     add_cache(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    """Does `diff` stay quiet on small changes of a cohort, and speak up when a cause goes?"""
+    """Does `diff` stay quiet on small changes of a database, and speak up when a cause goes?"""
     counts: Counter[str] = Counter()
     for seed in seeds(options):
-        verdicts = _is_material(simulated(Cohort(options.subjects, seed=seed), options.cache))
+        if options.clinic:
+            folder = simulated(Clinic(options.clinic, options.subjects, seed=seed), options.cache)
+            cause = HARMFUL_DRUGS[0]
+        else:
+            folder = simulated(Cohort(options.subjects, seed=seed), options.cache)
+            cause = read_json(folder / TRUTH)["causes"][0]["states"][0]
+        verdicts = _is_material(folder, cause)
         print(f"  seed {seed}:", ", ".join(f"{name} {'material' if v else 'quiet'}" for name, v in verdicts.items()))
         counts.update({name: int(verdict) for name, verdict in verdicts.items()})
     for name, count in counts.items():
         print(f"{name}: a material change in {count} of {options.seeds} runs")
 
 
-def _is_material(folder: Path) -> dict[str, bool]:
-    last_day = pl.scan_parquet(folder / "diagnoses").select(pl.col("Date").max()).collect().item()
-    cause = read_json(folder / TRUTH)["causes"][0]["states"][0]
+def _is_material(folder: Path, cause: str) -> dict[str, bool]:
+    last_day = pl.scan_parquet(next(folder.glob("diagnoses*"))).select(pl.col("Date").max()).collect().item()
     code = pl.selectors.by_name(*CODE_COLUMNS.values(), require_all=False).as_expr()
     whole = _model(folder, pl.lit(True))
     changed = {

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from benchmarks.scorers.variables import having_role, holds, states
 from benchmarks.simulators.layout import UNRELATED, Json
 
+WINDOW_ENDS = (25, 40)  # days
+
 
 @dataclass(frozen=True)
 class ClinicScore:
@@ -19,6 +21,7 @@ class ClinicScore:
     findings: int  # what a reader must take in: the causes and the groups of markers
     rated: int  # harmful drugs in just one variable, which has a `rateRatioInterval`
     covered: int  # those whose interval holds the planted ratio
+    timed: int  # harmful drugs in just one variable, whose window ends near the planted 30 days
 
 
 def score(model: Json, truth: Json) -> ClinicScore:
@@ -41,7 +44,13 @@ def score(model: Json, truth: Json) -> ClinicScore:
         findings=len(causes) + len(groups),
         rated=len(is_covered),
         covered=sum(is_covered),
+        timed=sum(len(held) == 1 and _ends_in_time(held[0], drug) for drug, held in holders.items()),
     )
+
+
+def _ends_in_time(cause: Json, drug: str) -> bool:
+    fars = ((term.get("window") or [None])[0] for term in cause["terms"] if drug in term["states"].values())
+    return all(far is not None and WINDOW_ENDS[0] <= -far <= WINDOW_ENDS[1] for far in fars)
 
 
 def _conditions(codes: Iterable[str]) -> set[str]:

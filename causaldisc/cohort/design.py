@@ -145,6 +145,6 @@ def study_design(config: Config, database: Database) -> Design:
         required=matchers(database, config.independent_aggregation_constraints, "independentAggregationConstraints"),
         ignored=matchers(database, config.ignore_events, "ignoreEvents"),
         rejected=matchers(database, config.reject_as_explanation, "rejectAsExplanation"),
-        reported=matchers(database, config.always_report, "alwaysReport"),
+        reported=matchers(database, [entry.selection for entry in config.always_report], "alwaysReport"),
         primary=_primary(config, target),
     )

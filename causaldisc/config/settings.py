@@ -10,7 +10,7 @@ from causaldisc.config.graph import GraphSettings
 from causaldisc.config.objects import Object
 from causaldisc.config.selections import Limits, Moment, Reference, Selection
 from causaldisc.config.spaces import RelativeTime, VariableSet
-from causaldisc.config.terms import GivenVariable
+from causaldisc.config.terms import GivenVariable, Suspect
 from causaldisc.config.units import DAY, DURATION, MICROSECONDS, Unit
 
 Strategy = Literal[
@@ -122,7 +122,7 @@ class Config(Settings):
     index_offset: Amount = 0
     time_at_risk: tuple[Amount, Amount | None] | None = None
     find_protective: bool = False
-    always_report: Many[Selection] = Field(default=(), max_length=2000)
+    always_report: Many[Suspect] = Field(default=(), max_length=2000)
     cluster_dimension: Reference | None = None
 
     as_of: Moment | None = None

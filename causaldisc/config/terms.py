@@ -22,6 +22,26 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False) if _STRUCTURE.search(text) else text
 
 
+def _check_window(window: tuple[float | None, float] | None) -> None:
+    if window and (window[1] > 0 or (window[0] is not None and window[0] > window[1])):
+        raise ValueError('needs a "window" that runs from earlier to later and ends by 0, such as [-90, -7]')
+
+
+class Suspect(Selection):
+    """An entry of `alwaysReport`."""
+
+    window: tuple[Number | None, Number] | None = None
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        _check_window(self.window)
+        return self
+
+    @property
+    def selection(self) -> Selection:
+        return Selection.model_construct(**{key: getattr(self, key) for key in Selection.model_fields})
+
+
 class Term(Settings):
     object: Name
     states: dict[str, State] = Field(default_factory=dict)
@@ -48,8 +68,7 @@ class Term(Settings):
             raise ValueError('needs "quantile"')
         if self.aggregation == "COUNT" and (self.at_least or 0) <= 0:
             raise ValueError('needs "atLeast" above 0 for a COUNT; use "negated" for fewer')
-        if self.window and (self.window[1] > 0 or (self.window[0] is not None and self.window[0] > self.window[1])):
-            raise ValueError('needs a "window" that runs from earlier to later and ends by 0, such as [-90, -7]')
+        _check_window(self.window)
         return self
 
     @model_serializer(mode="wrap")

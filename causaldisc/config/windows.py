@@ -15,6 +15,15 @@ _LONGEST = NEVER // 2  # of any length of time, so that a time plus a length is 
 _NO_EXPIRY = 2 * NEVER  # the age that no event reaches, however far off its time
 
 
+def overlap(first: Window, second: Window) -> float:
+    """The time that two windows share, over the time that either holds. Two that have no far edge share it all."""
+    (far, near), (other_far, other_near) = first, second
+    if far is None or other_far is None or first == second:
+        return float(far == other_far)
+    shared = max(min(near, other_near) - max(far, other_far), 0)
+    return shared / (max(near, other_near) - min(far, other_far))
+
+
 class WindowGrid:
     """The windows that a search tries. An event's age is the index time less its own time, in microseconds."""
 
@@ -23,6 +32,11 @@ class WindowGrid:
         self.size = MICROSECONDS[config.unit]  # of the config's unit
         self.margin = config.margin
         self._settings = config.relative_time_attribute_configuration
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the config leaves the boundaries open, so that a cause's edges may lie between them."""
+        return self._settings.creation_mode == "EXPONENTIAL" and not self._settings.bin_boundaries_in_base_units
 
     def ticks(self, length: float) -> int:
         """A length in the config's unit as microseconds."""

@@ -8,10 +8,12 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from causaldisc.config.terms import variable_id
+from causaldisc.config.windows import Window, overlap
 from causaldisc.model.findings import findings, match_groups
 from causaldisc.model.saved import Interval, Model, Variable
 
 _SAME_ROWS = 1.25  # a numeric threshold may shift until the rows that meet it change by this factor
+_SHARED_TIME = 0.6  # of what either of two windows holds: 30 days may become 20 or 45, but not 14 or 60
 _MOST_RESCALED = 0.3  # a larger beta is too far from a rate to be carried to another spacing
 _SCHEMA = {"change": pl.String, "material": pl.Boolean, "role": pl.String, "label": pl.String, "detail": pl.String}
 _ROLE_NAMES = {"cause": "a cause", "marker": "a marker", "sign": "an early sign", "protective": "protective"}
@@ -74,12 +76,39 @@ def _movement(old: Variable, new: Variable, thinning: float) -> str | None:
     return next((f"{name} {f[0]:.3g} → {f[2]:.3g}" for name, f in figures.items() if _has_moved(*f)), None)
 
 
+def _has_like_rows(old: Variable, new: Variable) -> bool:
+    return bool(old.support and new.support and 1 / _SAME_ROWS < old.support / new.support < _SAME_ROWS)
+
+
+def _is_slight_shift(old: Window | None, new: Window | None, has_like_rows: bool) -> bool:
+    """Whether two windows share most of their time. Those over all history have no length, so their rows decide."""
+    if old == new or not (old and new):
+        return old == new
+    if old[0] is None or new[0] is None:
+        return has_like_rows
+    return overlap(old, new) >= _SHARED_TIME
+
+
 def _is_slight(old: Variable, new: Variable) -> bool:
-    """Whether only the threshold of a number shifted, and hardly changed the rows."""
-    counts = ({t.id if t.aggregation == "COUNT" else t.feature for t in v.terms} for v in (old, new))
-    if next(counts) != next(counts) or not old.support or not new.support:
-        return False
-    return old.support != new.support and 1 / _SAME_ROWS < old.support / new.support < _SAME_ROWS
+    """Whether only edges of windows shifted a little, or the threshold of a number and hardly changed the rows."""
+    has_like_rows = _has_like_rows(old, new)
+    olds, news = (sorted(v.terms, key=lambda term: (term.subject, term.negated, term.id)) for v in (old, new))
+    return all(
+        _is_slight_shift(before.window, after.window, has_like_rows)
+        and (
+            (before.at_least, before.below) == (after.at_least, after.below)
+            or (before.aggregation != "COUNT" and has_like_rows and old.support != new.support)
+        )
+        for before, after in zip(olds, news, strict=True)
+    )
+
+
+def _reshaped(old: Variable, new: Variable) -> Iterator[Change]:
+    """A slight change of form must not hide one of strength. The risk, which goes with a window's length, may move."""
+    is_slight = _is_slight(old, new)
+    yield Change("changed", not is_slight, new.role, new.label, f"was: {old.label}")
+    if is_slight and _has_moved(old.rate_ratio, old.rate_ratio_interval, new.rate_ratio, new.rate_ratio_interval):
+        yield Change("moved", True, new.role, new.label, f"rate ratio {old.rate_ratio:.3g} → {new.rate_ratio:.3g}")
 
 
 def _of_kin(olds: list[Variable], news: list[Variable], thinning: float) -> list[Change]:
@@ -88,10 +117,7 @@ def _of_kin(olds: list[Variable], news: list[Variable], thinning: float) -> list
         return [Change("went" if olds else "came", True, v.role, v.label, _figure(v)) for v in olds + news]
     before, after = ({v.id: v for v in sorted(side, key=lambda v: -(v.likelihood_gain or 0))} for side in (olds, news))
     gone, come = [v for v in before.values() if v.id not in after], [v for v in after.values() if v.id not in before]
-    changes = [
-        Change("changed", not _is_slight(old, new), new.role, new.label, f"was: {old.label}")
-        for old, new in zip(gone, come, strict=False)
-    ]
+    changes = [change for old, new in zip(gone, come, strict=False) for change in _reshaped(old, new)]
     changes += [Change("changed", False, v.role, v.label, "this form of it went") for v in gone[len(come) :]]
     changes += [Change("changed", False, v.role, v.label, "a further form of it") for v in come[len(gone) :]]
     # Forms of one cause share its effect, so their estimates compare only while the forms are the same.

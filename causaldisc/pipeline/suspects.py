@@ -1,5 +1,6 @@
 """The rate ratios of the entries of alwaysReport, and what each is adjusted for."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -53,6 +54,20 @@ def _shares_states(suspect: ModelVariable, other: ModelVariable) -> bool:
     return any(mine.object == theirs.object and mine.states.keys() & theirs.states.keys() for mine, theirs in pairs)
 
 
+def _is_other_time(suspect: ModelVariable, other: ModelVariable) -> bool:
+    """Whether a variable about a suspect's state stands for other time than the suspect's window.
+
+    So does one whose window lies apart from it, and a marker that reaches further back: recent use is then compared
+    with earlier use.
+    """
+    if len(suspect.terms) > 1 or len(other.terms) > 1 or not (suspect.terms[0].window and other.terms[0].window):
+        return False
+    (far, near), (other_far, other_near) = (
+        (-math.inf if far is None else far, near) for far, near in (suspect.terms[0].window, other.terms[0].window)
+    )
+    return other_near <= far or near <= other_far or (other.role == "marker" and other_far < far)
+
+
 def suspect_ratios(
     comparison: Comparison, suspects: Sequence[ModelVariable], pooled: Mapping[int, Sequence[ModelVariable]]
 ) -> dict[Variable, SuspectRatio]:
@@ -77,7 +92,7 @@ def suspect_ratios(
             other
             for j, other in enumerate(variables)
             if abs(correlations[k, j]) >= _TWINS
-            or (j >= n_suspects and shares_subject(other, suspect.terms))
+            or (j >= n_suspects and shares_subject(other, suspect.terms) and not _is_other_time(suspect, other))
             or (j >= n_suspects and overlaps[k, j] == overlaps[j, j] and _shares_states(suspect, other))
         }
         left_out = outcomes | twins | (determined if suspect in determined else set())
@@ -86,6 +101,9 @@ def suspect_ratios(
     for gone, wanted in fits.items():
         groups = [number for number, markers in pooled.items() if not gone.isdisjoint(markers)]
         chosen = [v for v in (*findings, *(m for number in groups for m in pooled[number])) if v not in gone]
+        terms_wanted = [term for suspect in wanted for term in suspect.terms]
+        in_curves = (marker for number, markers in pooled.items() if number not in groups for marker in markers)
+        chosen += [marker for marker in in_curves if shares_subject(marker, terms_wanted)]
         others = [suspect for suspect in suspects if suspect not in gone and suspect not in wanted]
         names = tuple(sorted(variable_id(variable.terms) for variable in chosen))
         for terms, ratio in comparison.ratios(wanted, [*others, *chosen, *fixed], groups).items():

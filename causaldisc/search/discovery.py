@@ -18,6 +18,7 @@ from causaldisc.search.sorting import sort_variables
 from causaldisc.search.stage import screen
 from causaldisc.search.timing import check_timing
 from causaldisc.search.triage import Triage
+from causaldisc.search.windows import WindowFinder
 from causaldisc.search.working_model import ModelVariable, WorkingModel, unadjusted_model, variables_at
 from causaldisc.study.study import Study
 from causaldisc.study.suspects import reported_variables
@@ -121,12 +122,19 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     diagnostics = with_exact_alternatives(diagnostics, exact.time, model) if exact else diagnostics
     model, group_of = _with_roles(study, model, grouping.numbers)
     signs = early_signs(model, cohort.risk, study.grid, log) if cohort.risk else []
-    model = model.without(*signs).refitted() if signs else model
-    signs = [replace(sign, role="sign") for sign in signs]
-    scoring_model = within_limits(_scoring_model(model, signs), study.config, log)
-    model = model.without(*(cause for cause in model.having("cause") if cause not in scoring_model.variables))
-    if exact:
-        exact = exact.following(model).refitted() if signs else exact.following(model)
+    finder = WindowFinder(study, cohort, evaluator, precedence, required, log)
+    if signs:
+        moved = finder.of_signs(model, exact, signs)
+        ties, diagnostics = moved.ties(ties), moved.diagnostics(diagnostics, stage.selector.counts)
+        signs = moved.model.having("sign")
+        model = moved.model.without(*signs).refitted()
+        exact = moved.exact and moved.exact.following(model).refitted()
+    moved = finder.of_causes(model, exact and exact.following(model))
+    ties, diagnostics = moved.ties(ties), moved.diagnostics(diagnostics, stage.selector.counts)
+    scoring_model = within_limits(_scoring_model(moved.model, signs), study.config, log)
+    model = moved.model.without(*(c for c in moved.model.having("cause") if c not in scoring_model.variables))
+    if exact := moved.exact:
+        exact = exact.following(model)
     elif time:
         exact = exact_model(time, model, [*(sign.terms for sign in signs), *suspects])
     warning = f"The search stopped at the limit of {MOST_CAUSES} causes. Raise significance."

@@ -14,7 +14,7 @@ from causaldisc.search.contenders import Contenders, contenders
 from causaldisc.search.counts import CandidateCounts
 from causaldisc.search.diagnostics import Diagnostics
 from causaldisc.search.exact_time import ExactModel, ExactTime, exact_model
-from causaldisc.search.fitting import Candidate, Fit, VariableId
+from causaldisc.search.fitting import Candidate, CellId, Fit, VariableId
 from causaldisc.search.selection import PREMIUM, Offer, Pool, Selector
 from causaldisc.search.stage import Stage
 from causaldisc.search.ties import TIE_GAIN, settle_tie
@@ -24,6 +24,10 @@ from causaldisc.variables.evaluator import Variable
 
 _MOST_PASSES = 4  # of selection, each under a baseline that was fitted beside the causes of the last
 _FITTED_RIVALS = 4
+
+
+def _n_variants(variable: VariableId) -> int:
+    return sum(term.variant > 0 for term in variable)
 
 
 class _ExactCounts(CandidateCounts):
@@ -72,7 +76,12 @@ class _ExactSelector(Selector):
             and (not self.admits or self.admits(counts.terms(other)))
         ]
         least = self.objective(self.fit(chosen)) - TIE_GAIN if twins else 0
-        return [variable, *(other for other in twins if self.objective(self.fit([*rest, other])) >= least)]
+        equals = [variable, *(other for other in twins if self.objective(self.fit([*rest, other])) >= least)]
+        # A delayed window or a finer threshold that only ties is no other explanation. Its plainest form stands for it.
+        plainest: dict[tuple[CellId, ...], VariableId] = {}
+        for equal in sorted(equals, key=_n_variants):
+            plainest.setdefault(tuple(sorted(term.cell_id for term in equal)), equal)
+        return [equal for equal in equals if not _n_variants(equal) or equal in plainest.values()]
 
 
 class Judgement(NamedTuple):
@@ -101,7 +110,7 @@ def _untied(
     for place, variable in enumerate(chosen):
         equals = {counts.terms(other): other for other in selector.equals(chosen, variable)}
         others = dict.fromkeys(counts.terms(other) for equal in equals.values() for other in wider[equal])
-        if len(equals) > 1 or others:
+        if list(equals.values()) != [variable] or others:
             n_targets, others_alone = len(counts.candidate(variable).targets), [v for v in others if v not in equals]
             best, *tied = settle_tie(exact.evaluator, exact.time.risk, n_targets, list(equals), others_alone)
             chosen[place], ties[best] = equals[best], tied

@@ -140,6 +140,15 @@ class Precedence:
                 break
         return stage
 
+    def bears_out(self, entering: ModelVariable, leaving: Sequence[Variable], model: WorkingModel) -> bool:
+        """Whether a variable foretells the target no worse than each of the model's causes that it is to replace."""
+        if not model.design.is_matched:
+            return True
+        causes = model.having("cause")
+        others = [cause.rows for cause in causes if cause.terms not in leaving]
+        before = max(self._gain(self._column(cause.rows), others) for cause in causes if cause.terms in leaving)
+        return self._gain(self._column(entering.rows), others) >= before
+
     def without_later(self, model: WorkingModel, evaluator: TermEvaluator) -> WorkingModel:
         """The model without the protective variables and the groups that fail, refitted."""
         if not model.design.is_matched:

@@ -85,6 +85,11 @@ class WorkingModel:
         # Levels that were fitted beside a variable would credit it with differences between instances.
         return max(self._joint_likelihood - self.without(variable)._joint_likelihood, 0.0)
 
+    @property
+    def likelihood(self) -> float:
+        """To compare sets of variables by. Where rows are matched, the baseline is refitted for it."""
+        return self._joint_likelihood if self.design.is_matched else self.fit.likelihood
+
     @cached_property
     def _joint_likelihood(self) -> float:
         return self.design.likelihood(self._task(), self.baseline)

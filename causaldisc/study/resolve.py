@@ -60,7 +60,8 @@ def _time_scale(config: Config, database: Database, store: Store) -> Unit:
     lengths = config.margin, config.relative_independent_events_period, config.min_history, config.index_offset
     others = config.time_at_risk, config.data_lag, config.max_data_age, config.final_variable_set
     windows = config.relative_time_attribute_configuration
-    if config.process_time_scale or any(lengths) or any(others) or not timed:
+    has_window = any(entry.window for entry in config.always_report)
+    if config.process_time_scale or any(lengths) or any(others) or has_window or not timed:
         return config.unit
     if windows.base_unit or windows.bin_boundaries_in_base_units:
         return windows.base_unit or config.unit

@@ -90,6 +90,18 @@ class TermEvaluator:
             values[bitmap.owners()] = bitmap.results[:, 0]
         return values
 
+    def nested_counts(
+        self, term: Term, windows: Sequence[Window], instances: Indices, index_times: Microseconds
+    ) -> Counts:
+        """(n_windows, n_rows) the events that a COUNT term counts, in nested windows, the shortest first."""
+        family = _Family(self._cell(term).plan, None, False, False)
+        aggregation = self._of_events(family, [term.subject], list(windows))
+        [bitmap] = bitmaps_at(self.store, [aggregation], instances, index_times, with_results=True)
+        counts = np.zeros((len(windows), len(instances)), np.int32)
+        if bitmap.results is not None:
+            counts[:, bitmap.owners()] = np.fmax(bitmap.results, 0).T
+        return counts
+
     def _terms_true(
         self,
         states: Sequence[Term],

@@ -123,5 +123,5 @@ def _term_label(database: Database, store: Store, grid: WindowGrid, term: Term, 
 
 
 def label(database: Database, store: Store, grid: WindowGrid, terms: Sequence[Term], lag_first: bool) -> str:
-    """lag_first: whether one event in a window with two edges reads "6 to 11 days after X", or "X 6 to 11 days before"."""
+    """lag_first: whether an event in a delayed window reads "6 to 11 days after X", or "X 6 to 11 days before"."""
     return " AND ".join(_term_label(database, store, grid, term, lag_first) for term in terms) or DEFAULT_LABEL

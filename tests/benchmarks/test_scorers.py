@@ -78,3 +78,10 @@ def test_a_pair_cannot_earn_twice():
     assert graph.score(edges("a-b", "b-a"), edges("a>b")).recall == 0.5
     with pytest.raises(ValueError, match="both"):
         graph.score(edges("a>b", "b-a"), edges("a>b"))
+
+
+@pytest.mark.parametrize(("far", "timed"), [(-25, 1), (-40, 1), (-20, 0), (None, 0)])
+def test_a_drugs_window_must_end_near_the_planted_one(far, timed):
+    cause = variable("A00")
+    cause["terms"][0]["window"] = [far, 0]
+    assert clinic.score(model(cause), CLINIC_TRUTH).timed == timed

@@ -53,3 +53,15 @@ def test_beta_speaks_only_where_no_other_figure_can():
         return changes([old], [new])
 
     assert (moved(), moved(rate_ratio=3, rate_ratio_interval=(2, 4))) == ([("moved", True, "cause")], [])
+
+
+@pytest.mark.parametrize(("far", "is_material"), [(-25, False), (-45, False), (-14, True), (-90, True), (None, True)])
+def test_a_small_shift_of_an_edge_is_not_material(far, is_material):
+    new = variable("A", far=far, support=500 * (far or -900) // -30)
+    assert changes([variable("A")], [new]) == [("changed", is_material, "cause")]
+
+
+def test_a_small_shift_does_not_hide_a_change_of_strength():
+    old = variable("A", rate_ratio=3, rate_ratio_interval=(2, 4))
+    new = variable("A", far=-35, rate_ratio=9, rate_ratio_interval=(7, 11))
+    assert changes([old], [new]) == [("changed", False, "cause"), ("moved", True, "cause")]

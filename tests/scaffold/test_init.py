@@ -180,7 +180,7 @@ def test_a_folder_without_tables_is_an_error(tmp_path):
 def test_gibleed():
     result = causaldisc.build(causaldisc.init(datasets() / "gibleed").config, target="CONDITION_CONCEPT_ID=192671")
     assert result.model.scope.targets == 479
-    assert result.causes["label"][0] == "Osteoarthritis (80180) in the 90 days before"
+    assert result.causes["label"][0] == "5 to 90 days after Osteoarthritis (80180)"
 
 
 @pytest.mark.parametrize(
