@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     accuracy,
     clinic,
+    curves,
     graph,
     headline,
     interactions,
@@ -28,6 +29,7 @@ def parser() -> argparse.ArgumentParser:
         headline,
         accuracy,
         clinic,
+        curves,
         registry,
         worlds,
         nightly,

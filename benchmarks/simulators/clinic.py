@@ -163,7 +163,7 @@ class _Records:
         for drug, ratio in harmful.items():
             fills = self.fills[drug]
             since = _days_since(fills["who"].to_numpy(), fills["day"].to_numpy(), who, day)
-            chance *= 1 + (ratio - 1) * (3 * np.exp(-since / 15) if fades else since <= SUPPLY)
+            chance *= planted_ratio(ratio, since, fades)
         hit = self.rng.random(len(who)) < chance
         self.diagnoses.append(_events(who[hit], day[hit], pl.lit(TARGET_CODE)))
 
@@ -194,6 +194,11 @@ class _Records:
     def _prescribe(self, drug: str, role: str, who: Ints, day: Ints) -> None:
         self.fills[drug] = observed(_events(who, day, pl.lit(drug)), self.start, self.end)
         self.roles[drug] = role
+
+
+def planted_ratio(ratio: float, since: Floats, fades: bool) -> Floats:
+    """What a harmful drug multiplies the rate by, so many days after its latest fill."""
+    return 1 + (ratio - 1) * (3 * np.exp(-since / 15) if fades else since <= SUPPLY)
 
 
 def _events(who: Ints, day: Ints, code: pl.Expr | pl.Series) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.output.report.neighbours import neighbours, provenance
 from causaldisc.output.report.page import report_html
-from causaldisc.pipeline.opening import as_built
+from causaldisc.pipeline.opening import cohort_as_built
 from causaldisc.pipeline.report import evidence
 
 REPORT = "report.html"
@@ -31,8 +31,8 @@ def report(input: Input, *, model: "SavedModel | None" = None, **options: Unpack
     with open_job(input, **options) as job:
         job.hold()
         saved = job.saved_model(model)
-        study, rows = as_built(job.config, job.tree, job.engine, saved)
-        shown, own = evidence(study, saved, rows), provenance(study.config, saved)
+        study, cohort = cohort_as_built(job.config, job.tree, job.engine, saved)
+        shown, own = evidence(study, saved, cohort), provenance(study.config, saved)
         job.progress.stage("Drawing")
         found, mixed = neighbours(job.folder, own) if job.folder else ({}, [])
         warnings = list(dict.fromkeys([*job.warnings, *mixed, *saved.warnings, *shown.warnings]))

@@ -138,6 +138,7 @@ class Rates(Saved):
 
     grain: int = Field(ge=1, lt=2 * NEVER)  # in microseconds
     adjustment: Adjustment
+    bursts: tuple[tuple[Size, Size], ...] | None = None  # times ahead, and the factor for activity that is yet to come
 
 
 class Model(Saved):

@@ -2,21 +2,26 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.ticker import FixedFormatter, FixedLocator, NullLocator
 
 from causaldisc.output.figures import BLUE, GREY, ORANGE
+from causaldisc.output.wording import span
 from causaldisc.pipeline.bands import Band
 from causaldisc.pipeline.lags import LagCurve
+from causaldisc.pipeline.values import ValueCurve
 
 _BEYOND_ESTIMATES = 3  # the factor by which a ratio's axis may reach past the estimates, to show their intervals
-_LEAST_REACH = 1.5  # of such an axis, on both sides of 1
+_LEAST_REACH = 1.2  # of such an axis, on both sides of 1
 _ROUND_RATIOS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))  # in each power of ten, from the finest on
 _OPEN_END = 1.25  # how far a stretch without an end is drawn, as a multiple of the axis before it
-_TICKS_APART = 0.075  # of an axis, so that their numbers do not touch
+_WIDTH_OF_A_DIGIT = 0.019  # as a share of an axis, to keep the ticks' numbers from touching
+_LONGEST_LABEL = 60  # of an axis, in characters
 
 
 def ratio_limits(ratios: Sequence[float], ends: Sequence[float]) -> tuple[float, float]:
@@ -41,18 +46,28 @@ def tick_text(value: float) -> str:
     return f"{value:,.10g}"
 
 
+def _brief(ratio: float) -> str:
+    return f"{ratio:.1f}" if 1 <= round(ratio, 2) < 10 else tick_text(float(f"{ratio:.2g}"))
+
+
 def _set_ticks(axis: Axis, ticks: Sequence[float], texts: Sequence[str]) -> None:
-    axis.set_ticks(ticks, texts)
-    axis.set_ticks([], minor=True)
+    axis.set_major_locator(FixedLocator(ticks))
+    axis.set_major_formatter(FixedFormatter(texts))
+    axis.set_minor_locator(NullLocator())
 
 
-def _spaced(places: Sequence[float], width: float) -> list[int]:
-    """Which of these places on an axis get a number. The earlier in the list go first."""
+def _spaced(places: Sequence[float], apart: float) -> list[int]:
+    """Which places on an axis get a number, so that all are `apart`. The earlier in the list go first."""
     kept: list[int] = []
     for k, place in enumerate(places):
-        if all(abs(place - places[j]) >= _TICKS_APART * width for j in kept):
+        if all(abs(place - places[j]) >= apart for j in kept):
             kept.append(k)
     return kept
+
+
+def _legend(axes: Axes) -> None:
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0, fontsize=9)
 
 
 def _draw_bands(axes: Axes, bands: Sequence[Band], lefts: Sequence[float], rights: Sequence[float]) -> None:
@@ -81,12 +96,40 @@ def draw_lags(axes: Axes, curve: LagCurve) -> None:
         right = end if far is None else math.sqrt(-far)
         axes.axvspan(math.sqrt(-near), right, color=GREY, alpha=0.12, lw=0, zorder=0, label="The model's window")
     if lasting and lasting.rate_ratio and len(stretches) > 1:
-        label = f"Lasting level, {lasting.rate_ratio:.2g}" if lasting.rate_ratio < 10 else "Lasting level"
+        label = f"Lasting level: {_brief(lasting.rate_ratio)} ({span(lasting.rate_ratio_interval, _brief)})"
         axes.axhline(lasting.rate_ratio, color=ORANGE, ls="--", lw=1.2, label=label)
     edges = [*(-edge for edge in (far, near) if edge), edges[0], *reversed(edges)]
-    edges = [edges[k] for k in _spaced(np.sqrt(edges).tolist(), end)]
+    apart = max(len(tick_text(edge)) + 0.5 for edge in edges) * _WIDTH_OF_A_DIGIT * end
+    edges = [edges[k] for k in _spaced(np.sqrt(edges).tolist(), apart)]
     texts = list(map(tick_text, edges))
     _set_ticks(axes.xaxis, np.sqrt(edges).tolist() + [end] * bool(lasting), texts + ["longer"] * bool(lasting))
     axes.set(xlim=(0, end), xlabel=f"{curve.unit.capitalize()}s since the latest event")
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0, fontsize=9)
+    _legend(axes)
+
+
+def _counts_text(band: Band) -> str:
+    low = band.low or 0
+    if band.high is None:
+        return f"{tick_text(low)}+"
+    return tick_text(low) if band.high == low + 1 else f"{tick_text(low)}\N{EN DASH}{tick_text(band.high - 1)}"
+
+
+def draw_values(axes: Axes, curve: ValueCurve) -> None:
+    """The rate ratio over a number's values. All bands are drawn equally wide, so that a long tail squeezes none."""
+    bands, n_bands = curve.bands, len(curve.bands)
+    _draw_bands(axes, bands, range(n_bands), range(1, n_bands + 1))
+    marked = [k for k in range(1, n_bands) if bands[k].low in curve.thresholds]
+    for k in marked:
+        label = f"The model's threshold{'s' * (len(marked) > 1)}" if k == marked[0] else None
+        axes.axvline(k, color=ORANGE, ls="--", lw=1.2, label=label)
+    reference = next(k for k, band in enumerate(bands) if band.rate_ratio is None)
+    axes.plot(reference + 0.5, 1, "o", color=BLUE, mfc="white", label="Reference")
+    if curve.is_count:
+        _set_ticks(axes.xaxis, [k + 0.5 for k in range(n_bands)], list(map(_counts_text, bands)))
+    else:
+        texts = {k: tick_text(bands[k].low or 0) for k in (*marked, *range(1, n_bands))}
+        places, apart = list(texts), (max(map(len, texts.values())) + 1) * _WIDTH_OF_A_DIGIT * n_bands
+        places = [places[k] for k in _spaced(places, apart)]
+        _set_ticks(axes.xaxis, places, [texts[k] for k in places])
+    axes.set(xlim=(0, n_bands), xlabel=textwrap.shorten(curve.number, _LONGEST_LABEL, placeholder="…"))
+    _legend(axes)

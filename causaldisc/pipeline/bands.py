@@ -1,32 +1,38 @@
-"""Adjusted rate ratios in bands of one quantity, such as the time since an event or the value of a number.
+"""Adjusted rate ratios in bands of one quantity, from one regression beside a saved model."""
 
-The bands come from nested terms, each of which holds wherever the one before it does. A *slice* is where one of them
-holds and the one before does not; the last slice is where none does. A band is a run of slices.
-"""
-
+import itertools
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from causaldisc.cohort.assemble import Cohort
-from causaldisc.config.terms import Role, Term
+from causaldisc.cohort.rows import IndexRows, Times
+from causaldisc.config.terms import Term
+from causaldisc.model.curves import GROUP, Curve, Groups, positions
 from causaldisc.model.groups import group_scores
 from causaldisc.model.masking import is_small
 from causaldisc.model.rounding import digits
-from causaldisc.model.saved import Interval, Model, Saved
-from causaldisc.pipeline.ratios import Comparison
-from causaldisc.runtime.arrays import Counts, Floats
+from causaldisc.model.saved import Adjustment, Exposure, Interval, Model, Saved
+from causaldisc.model.scoring import Scorer, scale_at
+from causaldisc.pipeline.ratios import TIME_DIGITS, Comparison, RateRatio
+from causaldisc.pipeline.slices import Slices
+from causaldisc.runtime.arrays import Indices
 from causaldisc.search.baseline import BaselineFit, baseline_design
-from causaldisc.search.exact_time import ExactModel, ExactTime
+from causaldisc.search.exact_time import ExactModel, ExactTime, exact_time
 from causaldisc.search.working_model import WorkingModel, variables_at
+from causaldisc.stats.ratios import Curves, RatioProblem
+from causaldisc.stats.splines import Covariate
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 
-ENOUGH_TARGETS = 20  # in a band: its interval then reaches about 1.5 times its ratio
-_TIME_DIGITS = 6
+_SCORE = "risk score"
+_SCORE_RIDGE, _GROUP_RIDGE = 0.01, 0.5  # precisions of the priors: the score's slope is all but free
+_LEAST_PART = 1 / 8  # neighbouring bands share their control times while each has this much of their joint time
+_AMPLE_TIMES = 2000  # a band with so many of the evenly spaced control times needs no closer ones
 
 
 class Band(Saved):
@@ -40,36 +46,17 @@ class Band(Saved):
     rate_ratio_interval: Interval | None = None
 
 
-class Tally(NamedTuple):
-    """Each array is (n_slices,)."""
+class _Adjusters(NamedTuple):
+    """What bands are adjusted for: the model, less all that is about their own quantity."""
 
-    targets: Counts
-    expected: Floats  # the targets that each slice's time would have at the overall rate
-
-    def is_enough(self, run: range, least: int) -> bool:
-        """Whether a band has enough targets, or would have but for a low rate; and none that minCellCount hides."""
-        seen = int(self.targets[run].sum())
-        return max(seen, self.expected[run].sum()) >= ENOUGH_TARGETS and not is_small(least, seen)
-
-    def is_empty(self, run: range) -> bool:
-        return not (self.targets[run].any() or self.expected[run].any())
+    variables: list[Variable]
+    groups: Groups  # those that have lost a marker, without it
+    curves: list[Curve]  # of the baseline, these groups' among them
 
 
-def pooled(tally: Tally, slices: range, breaks: Collection[int], least: int) -> list[range]:
-    """Joins neighbouring slices until each band has enough targets. A band always begins at each of the `breaks`."""
-    bands: list[range] = []
-    first = slices.start
-    for stop in range(first + 1, slices.stop + 1):
-        if tally.is_enough(range(first, stop), least):
-            bands.append(range(first, stop))
-        elif stop not in breaks and stop < slices.stop:
-            continue
-        elif bands and first not in breaks:
-            bands[-1] = range(bands[-1].start, stop)
-        elif not tally.is_empty(range(first, stop)):
-            bands.append(range(first, stop))
-        first = stop
-    return bands
+class _Placed(NamedTuple):
+    rows: IndexRows
+    covariates: dict[str, Covariate]  # by the names of the saved model's curves
 
 
 def masked(bands: Sequence[Band], least: int, has_time: bool) -> list[Band]:
@@ -81,90 +68,186 @@ def masked(bands: Sequence[Band], least: int, has_time: bool) -> list[Band]:
 
     hidden = {k for k, band in enumerate(bands) if is_hidden(band)}
     hidden |= {len(bands) - 2, len(bands) - 1} if hidden else set()
-    return [
-        band.model_copy(update={"targets": None, "time": None}) if k in hidden else band for k, band in enumerate(bands)
-    ]
+    nothing = {"targets": None, "time": None}
+    return [band.model_copy(update=nothing) if k in hidden else band for k, band in enumerate(bands)]
 
 
-def _between(nested: Sequence[Term], run: range) -> Variable:
-    """What holds in a run of slices."""
-    inside = nested[run.stop - 1 : run.stop]
-    return (*inside, *([nested[run.start - 1].but(negated=True)] if run.start else ()))
+def _close_times(time: ExactTime, slices: Slices, parts: Sequence[range]) -> tuple[IndexRows | None, list[int]]:
+    """Control times in the parts that the evenly spaced ones would cover thinly, and the slices that they are for."""
+    spans: list[list[range]] = []
+    for part in parts:
+        if 0 < slices.shares[part].sum() * time.risk.steps / time.step < _AMPLE_TIMES:
+            shares = [slices.shares[each].sum() for each in (*spans[-1], part)] if spans else []
+            if spans and spans[-1][-1].stop == part.start and min(shares) >= _LEAST_PART * sum(shares):
+                spans[-1].append(part)
+            else:
+                spans.append([part])
+    runs = [range(span[0].start, span[-1].stop) for span in spans]
+    exposures = time.exposures([slices.variable(run) for run in runs])
+    drawn = [(run, each.control_times) for run, each in zip(runs, exposures, strict=True) if each.control_times]
+    if not drawn:
+        return None, []
+    times = Times._make(map(np.concatenate, zip(*(times for _, times in drawn), strict=True)))
+    rows = IndexRows.binary(times.instance.astype(np.int32), times.time, np.zeros(len(times.time), bool), times.start)
+    return rows.take(np.lexsort((times.time, times.instance))), [k for run, _ in drawn for k in run]
 
 
 class BandFitter:
-    """Fits bands beside a saved model, on the cohort of a study that was opened with the terms of both.
+    """Fits bands on the cohort of a study that was opened with their terms and the model's.
 
-    Where targets are events, it uses exact time at risk; in the self-controlled design, and elsewhere, the index rows.
+    In the self-controlled design, and where targets are no events, the fit is on the index rows, with all curves.
+    Elsewhere it is on exact time at risk, and the curves enter as one risk score, which makes it several times quicker.
     """
 
     def __init__(self, study: Study, cohort: Cohort, model: Model) -> None:
         self.study, self.cohort, self.model = study, cohort, model
-        self._time = ExactTime(study, cohort.risk) if cohort.risk else None
-        self._is_exact = bool(self._time) and not study.config.is_self_controlled
+        self._scorer, self._time = Scorer(study, model), exact_time(study, cohort.risk)
+        self._threads = ThreadpoolController()
 
-    def tally(self, nested: Sequence[Term], where: Variable) -> Tally:
-        """Of the len(nested) + 1 slices, within `where`."""
-        variables = [(term, *where) for term in nested] + [where] * bool(where)
-        evaluator, rows, risk = TermEvaluator(self.study.dictionary, variables), self.cohort.rows, self.cohort.risk
-        if risk:
-            seen = list(map(len, evaluator.rows(risk.targets.instance, risk.targets.time)))
-            shares = list(evaluator.exposure(risk.spans, risk.grain, variables) / risk.steps)
-        else:
-            columns = evaluator.rows(rows.instance, rows.index_time)
-            seen = [int(rows.is_target[column].sum()) for column in columns]
-            shares = [len(column) / len(rows) for column in columns]
-        n_targets = int(rows.is_target.sum())
-        if not where:
-            seen, shares = [*seen, n_targets], [*shares, 1.0]
-        return Tally(np.diff(seen, prepend=0), n_targets * np.diff(shares, prepend=0))
+    def _placed(self, rows: IndexRows) -> _Placed:
+        return _Placed(rows, self._scorer.covariates(rows))
 
-    def _comparison(self, added: Sequence[Variable], is_about: Callable[[Term], bool]) -> Comparison:
-        """Its model has the `added` variables first, and then what they are adjusted for."""
-        study, model = self.study, self.model
-        others = [
-            variable
-            for variable in model.having("default", "adjustment", "cause", "marker", "protective")
-            if variable.terms and not variable.is_pooled and not any(map(is_about, variable.terms))
+    @cached_property
+    def _shared(self) -> _Placed:
+        """The rows that all fits use."""
+        rows = self.cohort.rows
+        if self._time:
+            variables = self.model.having("adjustment", "cause", "marker", "protective")
+            roles = [(variable.terms, variable.role) for variable in variables if not variable.is_pooled]
+            rows = self._time.rows([terms for terms, _ in roles])
+            rows = self._time.calibrated(rows, variables_at(self._scorer.evaluator, rows, roles))
+        return self._placed(rows)
+
+    def _adjusters(self, is_about: Callable[[Term], bool], without_curves: Collection[str]) -> _Adjusters:
+        """Of an AND, the terms about other things stay."""
+        model = self.model
+        variables = model.having("default", "adjustment", "cause", "marker", "protective")
+        rests = (tuple(term for term in v.terms if not is_about(term)) for v in variables if not v.is_pooled)
+        kept = {number: tuple(term for term in terms if not is_about(term)) for number, terms in model.groups.items()}
+        adjustment = model.rates.adjustment if model.rates and self._time else model.adjustment
+        return _Adjusters(
+            variables=list(filter(None, dict.fromkeys(rests))),
+            groups={number: kept[number] for number, terms in model.groups.items() if kept[number] != terms},
+            curves=[curve for curve in adjustment.curves if curve.name not in without_curves],
+        )
+
+    def _comparison(
+        self, added: Sequence[Variable], is_about: Callable[[Term], bool], without_curves: Collection[str] = ()
+    ) -> Comparison:
+        """With all curves, on exact time if there is any. Its model has the `added` variables first."""
+        study, time, beside = self.study, self._time, self._adjusters(is_about, without_curves)
+        listed = list(dict.fromkeys([*added, *beside.variables]))
+        evaluator = TermEvaluator(study.dictionary, [*listed, *beside.groups.values()])
+        rows, covariates = self._placed(time.rows(listed)) if time else self._shared
+        design = baseline_design(study, rows, covariates | group_scores(evaluator, beside.groups, rows), beside.curves)
+        start = BaselineFit(np.ones(len(rows)), {curve: np.array(curve.log_ratios) for curve in beside.curves})
+        model = WorkingModel(design, tuple(variables_at(evaluator, rows, [(v, "reported") for v in listed])), start)
+        exact = ExactModel(time, model, evaluator, frozenset(listed), frozenset()) if time else None
+        return Comparison.of(study, self.cohort.risk, model, exact)
+
+    def _on_rows(
+        self, slices: Slices, runs: Sequence[range], is_about: Callable[[Term], bool], without_curves: Collection[str]
+    ) -> tuple[list[RateRatio], list[Exposure]]:
+        """The ratio of each run; and its counts, followed by those of all slices together."""
+        wanted, n_runs = [*map(slices.variable, runs), *[slices.where] * bool(slices.where)], len(runs)
+        comparison = self._comparison(wanted, is_about, without_curves)
+        variables = comparison.sampled.variables
+        ratios = comparison.ratios(variables[:n_runs], variables[n_runs:])
+        counts = list(comparison.counts(variables[: len(wanted)]).values())
+        sides = counts[-1][: 1 if slices.where else 2]
+        whole = Exposure(targets=int(slices.targets.sum()), time=sum(side.time or 0 for side in sides))
+        return list(ratios.values()), [*(each.exposed for each in counts[:n_runs]), whole]
+
+    def _regressors(self, placed: Sequence[_Placed], beside: _Adjusters) -> tuple[Curves, list[Indices]]:
+        """For these rows, end to end: the curves of the risk score and of the changed groups, and the variables."""
+        study, evaluator = self.study, self._scorer.evaluator
+        changed = [curve for curve in beside.curves if curve.name in {f"{GROUP}{number}" for number in beside.groups}]
+        held = Adjustment(intercept=0, curves=tuple(curve for curve in beside.curves if curve not in changed))
+        scores = [np.log(scale_at(study, held, covariates, len(rows))) for rows, covariates in placed]
+        ends = float(np.concatenate(scores).min()), float(np.concatenate(scores).max()) + 1
+        curves = [Curve(name=_SCORE, knots=ends, log_ratios=(*ends, sum(ends) / 2)), *changed]
+        places, columns, first = [], [], 0
+        for (rows, _), score in zip(placed, scores, strict=True):
+            covariates = {_SCORE: Covariate(score)} | group_scores(evaluator, beside.groups, rows)
+            places.append(positions(curves, covariates, len(rows), study.engine.map_local))
+            columns.append([first + held for held in evaluator.rows(rows.instance, rows.index_time, beside.variables)])
+            first += len(rows)
+        return Curves(
+            positions=np.concatenate(places),
+            firsts=np.cumsum([0, *(curve.size for curve in curves)]),
+            ridge=np.array([_SCORE_RIDGE, *[_GROUP_RIDGE] * len(changed)]),
+            start=np.concatenate([curve.log_ratios for curve in curves]),
+        ), list(map(np.concatenate, zip(*columns, strict=True)))
+
+    def _on_exact_time(
+        self, time: ExactTime, slices: Slices, runs: Sequence[range], beside: _Adjusters
+    ) -> tuple[list[RateRatio], list[Exposure]]:
+        """As `_on_rows`. The control times of each band are weighted to add up to its exact time."""
+        cuts = sorted({0, len(slices), *(end for run in runs for end in (run.start, run.stop))})
+        parts = list(itertools.starmap(range, itertools.pairwise(cuts)))
+        close, replaced = _close_times(time, slices, parts)
+        placed = [self._shared, *([self._placed(close)] if close else [])]
+        in_slice = np.concatenate([slices.of_rows(rows) for rows, _ in placed])
+        instance, is_target, weights = (
+            np.concatenate([getattr(rows, name) for rows, _ in placed])
+            for name in ("instance", "is_target", "person_time")
+        )
+        n_shared, steps = len(self._shared.rows), slices.shares * time.risk.steps
+        weights[:n_shared][np.isin(in_slice[:n_shared], replaced) & ~is_target[:n_shared]] = 0
+        members = {part: np.flatnonzero((part.start <= in_slice) & (in_slice < part.stop)) for part in parts}
+        for part, rows in members.items():
+            controls, spare = rows[~is_target[rows]], max((steps[part] - slices.targets[part]).sum(), 0) / time.step
+            weights[controls] *= spare / (weights[controls].sum() or 1)
+        curves, columns = self._regressors(placed, beside)
+        if slices.where and slices.where not in beside.variables:
+            columns.append(np.flatnonzero(in_slice < len(slices)))
+        of_targets = instance[is_target]
+        problem = RatioProblem(
+            is_target=is_target,
+            person_time=weights,
+            curves=curves,
+            columns=[column.astype(np.int32) for column in (*(members[run] for run in runs), *columns)],
+            is_sampled=time.step > 1,
+            cluster=instance if (of_targets[1:] == of_targets[:-1]).any() else None,
+        )
+        unit = time.risk.grain / self.study.grid.size
+        counts = [
+            Exposure(targets=int(slices.targets[run].sum()), time=max(steps[run].sum() * unit, 0))
+            for run in (*runs, range(len(slices)))
         ]
-        roles: dict[Variable, Role] = dict.fromkeys(added, "reported")
-        roles |= {variable.terms: variable.role for variable in others if variable.terms not in roles}
-        groups = {number: tuple(t for t in terms if not is_about(t)) for number, terms in model.groups.items()}
-        evaluator, rows = TermEvaluator(study.dictionary, [*roles, *groups.values()]), self.cohort.rows
-        if self._time and self._is_exact:
-            rows = self._time.rows([terms for terms, role in roles.items() if role != "default"])
-        curves = (model.rates.adjustment if model.rates and self._is_exact else model.adjustment).curves
-        design = baseline_design(study, rows, study.covariates.at(rows) | group_scores(evaluator, groups, rows), curves)
-        start = BaselineFit(np.ones(len(rows)), {curve: np.array(curve.log_ratios) for curve in curves})
-        working = WorkingModel(design, tuple(variables_at(evaluator, rows, list(roles.items()))), start)
-        if not (self._time and self._is_exact):
-            return Comparison(study, working, self._time, None)
-        columns = {variable.terms: variable.rows for variable in working.variables}
-        exact = ExactModel(self._time, working, evaluator, frozenset(roles), frozenset(), columns)
-        return Comparison(study, working, self._time, exact)
+        ratios = zip(problem.ratios(range(len(runs))), counts, strict=False)
+        return [
+            RateRatio.of(ratio) if each.targets else RateRatio.of(ratio).at_zero() for ratio, each in ratios
+        ], counts
 
     def bands(
-        self, nested: Sequence[Term], runs: Sequence[range], where: Variable, is_about: Callable[[Term], bool]
+        self,
+        slices: Slices,
+        runs: Sequence[range],
+        is_about: Callable[[Term], bool],
+        without_curves: Collection[str] = (),
     ) -> list[Band]:
-        """A band for each run of slices, and then the reference: all else within `where`. They have no edges yet.
+        """A band for each run of slices, and then the reference: all other slices. They have no edges yet.
 
         is_about: picks the model's terms that the bands take the place of.
+        without_curves: the names of such curves of the baseline.
         """
-        wanted = [(*_between(nested, run), *where) for run in runs]
-        comparison = self._comparison([*wanted, *[where] * bool(where)], is_about)
-        variables = comparison.sampled.variables
-        with threadpool_limits(1, "blas"):  # so that the sums come out the same on every run
-            ratios = comparison.ratios(variables[: len(wanted)], variables[len(wanted) :])
-        counts = comparison.counts(variables[: len(wanted) + bool(where)])
-        inside = [counts[terms].exposed for terms in wanted]
-        whole = [counts[where].exposed] if where else counts[wanted[0]]
-        targets = sum(part.targets or 0 for part in whole) - sum(part.targets or 0 for part in inside)
-        time = sum(part.time or 0 for part in whole) - sum(part.time or 0 for part in inside)
+        with self._threads.limit(limits=1, user_api="blas"):  # so that the sums come out the same on every run
+            ratios, (*counts, whole) = (
+                self._on_exact_time(self._time, slices, runs, self._adjusters(is_about, without_curves))
+                if self._time
+                else self._on_rows(slices, runs, is_about, without_curves)
+            )
         bands = [
             Band(
-                targets=part.targets, time=part.time, rate_ratio=ratios[terms][0], rate_ratio_interval=ratios[terms][1]
+                targets=each.targets,
+                time=digits(each.time or 0, TIME_DIGITS),
+                rate_ratio=ratio,
+                rate_ratio_interval=ends,
             )
-            for terms, part in zip(wanted, inside, strict=True)
+            for (ratio, ends, _), each in zip(ratios, counts, strict=True)
         ]
-        bands.append(Band(targets=targets, time=digits(max(time, 0), _TIME_DIGITS)))
-        return masked(bands, self.study.config.min_cell_count, self.model.has_time_at_risk or bool(self._time))
+        other_targets = (whole.targets or 0) - sum(each.targets or 0 for each in counts)
+        other_time = max((whole.time or 0) - sum(each.time or 0 for each in counts), 0)
+        bands.append(Band(targets=other_targets, time=digits(other_time, TIME_DIGITS)))
+        return masked(bands, self.study.config.min_cell_count, self.model.has_time_at_risk or bool(self.cohort.risk))

@@ -13,6 +13,7 @@ from causaldisc.model.curves import GROUP
 from causaldisc.model.rounding import chance, digits, fixed
 from causaldisc.model.saved import Adjustment, Alternative, Interval, Rates
 from causaldisc.model.saved import Variable as SavedVariable
+from causaldisc.pipeline.activity import future_bursts
 from causaldisc.pipeline.ratios import (
     Comparison,
     PlainCounts,
@@ -154,7 +155,10 @@ class Estimates:
         if not self._rate_fits:
             return None
         exact = self._rate_fits[1].exact
-        return Rates(grain=exact.time.risk.grain, adjustment=adjustment(exact.model))
+        curves = adjustment(exact.model)
+        return Rates(
+            grain=exact.time.risk.grain, adjustment=curves, bursts=future_bursts(self.study, exact.model, curves)
+        )
 
     @cached_property
     def _betas(self) -> tuple[Betas, Betas]:

@@ -20,10 +20,12 @@ from causaldisc.model.curves import GROUP
 from causaldisc.model.groups import group_scores
 from causaldisc.model.saved import Adjustment, Model, Rates, Variable
 from causaldisc.model.scoring import Scorer, Scores, default_amounts, multiplier, scale_at, summed
+from causaldisc.pipeline.activity import RecentActivity, recent_curves
 from causaldisc.pipeline.risk import usual_period
 from causaldisc.runtime.arrays import Floats
 from causaldisc.runtime.errors import InputError
 from causaldisc.study.study import Study
+from causaldisc.variables.covariates import ACTIVITY
 
 _POINTS = 500  # in the horizon, at which the calendar and season are looked up; a few would skip whole months
 _INTEGRATION_STEPS = 200  # of the midpoint rule in `unforeseen`
@@ -80,14 +82,14 @@ def _group_factors(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float
 def _mean_scale(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> Floats:
     """(n_rows,) the adjustment's scale, averaged over the horizon.
 
-    Age, the calendar and the season move on. Activity and the length of history stay as they are: the curve of each
-    was fitted given the other, and future activity is unknown.
+    Age, the calendar and the season move on, and recent activity fades, unless the model is of format 1. The length of
+    history and the activity in all of it stay as they are, as the curve of each was fitted given the other.
     """
     study, ticks = scorer.study, scorer.study.grid.ticks(horizon)
-    of_groups = _group_factors(scorer, rates, rows, horizon)
+    factors = _group_factors(scorer, rates, rows, horizon)
     shared = [curve for curve in rates.adjustment.curves if curve.name in ("calendar", "season")]
-    individual = [curve for curve in rates.adjustment.curves if curve not in shared and curve.name not in of_groups]
-    covariates = study.covariates.at(rows)
+    covariates, recent = study.covariates.at(rows), recent_curves(study, rates.adjustment) if rates.bursts else ()
+    individual = [c for c in rates.adjustment.curves if c not in (*shared, *recent) and c.name not in factors]
     if "age" in covariates:
         covariates["age"] = study.covariates.of_time(replace(rows, index_time=rows.index_time + ticks // 2))["age"]
     # Time passes alike for everyone, so one row is followed through the horizon.
@@ -95,7 +97,9 @@ def _mean_scale(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -
     points = replace(points, index_time=points.index_time + ticks // (2 * _POINTS) * np.arange(1, 2 * _POINTS, 2))
     passing = scale_at(study, Adjustment(intercept=0, curves=tuple(shared)), study.covariates.of_time(points), _POINTS)
     scale = scale_at(study, rates.adjustment.model_copy(update={"curves": individual}), covariates, len(rows))
-    return math.prod(of_groups.values(), start=scale * float(passing.mean()))
+    if recent and rates.bursts:
+        factors[ACTIVITY] = RecentActivity(study, recent, rows, covariates).mean_factor(horizon, rates.bursts)
+    return math.prod(factors.values(), start=scale * float(passing.mean()))
 
 
 def _mean_hazard(variables: Iterable[Variable], horizon: float, only_unforeseen: bool = False) -> float:

@@ -20,7 +20,7 @@ from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 
 _MOST_RATIO = 1e15  # within what a saved model may hold
-_TIME_DIGITS = 6
+TIME_DIGITS = 6
 _Z_95 = 1.959964
 
 
@@ -35,6 +35,10 @@ class RateRatio(NamedTuple):
     def of(ratio: Ratio) -> "RateRatio":
         centre, low, high = (digits(math.exp(min(value, math.log(_MOST_RATIO)))) for value in ratio[:3])
         return RateRatio(centre, (low, high), round((ratio.estimate / ratio.error) ** 2 / 2, 1))
+
+    def at_zero(self) -> "RateRatio":
+        """For what no target has. Only the prior would keep its estimate from 0."""
+        return self._replace(rate_ratio=0.0, rate_ratio_interval=(0.0, self.rate_ratio_interval[1]))
 
 
 _UNKNOWN = RateRatio(1.0, (0.0, 1e6), 0.0)  # of what always holds, or never
@@ -103,7 +107,7 @@ class Comparison:
         for variable, ratio in zip(variables, problem.ratios(range(len(wanted))), strict=False):
             figures = _UNKNOWN if len(variable.rows) in (0, len(rows)) else RateRatio.of(ratio)
             if len(variable.rows) and not rows.is_target[variable.rows].any():
-                figures = figures._replace(rate_ratio=0.0, rate_ratio_interval=(0.0, figures.rate_ratio_interval[1]))
+                figures = figures.at_zero()
             ratios[variable.terms] = figures
         return ratios
 
@@ -129,7 +133,7 @@ class Comparison:
         is_rows = not self.time and self.sampled.rows.duration is None
 
         def exposure(n_targets: int, time: float) -> Exposure:
-            return Exposure(targets=n_targets, time=round(time) if is_rows else digits(max(time, 0), _TIME_DIGITS))
+            return Exposure(targets=n_targets, time=round(time) if is_rows else digits(max(time, 0), TIME_DIGITS))
 
         n_targets, exposed = int(is_target.sum()), [int(is_target[variable.rows].sum()) for variable in variables]
         return {

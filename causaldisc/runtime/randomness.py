@@ -19,7 +19,6 @@ class Stream(IntEnum):
     TIMING_CHECK = 6
     RESAMPLES = 7
     GRAPH_SCREEN = 8
-    CHARTS = 11
     ENDING = 17
 
 

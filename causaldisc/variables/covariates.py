@@ -37,6 +37,11 @@ class _ActivityStream(NamedTuple):
     ages: list[int] | None  # the windows' edges; None for all events
 
 
+def activity_name(far: float | None) -> str:
+    """Of the covariate that counts all activity in the window with this far edge."""
+    return f"{ACTIVITY}since {'start' if far is None else far}"
+
+
 def _kind_column(stats: TableStats, columns: Sequence[str], target_columns: Collection[str]) -> str:
     """The column that best says what kind of event a row is: the target's, or else the finest of the well filled."""
 
@@ -155,7 +160,7 @@ class Covariates:
         if self._streams:
             fars = [far for far, _ in self._grid.windows] if self._is_timed else [None]
             shards = self.store.over(_log_activity, rows.instance, [rows.index_time], self._streams, len(fars))
-            names = [f"{ACTIVITY}since {'start' if far is None else far}" for far in fars]
+            names = list(map(activity_name, fars))
             names += [f"{ACTIVITY}in {activity.object}" for activity in self.counted] if len(self.counted) > 1 else []
             of_activity = {
                 name: Covariate(counts) for name, counts in zip(names, np.hstack(list(shards)), strict=False)

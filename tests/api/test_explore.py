@@ -182,6 +182,18 @@ def test_counts_move_their_variables_and_the_windows_around_them():
         causaldisc.explore(config, model=model, vary="A")
 
 
+def test_the_default_grid_reaches_past_each_threshold(table):
+    tests = [{"below": 2}, {"atLeast": 30}, {"atLeast": 35}, {"atLeast": 98}]
+    terms = [{"object": "Table", "aggregation": "VALUE", "dimension": "dose", **test} for test in tests]
+    config = {
+        "objects": [{"name": "Table", "source": table, "key": "id"}],
+        "targetSelections": [select("ill", object="Table")],
+        "finalVariableSet": [{"terms": [term]} for term in terms],
+    }
+    doses = causaldisc.explore(config, model=causaldisc.build(config).model, vary="dose").predictions["dose"]
+    assert set(np.searchsorted([2, 30, 35, 98], doses, "right")) == {0, 1, 2, 3, 4}
+
+
 def test_a_default_only_model_and_a_column_beside_events():
     config = World(2, n=800).strike(0.0003).config(finalVariableSet=[], alwaysReport=[select("Code", "N01")])
     model = causaldisc.build(config).model

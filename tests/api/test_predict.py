@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -61,6 +62,39 @@ def test_a_year_takes_in_every_month(fresh):
     # The logarithm climbs to 2 over one month, and falls over the next.
     months = 10 + 2 * math.expm1(2) / 2
     assert hazards == pytest.approx([flat.having("default")[0].rate * 365 * months / 12] * 2, rel=0.01)
+
+
+def bouts_of_illness(seed):
+    """A bout lasts a week, is never recorded itself, and leaves events of any kind. Gives the world and its hazard."""
+    world = World(seed, 6000, days=500, noise=0)
+    busy = world.rng.gamma(3, 1 / 3, world.n)
+    world.scatter("ILL", 0.002 * busy)
+    is_ill = world.has("ILL", 7)
+    world.parts.pop()
+    who, day = np.nonzero(is_ill & (world.rng.random(is_ill.shape, np.float32) < 0.5))
+    for k in range(20):
+        world.scatter(f"N{k}", 0.001 * busy)
+        world.add(f"N{k}", who[k::20], day[k::20])
+    hazard = 0.0004 * busy[:, None] * 10**is_ill
+    return world.strike(hazard), hazard
+
+
+def test_a_burst_of_activity_fades_and_others_are_yet_to_come():
+    world, hazard = bouts_of_illness(0)
+    config = world.config(**LIFE, adjustFor=["activity"], finalVariableSet=[])
+    model, today = causaldisc.build(config).model, (AS_OF - DAY_ZERO).days
+    is_burst = world.total([f"N{k}" for k in range(20)], 7)[:, today] >= 3
+
+    def over_truth(model):
+        """Of all, and of those in a burst."""
+        who, risk, _ = causaldisc.predict(config, model=model, as_of=str(AS_OF), horizon=90).scores
+        truth = -np.expm1(-hazard[who.to_numpy(), today : today + 90].sum(axis=1))
+        return [risk.to_numpy()[some].sum() / truth[some].sum() for some in (slice(None), is_burst[who.to_numpy()])]
+
+    held = over_truth(model.model_copy(update={"rates": model.rates.model_copy(update={"bursts": None})}))
+    of_all, of_burst = over_truth(model)
+    assert held[1] > 2 and of_burst < 1.4
+    assert of_all == pytest.approx(1, abs=0.08)
 
 
 def test_data_without_targets_and_with_new_codes(model):

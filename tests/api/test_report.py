@@ -13,10 +13,12 @@ import pytest
 import causaldisc
 from causaldisc.api.job import open_job
 from causaldisc.cli.main import run
+from causaldisc.model.findings import findings
 from causaldisc.output.wording import masked_text, percent
-from causaldisc.pipeline.opening import as_built
+from causaldisc.pipeline.opening import cohort_as_built
 from causaldisc.pipeline.report import evidence
-from tests.support import DAY_ZERO, World, one_cause, ref, select
+from tests.model.marked import LIFE, VARIABLES, marked_world
+from tests.support import World, one_cause, ref, select
 
 HOSTILE = '<script>document.title="run"</script> $x$ & "é"'
 
@@ -94,26 +96,32 @@ def test_files_of_another_run_are_left_out(nightly, tmp_path):
 
 def shown(config, model):
     with open_job(config) as job:
-        study, rows = as_built(job.config, job.tree, job.engine, model)
-        return evidence(study, model, rows)
+        study, cohort = cohort_as_built(job.config, job.tree, job.engine, model)
+        return evidence(study, model, cohort)
 
 
-def test_timing_matches_a_count_by_hand():
-    world = one_cause()
-    config = world.config(observationPeriods={"from": "2015-01-01", "to": "2016-12-30"}, asOf="2016-10-01")
-    built = causaldisc.build(config)
-    rows = built.predictions
-    who, is_target = rows["instance"].to_numpy(), rows["target"].to_numpy() == 1
-    day = (rows["indexTime"].cast(pl.Date) - DAY_ZERO).dt.total_days().to_numpy()
+def test_it_reads_the_data_as_of_the_build_and_says_if_that_has_changed():
+    config = one_cause().config(asOf="2016-10-01")
+    model = causaldisc.build(config).model
     del config["asOf"]
-    found = shown(config, built.model)
-    assert found.warnings == []
-    [[timing]] = found.timings.values()
-    assert timing.shares["from"].to_list() == list(range(-60, 0, 5))
-    for far, near, *shares in timing.shares.iter_rows():
-        has, is_observed = world.has("A", int(-far), int(-near))[who, day], day >= -near
-        assert shares == pytest.approx([has[is_observed & group].mean() for group in (is_target, ~is_target)])
-    assert "not the one that the model was built on" in shown(one_cause(1).config(), built.model).warnings[0]
+    figures = shown(config, model)
+    [[chart]], [cause] = figures.charts.values(), model.having("cause")
+    inside = [stretch for stretch in chart.curve.stretches if stretch.low < -cause.terms[0].window[0]]
+    assert (sum(stretch.targets for stretch in inside), figures.warnings) == (cause.targets, [])
+    assert "not the one that the model was built on" in shown(one_cause(1).config(), model).warnings[0]
+
+
+def test_the_forest_plot_places_every_kind_of_finding():
+    config = marked_world().config(**LIFE, finalVariableSet=VARIABLES, alwaysReport=[select("Code", "N01")])
+    model = causaldisc.build(config).model
+    page = causaldisc.report(config, model=model).html
+    forest = re.search('<section id="forest">(.*?)</section>', page, re.DOTALL)[1]
+    listed = findings(model)
+    assert re.findall(r'href="#finding-(\d+)">\1\. ', forest) == [str(finding.number) for finding in listed]
+    variables = [*(v for finding in listed for v in finding.variables[:3]), *model.having("reported")]
+    places = list(map(float, re.findall(r'class="dot" style="left:([\d.]+)%', forest)))
+    assert np.corrcoef(places, np.log([variable.rate_ratio for variable in variables]))[0, 1] > 0.9999
+    assert text(page, "details").count("Time since Code") == len(listed)
 
 
 def test_small_counts_and_ids_stay_out():
@@ -133,7 +141,8 @@ def test_small_counts_and_ids_stay_out():
         assert re.search(f"{rare.label} .* {counts} .* hidden The rate ratio", text(page, "causes"))
         assert "Share of targets hidden" in text(page, "details")
     found = shown(config, model)
-    assert not found.timings[rare.id][0].shares["targets"].sum()
+    bands = [band for charts in found.charts.values() for chart in charts for band in chart.curve.stretches]
+    assert None in [band.targets for band in bands] and not any(0 < (band.targets or 0) < 25 for band in bands)
     assert found.fit.calibration.filter(pl.col("targets").is_between(1, 24)).is_empty()
     assert masked_text("x: 3 values and 1,200 rows in 7 days", 5) == "x: fewer than 5 values and 1,200 rows in 7 days"
 

@@ -22,6 +22,12 @@ def test_a_build_is_scored(capsys):
     assert "/3, exact" in total
 
 
+def test_curves_are_scored_and_drawn(capsys, tmp_path):
+    main(["curves", "--subjects", "8000", "--seeds", "1", "--no-cache", "--figure", str(tmp_path / "curves.svg")])
+    assert "fitted over planted" in capsys.readouterr().out.splitlines()[-1]
+    assert "Drug A00" in (tmp_path / "curves.svg").read_text("utf-8")
+
+
 @pytest.mark.parametrize("suite", ["graph public", "graph alarms", "subgroups trials"])
 def test_suites_on_public_data_name_their_variable(suite, monkeypatch):
     monkeypatch.delenv("CAUSALDISC_DATASETS", raising=False)

@@ -9,9 +9,11 @@ from causaldisc.model.saved import Alternative, Model, Variable
 from causaldisc.output import findings as words
 from causaldisc.output.findings import Figure, Figures
 from causaldisc.output.report.markup import Html, bullets, chart, join, note, section, table, tag
-from causaldisc.output.report.plots import timing_svg
+from causaldisc.output.report.plots import curve_svg
 from causaldisc.output.wording import HIDDEN, number, percent, span
-from causaldisc.pipeline.report import ReportFigures, Timing
+from causaldisc.pipeline.lags import LagCurve
+from causaldisc.pipeline.report import Chart, ReportFigures
+from causaldisc.pipeline.values import ValueCurve
 from causaldisc.variables.covariates import ACTIVITY
 from causaldisc.variables.labels import length
 
@@ -22,6 +24,14 @@ _RISK = (
     "Added risk is the chance of the target that a cause brings by itself, on top of any other that applies. "
     "Targets due to it are those that would go if the cause did. "
 )
+_CURVES = "The charts show adjusted rate ratios, with 95% intervals in pale blue. "
+_OF_CURVES = {
+    LagCurve: (
+        "Time since an event is set against having had none. The lasting level is what remains long after it: a "
+        "lasting effect, or a difference in who gets the event. Only the rise above that level is tied to its timing. "
+    ),
+    ValueCurve: "A number's values are set against the band marked as the reference. Bands are drawn equally wide.",
+}
 _BETA = "β is a cause's strength within the rows compared. It is not a risk: this model holds none. "
 
 
@@ -122,12 +132,21 @@ class FindingSections:
             lines.append(tag("div", bar, text, class_="share"))
         return join([tag("h4", "Who has it"), *lines])
 
-    def _timing(self, timing: Timing) -> Html:
-        step = length(timing.shares["to"][0] - timing.shares["from"][0], self.unit)
-        title = f"Share with {timing.event}, in each stretch of {step}"
-        if not timing.shares["targets"].count() + timing.shares["nonTargets"].count():
-            return note(f"{title}: too few to show.")
-        return join([tag("h4", title), chart(timing_svg(timing, self.unit), title)])
+    def _chart(self, shown: Chart, finding: Finding) -> Html:
+        curve, among = shown.curve, shown.among and f", among those with {shown.among}"
+        if isinstance(curve, LagCurve):
+            title, oldest = f"Time since {curve.event}{among}", curve.reference.low
+            aside = "" if oldest is None else f"Against those with none in {length(oldest, self.unit)}. "
+            aside += "Unlike the table, not adjusted for the group's other markers." * (len(finding.variables) > 1)
+        else:
+            title, missing = f"By {curve.number}{among}", curve.missing
+            ratio = (
+                Figure(number(missing.rate_ratio), span(missing.rate_ratio_interval, number)) if missing else Figure()
+            )
+            aside = _sentence("Without a value, the rate ratio is ", ratio) or ""
+        if shown.finding != finding.number:
+            return note(f"{title}: see ", tag("a", f"finding {shown.finding}", href=f"#finding-{shown.finding}"), ".")
+        return join([tag("h4", title), chart(curve_svg(curve), title), aside and note(aside)])
 
     def _variable_text(self, variable: Variable) -> list[Html]:
         sizes = (
@@ -152,14 +171,16 @@ class FindingSections:
 
     def _card(self, finding: Finding) -> Html:
         text = self._group_text(finding) if finding.role == "marker" else self._variable_text(finding.lead)
-        charts = [self._timing(timing) for timing in self.evidence.timings.get(finding.lead.id, ())]
+        charts = [self._chart(shown, finding) for shown in self.evidence.charts.get(finding.number, ())]
         body = tag("div", tag("div", *text), tag("div", *charts) if charts else None, class_="columns")
         title = f"{finding.number}. {words.titled(finding.label, finding.role)}"
         return tag("article", tag("h3", title), body, id=f"finding-{finding.number}")
 
     def cards(self) -> Html | None:
         cards = [self._card(finding) for finding in self._having("cause", "marker", "sign")]
-        return section("details", "Each finding", *cards) if cards else None
+        kinds = {type(shown.curve) for charts in self.evidence.charts.values() for shown in charts}
+        legend = note(_CURVES, *(text for kind, text in _OF_CURVES.items() if kind in kinds)) if kinds else None
+        return section("details", "Each finding", legend, *cards) if cards else None
 
     def protective(self) -> Html | None:
         cards = [self._card(finding) for finding in self._having("protective")]

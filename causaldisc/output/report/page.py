@@ -7,6 +7,7 @@ from causaldisc.model.saved import Model
 from causaldisc.output.report.analyses import analysis_sections
 from causaldisc.output.report.findings import FindingSections
 from causaldisc.output.report.fit import fit_block
+from causaldisc.output.report.forest import forest
 from causaldisc.output.report.markup import Html, bullets, note, section, table, tag
 from causaldisc.output.report.neighbours import Neighbour
 from causaldisc.output.wording import count, masked_text
@@ -96,6 +97,7 @@ def report_html(model: Model, evidence: ReportFigures, found: Mapping[str, Neigh
     main = tag(
         "main",
         section("warnings", "Warnings", bullets(shown)) if shown else None,
+        forest(model, sections.findings),
         sections.causes(),
         sections.markers(),
         sections.signs(),

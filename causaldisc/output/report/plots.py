@@ -1,40 +1,24 @@
 """The report's charts."""
 
-import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from causaldisc.output.figures import BLUE, GREY, ORANGE, svg_bytes
+from causaldisc.output.figures import BLUE, GREY, svg_bytes
+from causaldisc.output.ratio_plots import draw_lags, draw_values
 from causaldisc.output.wording import percent
-from causaldisc.pipeline.report import Timing
+from causaldisc.pipeline.lags import LagCurve
+from causaldisc.pipeline.values import ValueCurve
 
 
-def timing_svg(timing: Timing, unit: str) -> bytes:
-    shares = timing.shares
-    edges = -np.append(shares["from"].to_numpy(), 0.0) + 0.0
-
+def curve_svg(curve: LagCurve | ValueCurve) -> bytes:
     def draw(figure: Figure) -> None:
-        # Fixed margins, since working out a layout takes longer than the drawing.
-        figure.set_layout_engine("none")
-        axes = figure.add_axes((0.11, 0.2, 0.87, 0.67))
-        for column, name, colour, style in (
-            ("targets", "Targets", ORANGE, "-"),
-            ("nonTargets", "Non-targets", BLUE, "--"),
-        ):
-            axes.stairs(shares[column].to_numpy(), edges, baseline=None, label=name, color=colour, ls=style, lw=2)
-        if timing.window:
-            far, near = timing.window
-            start = edges[0] if far is None else -far
-            axes.axvspan(start, -near, color=GREY, alpha=0.13, lw=0, label="Window that counts")
-        highest = np.nanmax(shares.select("targets", "nonTargets").to_numpy(), initial=0)
-        axes.set(xlim=(edges[0], 0), ylim=(0, 1.1 * highest or 1), xlabel=f"{unit.capitalize()}s before the index time")
-        axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 3, 5, 10], integer=bool(edges[0] >= 4)))
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(lambda share, _: percent(share))
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderpad=0, fontsize=9)
+        axes = figure.add_axes((0.11, 0.2, 0.84, 0.68))
+        if isinstance(curve, LagCurve):
+            draw_lags(axes, curve)
+        else:
+            draw_values(axes, curve)
 
-    return svg_bytes(draw, (5.6, 2.4))
+    return svg_bytes(draw, (5.6, 2.4), is_laid_out=False)
 
 
 def fit_svg(roc: pl.DataFrame, calibration: pl.DataFrame) -> bytes:

@@ -1,5 +1,6 @@
 """Which features vary, over which values, and where the others are held."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ import polars as pl
 
 from causaldisc.data.values import as_text
 from causaldisc.pipeline.explore.features import Feature, Features
+from causaldisc.runtime.arrays import Numbers
 from causaldisc.runtime.errors import InputError, suggest
 
 Value: TypeAlias = float | str | None
@@ -106,6 +108,24 @@ def _frequencies(feature: Feature) -> dict[str, int]:
     return dict(counts.sort(["count", "state"], descending=[True, False]).iter_rows())
 
 
+def _around_thresholds(feature: Feature, numbers: Numbers, quantiles: set[float]) -> set[float]:
+    """What the quantiles lack to show every step of the model's answer.
+
+    That is a value between each two thresholds and beyond the outer ones: the median of those that occur there. Every
+    usual quantile of a rare event is 0, so a count takes its lowest value and the thresholds themselves.
+    """
+    cuts = sorted({cut for term in feature.terms for cut in (term.at_least, term.below) if cut is not None})
+    if feature.is_count:
+        return {numbers.min(), *map(math.ceil, cuts)}
+    added = {numbers.min()} if len(quantiles) == 1 else set()
+    for low, high in itertools.pairwise([-math.inf, *cuts, math.inf]):
+        if not any(low <= value < high for value in quantiles):
+            inside = numbers[(low <= numbers) & (numbers < high)]
+            if len(inside) or low > -math.inf:
+                added.add(round(float(np.quantile(inside, 0.5, method="lower")), 9) if len(inside) else low)
+    return added
+
+
 def _usual(feature: Feature, numerics: Numerics, characters: int, least: int) -> list[Any]:
     """The values to vary over where none are given: quantiles, or the commonest states that `least` rows have."""
     if not feature.is_number:
@@ -116,10 +136,8 @@ def _usual(feature: Feature, numerics: Numerics, characters: int, least: int) ->
     values = set(
         np.quantile(numbers, _quantiles(numerics), method="nearest" if feature.is_count else "linear").round(9)
     )
-    if numerics is None and (feature.is_count or len(values) == 1):
-        # Every usual quantile of a rare event is 0, so the values at which the model changes its answer are added.
-        cuts = {cut for term in feature.terms for cut in (term.at_least, term.below) if cut is not None}
-        values |= {numbers.min(), *(map(math.ceil, cuts) if feature.is_count else cuts)}
+    if numerics is None:
+        values |= _around_thresholds(feature, numbers, values)
     return sorted(values)
 
 

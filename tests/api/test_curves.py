@@ -1,4 +1,4 @@
-"""The rate ratio over time since an event, against day-by-day counts."""
+"""The rate ratio over time since an event and over a number's values, against day-by-day counts."""
 
 from contextlib import contextmanager
 
@@ -10,14 +10,15 @@ import causaldisc
 from causaldisc.api.job import open_job
 from causaldisc.config.terms import Term
 from causaldisc.output.figures import svg_bytes
-from causaldisc.output.ratio_plots import draw_lags
+from causaldisc.output.ratio_plots import draw_lags, draw_values
 from causaldisc.pipeline.bands import BandFitter
 from causaldisc.pipeline.lags import by_lag, lag_edges
 from causaldisc.pipeline.opening import cohort_as_built
+from causaldisc.pipeline.values import by_value
 from tests.api.test_figures import poisson
 from tests.model.marked import LIFE, given
 from tests.search.test_exact_time import days_at_risk
-from tests.support import World
+from tests.support import World, ref
 
 
 @contextmanager
@@ -60,6 +61,16 @@ def test_a_cause_and_its_proxy_match_a_regression_on_every_day():
     assert b"Lasting level" in svg_bytes(lambda figure: draw_lags(figure.subplots(), cause), (6, 3))
 
 
+def test_a_comparison_with_all_curves_gives_the_saved_ratio():
+    world = World(0, rates={"A": 0.002}, noise=10)
+    world.strike(0.0002 * 3 ** world.has("A", 30))
+    with fitter(world, [given("A", -30)], adjustFor=["activity"]) as bands:
+        [cause] = bands.model.having("cause")
+        comparison = bands._comparison([cause.terms], lambda term: False)
+        [ratio] = comparison.ratios(comparison.sampled.variables, []).values()
+    assert ratio.rate_ratio == pytest.approx(cause.rate_ratio, rel=0.01)
+
+
 def test_a_drug_that_marks_its_indication_rises_above_a_lasting_level():
     world = World(0, 8000, noise=3)
     is_ill = world.rng.random(world.n) < 0.3
@@ -71,6 +82,74 @@ def test_a_drug_that_marks_its_indication_rises_above_a_lasting_level():
     inside, after = (np.array([s.rate_ratio for s in curve.stretches if (s.low < 30) == side]) for side in (1, 0))
     assert np.median(inside) / np.median(after) == pytest.approx(3, rel=0.25)
     assert curve.lasting.rate_ratio_interval[0] > 1.5
+
+
+def test_a_marker_shows_the_hidden_thing_only_without_its_fellows():
+    world = World(0, 6000, noise=3)
+    is_ill = world.rng.random(world.n) < 0.2
+    for code in "MN":
+        world.scatter(code, 0.02 * is_ill)
+    world.strike(0.0001 * 5 ** is_ill[:, None])
+    marker, fellow = event("M", (None, 0)), event("N", (None, 0))
+    with fitter(world, [given(code, None, "marker", group=1) for code in "MN"]) as bands:
+        beside, alone = (ratios(by_lag(bands, marker, left_out=terms).stretches)[:, 0] for terms in ([], [fellow]))
+    assert np.median(alone) == pytest.approx(5, rel=0.25) and np.median(beside) < 3
+
+
+def test_the_risk_score_adjusts_as_the_curves_do():
+    world = World(0, 6000, noise=3)
+    world.scatter("A", 0.004 * (world.age / 90) ** 3)
+    world.strike(0.0002 * np.exp((world.age[:, None] - 55) / 20) * 3 ** world.has("A", 30))
+    with fitter(world, [given("A", -30)], adjustFor=[ref("Age", "People")]) as bands:
+        curve = by_lag(bands, event("A", (-30, 0)))
+    at_risk, hit = days_at_risk(world)
+    columns = in_stretches(world, "A", curve)
+    n_levels = len(columns) + 1
+    cells = world.age[:, None] * n_levels + sum(k * column for k, column in enumerate(columns, 1))
+    time, targets = (np.bincount(cells[mask], minlength=100 * n_levels) for mask in (at_risk, hit))
+    age, level = np.divmod(seen := np.flatnonzero(time), n_levels)
+    design = sm.add_constant(np.c_[level[:, None] == np.arange(1, n_levels), age])
+    fit = sm.GLM(targets[seen], design, sm.families.Poisson(), exposure=time[seen]).fit()
+    assert ratios(curve.stretches) == pytest.approx(np.exp(np.c_[fit.params, fit.conf_int()][1:-1]), rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:Perfect separation", "ignore:divide by zero")
+def test_a_term_of_an_and_is_compared_where_the_others_hold():
+    world = World(0, 5000, rates={"A": 0.004, "B": 0.003}, noise=3)
+    has_b = world.has("B", 90)
+    world.strike(0.0002 * 2**has_b * 5 ** (has_b & world.has("A", 30)))
+    terms = [*given("A", -30)["terms"], *given("B", -90)["terms"]]
+    with fitter(world, [{"terms": terms}]) as bands:
+        curve = by_lag(bands, event("A", (-30, 0)), (event("B", (-90, 0)),))
+    at_risk, hit = (mask & has_b for mask in days_at_risk(world))
+    assert ratios(curve.stretches) == pytest.approx(poisson(in_stretches(world, "A", curve), at_risk, hit), rel=0.08)
+    assert sum(band.targets for band in (*curve.stretches, curve.reference)) == hit.sum()
+
+
+@pytest.mark.filterwarnings("ignore:Perfect separation", "ignore:divide by zero")
+@pytest.mark.parametrize(
+    ("keys", "column"),
+    [({"atLeast": 3}, None), ({"aggregation": "SUM", "dimension": "Dose", "below": 30}, "Dose")],
+)
+def test_a_count_and_a_sum_match_a_regression_on_every_day(keys, column):
+    world = World(0, 4000, rates={"A": 0.015}, noise=3)
+    values, has_any = world.total("A", 90, of=column), world.has("A", 90)
+    world.strike(0.0003 * 3 ** ((values < 30) & has_any if column else values >= 3))
+    term = {"object": "Events", "states": {"Code": "A"}, "window": [-90, 0], **keys}
+    with fitter(world, [{"terms": [term]}]) as bands:
+        curve = by_value(bands, Term.model_validate(term))
+    known = has_any if column else True
+    columns = {b: known & (values >= (b.low or 0)) & (values < (b.high or np.inf)) for b in curve.bands}
+    columns |= {curve.missing: ~has_any} if column else {}
+    at_risk, hit = days_at_risk(world)
+    for band, holds in columns.items():
+        assert (band.targets, band.time) == pytest.approx(((hit & holds).sum(), (at_risk & holds).sum()), rel=1e-4)
+    [reference] = [band for band in columns if band.rate_ratio is None]
+    assert reference.low >= 30 if column else reference.high <= 3
+    del columns[reference]
+    assert ratios(columns) == pytest.approx(poisson(list(columns.values()), at_risk, hit), rel=0.08)
+    assert curve.thresholds == (30 if column else 3,) and curve.thresholds[0] in [band.low for band in curve.bands]
+    assert b"threshold" in svg_bytes(lambda figure: draw_values(figure.subplots(), curve), (6, 3))
 
 
 def test_cases_alone_match_a_regression_with_a_level_for_each():
@@ -114,7 +193,8 @@ def test_where_all_have_had_the_event_the_reference_is_an_old_one():
 
 
 def test_edges_keep_to_the_window_the_margin_and_the_grain():
-    assert lag_edges((-30, 0), "DAY", 1, 0, 200) == [2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180]
+    assert lag_edges((-30, 0), "DAY", 1, 0, 200) == [2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120]
+    assert lag_edges((None, 0), "DAY", 1, 0, 1000) == [2, 7, 21, 60, 180, 545]
     assert lag_edges((-30, -7), "DAY", 1, 7, 100) == [10, 14, 21, 30, 45, 60, 90]
     assert {5, 7, 9, 11, 13} <= set(lag_edges((-11, -5), "DAY", 1, 0, 365))
     assert lag_edges(None, "HOUR", 1, 0, 24) == [1, 2, 3, 5, 7, 10, 15, 20]
