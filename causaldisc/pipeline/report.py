@@ -54,7 +54,9 @@ def _charts(fitter: BandFitter) -> dict[int, list[Chart]]:
         # One curve of a number shows all its thresholds.
         if (key := (term.feature if is_number(term) else f"{finding.role} {term.id}", where)) not in known:
             curve = by_value(fitter, term, where) if is_number(term) else by_lag(fitter, term, where, fellows)
-            known[key] = Chart(curve, fitter.study.label(where) if where else "", number) if curve else None
+            known[key] = (
+                Chart(curve, fitter.study.label(where, lag_first=False) if where else "", number) if curve else None
+            )
         return known[key]
 
     charts = {}

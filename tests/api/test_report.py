@@ -117,7 +117,9 @@ def test_the_forest_plot_places_every_kind_of_finding():
     page = causaldisc.report(config, model=model).html
     forest = re.search('<section id="forest">(.*?)</section>', page, re.DOTALL)[1]
     listed = findings(model)
-    assert re.findall(r'href="#finding-(\d+)">\1\. ', forest) == [str(finding.number) for finding in listed]
+    assert re.findall(r'href="#finding-(\d+)"><span class="number">\1\.', forest) == [
+        str(finding.number) for finding in listed
+    ]
     variables = [*(v for finding in listed for v in finding.variables[:3]), *model.having("reported")]
     places = list(map(float, re.findall(r'class="dot" style="left:([\d.]+)%', forest)))
     assert np.corrcoef(places, np.log([variable.rate_ratio for variable in variables]))[0, 1] > 0.9999

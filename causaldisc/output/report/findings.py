@@ -8,7 +8,7 @@ from causaldisc.model.findings import Finding, findings
 from causaldisc.model.saved import Alternative, Model, Variable
 from causaldisc.output import findings as words
 from causaldisc.output.findings import Figure, Figures
-from causaldisc.output.report.markup import Html, bullets, chart, join, note, section, table, tag
+from causaldisc.output.report.markup import Html, bullets, chart, join, note, numbered, section, table, tag
 from causaldisc.output.report.plots import curve_svg
 from causaldisc.output.wording import HIDDEN, number, percent, span
 from causaldisc.pipeline.lags import LagCurve
@@ -40,7 +40,7 @@ def _cell(figure: Figure) -> Html:
 
 
 def _link(finding: Finding) -> Html:
-    link = tag("a", f"{finding.number}. {finding.label}", href=f"#finding-{finding.number}")
+    link = tag("a", numbered(finding.number, finding.label), href=f"#finding-{finding.number}")
     return join([link, tag("small", tie) if (tie := words.tie(finding.lead)) else None])
 
 
@@ -173,7 +173,7 @@ class FindingSections:
         text = self._group_text(finding) if finding.role == "marker" else self._variable_text(finding.lead)
         charts = [self._chart(shown, finding) for shown in self.evidence.charts.get(finding.number, ())]
         body = tag("div", tag("div", *text), tag("div", *charts) if charts else None, class_="columns")
-        title = f"{finding.number}. {words.titled(finding.label, finding.role)}"
+        title = numbered(finding.number, words.titled(finding.label, finding.role))
         return tag("article", tag("h3", title), body, id=f"finding-{finding.number}")
 
     def cards(self) -> Html | None:

@@ -8,7 +8,7 @@ from causaldisc.model.findings import MOST_NAMED, Finding
 from causaldisc.model.saved import Model, Variable
 from causaldisc.output import findings as words
 from causaldisc.output.ratio_plots import ratio_limits, ratio_ticks, tick_text
-from causaldisc.output.report.markup import Html, join, note, section, tag
+from causaldisc.output.report.markup import Html, join, note, numbered, section, tag
 
 _HEADINGS = {
     "cause": "Causes",
@@ -60,7 +60,7 @@ def _row(scale: _Scale, label: str, variable: Variable | None, kind: str) -> Htm
 
 def _rows(scale: _Scale, finding: Finding) -> list[Html]:
     def link(label: str) -> Html:
-        return tag("a", f"{finding.number}. {label}", href=f"#finding-{finding.number}")
+        return tag("a", numbered(finding.number, label), href=f"#finding-{finding.number}")
 
     if finding.role != "marker":
         return [_row(scale, link(finding.label), finding.lead, finding.role)]

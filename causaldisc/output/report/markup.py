@@ -24,6 +24,11 @@ def note(*text: str | None) -> Html:
     return tag("p", *text, class_="note")
 
 
+def numbered(number: int, label: str) -> Html:
+    """The number is set off, as a label may begin with one of its own."""
+    return join([tag("span", f"{number}.", class_="number"), " ", label])
+
+
 def section(key: str, title: str, *children: str | None) -> Html:
     return tag("section", tag("h2", title), *children, id=key)
 
