@@ -18,6 +18,7 @@ from benchmarks import (
     speed,
     subgroups,
     traffic,
+    why,
     worlds,
 )
 
@@ -33,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
         registry,
         worlds,
         nightly,
+        why,
         speed,
         traffic,
         graph,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from causaldisc.api.schema import schema
     from causaldisc.api.subgroups import subgroups
     from causaldisc.api.validate import validate
+    from causaldisc.api.why import why
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "schema",
     "subgroups",
     "validate",
+    "why",
 ]
 
 

@@ -11,7 +11,7 @@ from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options
 from causaldisc.model.saved import Model
 from causaldisc.model.scoring import Scores, noisy_or, predictions, within_cases
-from causaldisc.output.folder import MODEL
+from causaldisc.output.folder import MODEL, digest
 from causaldisc.output.tables import csv_bytes
 from causaldisc.output.variables import variables_table
 from causaldisc.pipeline.build import Built, build_model
@@ -26,6 +26,7 @@ class BuildResult:
     predictions: pl.DataFrame
     roc: pl.DataFrame
     search: pl.DataFrame
+    candidates: pl.DataFrame
     folder: Path | None
     warnings: list[str]
 
@@ -64,9 +65,9 @@ def build(input: Input, **options: Unpack[Options]) -> BuildResult:
             "predictions": predictions(study, rows, scores),
             "roc": roc(scores.probability, rows.is_target),
             "search": built.steps,
+            "candidates": built.candidates,
         }
         saved = tables if job.config.save_results_to_csv and job.folder else {}
-        job.publish(
-            "build", {f"{name}.csv": csv_bytes(table) for name, table in saved.items()} | {MODEL: model.to_bytes()}
-        )
+        files = {f"{name}.csv": csv_bytes(table) for name, table in saved.items()} | {MODEL: model.to_bytes()}
+        job.publish("build", files, madeWith={"model": digest(files[MODEL])})
         return BuildResult(model=model, folder=job.folder, warnings=list(model.warnings), **tables)

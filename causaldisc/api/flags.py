@@ -15,7 +15,7 @@ def listed(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def _parse(database: Database, text: str, flag: str) -> tuple[Reference, str | None]:
+def parse_state(database: Database, text: str, flag: str) -> tuple[Reference, str | None]:
     """[OBJECT.]DIMENSION[=STATE]. Names may hold dots and equals signs, so the data's own names are tried."""
     names = [*database.lineage(database.model), *database.descendants]
     splits = [(text, None), *((text[: m.start()], text[m.end() :]) for m in re.finditer("=", text))]
@@ -34,7 +34,7 @@ def _parse(database: Database, text: str, flag: str) -> tuple[Reference, str | N
 
 def _selections(database: Database, texts: list[str], flag: str) -> list[Selection]:
     states: dict[Reference, list[str | None]] = {}
-    for ref, state in (_parse(database, text, flag) for text in texts):
+    for ref, state in (parse_state(database, text, flag) for text in texts):
         if state == "":
             raise InputError(f'{flag}: "{ref}=" names no state. Add one, or leave out the equals sign.')
         states.setdefault(ref, []).append(state)

@@ -1,6 +1,7 @@
 """What every command does first and last: open its input, hold its folder, publish its files."""
 
 import errno
+import os
 import platform
 import re
 import time
@@ -106,6 +107,13 @@ class Job:
                 "the folder may mix two runs. Build again."
             )
         return model
+
+    def saved_candidates(self, given: "SavedModel | None", model: "Model") -> pl.DataFrame | None:
+        """Those of a model's build, if they still lie beside its file or in the results folder."""
+        from causaldisc.output.candidates import saved_candidates
+
+        beside = Path(given).parent if isinstance(given, str | os.PathLike) else None
+        return saved_candidates([each for each in (beside, self.folder) if each], model)
 
     def hold(self) -> None:
         """Takes the results folder now, so that a second run fails before it does any work."""

@@ -36,6 +36,6 @@ def report(input: Input, *, model: "SavedModel | None" = None, **options: Unpack
         job.progress.stage("Drawing")
         found, mixed = neighbours(job.folder, own) if job.folder else ({}, [])
         warnings = list(dict.fromkeys([*job.warnings, *mixed, *saved.warnings, *shown.warnings]))
-        html = report_html(saved, shown, found, warnings)
+        html = report_html(saved, shown, found, warnings, job.saved_candidates(model, saved))
         job.publish("report", {REPORT: html.encode()}, madeWith=own)
         return Report(html, list(found), job.folder, warnings)

@@ -18,7 +18,7 @@ from causaldisc.runtime.errors import InputError, RunError
 
 # Each is a function in the module of its name.
 COMMANDS = (
-    *("build", "check", "init", "schema", "report", "predict", "validate", "diff", "explore"),
+    *("build", "check", "init", "schema", "report", "why", "predict", "validate", "diff", "explore"),
     *("graph", "subgroups", "interactions"),
 )
 

@@ -17,6 +17,12 @@ ModelOption = Annotated[Path | None, typer.Option(help="The saved model. Default
 _SELECTION = "[OBJECT.]DIMENSION[=STATE]"
 
 
+def tune_numpy() -> None:
+    """For a command that fits a model. NumPy reads these once, at import."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a fit uses one, and idle ones spin at start-up
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # clearing huge pages for short-lived arrays costs a tenth
+
+
 def _shared(
     out: Annotated[Path | None, typer.Option(help="The results folder. Default: results/NAME beside INPUT.")] = None,
     target: Annotated[list[str] | None, typer.Option(metavar=_SELECTION, help="The target; repeatable.")] = None,

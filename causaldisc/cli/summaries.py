@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from causaldisc.cli import console
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from causaldisc.model.saved import Model, Scope
 
 
@@ -22,9 +24,9 @@ def show_scope(scope: "Scope") -> None:
     console.say("")
 
 
-def show_model(model: "Model") -> None:
+def show_model(model: "Model", candidates: "pl.DataFrame | None" = None) -> None:
     from causaldisc.output.terminal import summary
 
     show_scope(model.scope)
-    for paragraph in summary(model):
+    for paragraph in summary(model, candidates):
         console.paragraph(paragraph.text, paragraph.lead)

@@ -140,6 +140,11 @@ class Hierarchy:
         chosen = self.expand(codes).filter(is_chosen, *([] if level is None else [pl.col("level") == level]))
         return codes.is_in(chosen["code"].implode()).fill_null(False)
 
+    def by_label(self, states: pl.Series) -> dict[str, str]:
+        """Those of these states that have a label of their own, by that label."""
+        labelled = self._labels.filter(pl.col("code").is_in(states.implode())).drop_nulls().unique()
+        return dict(labelled.filter(pl.col("label").is_unique()).select("label", "code").rows())
+
     def label(self, state: str) -> str:
         labels = self._labels.filter(pl.col("code") == state)["label"].drop_nulls().sort()
         return f"{labels[0]} ({state})" if len(labels) and labels[0] != state else state

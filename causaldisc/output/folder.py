@@ -15,8 +15,18 @@ import orjson
 from causaldisc.runtime.errors import InputError, RunError
 
 MODEL, RUN = "model.json", "run.json"
+WHY_INSTANCE = "why-instance"  # the stem of the files on one instance
 _STAGED = ".staged-"
-_PRIVATE = ("predictions.csv", "scores.csv", "patients.csv", "assignments.csv", RUN, ".lock", _STAGED + "*")
+_PRIVATE = (
+    "predictions.csv",
+    "scores.csv",
+    "patients.csv",
+    "assignments.csv",
+    WHY_INSTANCE + ".*",
+    RUN,
+    ".lock",
+    _STAGED + "*",
+)
 
 
 def folder_name(name: str) -> str:

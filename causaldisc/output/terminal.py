@@ -8,10 +8,12 @@ import polars as pl
 from causaldisc.model.findings import GROUP_LABEL, MOST_NAMED, Finding, findings
 from causaldisc.model.saved import Model, Variable
 from causaldisc.output import findings as words
+from causaldisc.output.candidates import TITLE, Miss, nearest, what_would_be_found
 from causaldisc.output.findings import Figure, Figures
 from causaldisc.output.wording import HIDDEN, number, span
 
 _MOST_BESIDE = 3  # of a cause's related factors, and of its alternatives
+_MOST_MISSES = 3
 _INDENT = 4  # the width of a finding's number
 
 
@@ -36,7 +38,7 @@ def _targets(exposed: Figure) -> str:
     return f"targets {HIDDEN}" if exposed.value == HIDDEN else f"{exposed.value} target{'s' * (exposed.value != '1')}"
 
 
-def _counts(variable: Variable, figures: Figures) -> str:
+def counts_line(variable: Variable, figures: Figures) -> str:
     exposed, unexposed = figures.counts(variable)
     if exposed.value == HIDDEN:
         return f"fewer than {figures.least:,} targets either with it or without"
@@ -56,7 +58,7 @@ def _beside(variable: Variable) -> Iterator[str]:
 def _variable(variable: Variable, figures: Figures, lead: str) -> Iterator[Paragraph]:
     yield Paragraph(variable.label, lead)
     risk = _named("added risk", figures.risk(variable))
-    details = _strength(variable), _counts(variable, figures), risk, words.tie(variable), *_beside(variable)
+    details = _strength(variable), counts_line(variable, figures), risk, words.tie(variable), *_beside(variable)
     yield from (Paragraph(detail, " " * len(lead)) for detail in details if detail)
 
 
@@ -81,14 +83,22 @@ def _section(title: str, explanation: str, listed: Sequence[Finding], figures: F
         yield Paragraph()
 
 
-def summary(model: Model) -> Iterator[Paragraph]:
-    """Each finding by its number, and then the named suspects. An empty paragraph is a blank line."""
+def _misses(misses: Sequence[Miss]) -> Iterator[Paragraph]:
+    if misses:
+        yield from (Paragraph(TITLE), Paragraph())
+        for miss in misses:
+            yield from (Paragraph(miss.label, "- ".rjust(_INDENT)), Paragraph(miss.reason, " " * _INDENT))
+        yield Paragraph()
+
+
+def summary(model: Model, candidates: pl.DataFrame | None = None) -> Iterator[Paragraph]:
+    """Each finding by its number, the named suspects, and what came nearest. An empty paragraph is a blank line."""
     figures, all_findings = Figures(model, model.settings.min_cell_count), findings(model)
     causes, groups, signs, protective = (
         [finding for finding in all_findings if finding.role == role]
         for role in ("cause", "marker", "sign", "protective")
     )
-    yield from _section(words.causes_title(model), "", causes, figures)
+    yield from _section(words.causes_title(model), "" if causes else what_would_be_found(model), causes, figures)
     if groups:
         yield from _section(words.groups_title(len(groups)), words.WHAT_A_MARKER_IS, groups, figures)
     if signs:
@@ -99,6 +109,8 @@ def summary(model: Model) -> Iterator[Paragraph]:
         yield from (Paragraph("Named suspects"), Paragraph())
         for suspect in suspects:
             yield from (*_variable(suspect, figures, "- ".rjust(_INDENT)), Paragraph())
+    if candidates is not None:
+        yield from _misses(nearest(candidates, model, _MOST_MISSES))
 
 
 def replication_summary(table: pl.DataFrame, n_folds: int | None) -> Iterator[Paragraph]:

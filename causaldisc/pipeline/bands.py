@@ -131,7 +131,7 @@ class BandFitter:
             curves=[curve for curve in adjustment.curves if curve.name not in without_curves],
         )
 
-    def _comparison(
+    def comparison(
         self, added: Sequence[Variable], is_about: Callable[[Term], bool], without_curves: Collection[str] = ()
     ) -> Comparison:
         """With all curves, on exact time if there is any. Its model has the `added` variables first."""
@@ -150,7 +150,7 @@ class BandFitter:
     ) -> tuple[list[RateRatio], list[Exposure]]:
         """The ratio of each run; and its counts, followed by those of all slices together."""
         wanted, n_runs = [*map(slices.variable, runs), *[slices.where] * bool(slices.where)], len(runs)
-        comparison = self._comparison(wanted, is_about, without_curves)
+        comparison = self.comparison(wanted, is_about, without_curves)
         variables = comparison.sampled.variables
         ratios = comparison.ratios(variables[:n_runs], variables[n_runs:])
         counts = list(comparison.counts(variables[: len(wanted)]).values())

@@ -14,6 +14,7 @@ from causaldisc.model.masking import masked_scope, masked_variable
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import FORMAT_VERSION, Attrition, Interval, Model, Scope, Search
 from causaldisc.pipeline import advice
+from causaldisc.pipeline.candidates import candidates_table
 from causaldisc.pipeline.estimates import Estimates, adjustment
 from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError
@@ -33,6 +34,7 @@ class Built:
     cohort: Cohort
     fitted: WorkingModel  # the same on the cohort's rows
     steps: pl.DataFrame  # the rows of search.csv
+    candidates: pl.DataFrame
 
 
 def scope_of(study: Study, cohort: Cohort) -> Scope:
@@ -119,7 +121,7 @@ def _build(study: Study, among: Mask | None) -> Built:
         warnings=tuple(warnings),
     )
     steps = pl.DataFrame([step.row for step in selection.log.steps], _STEPS, orient="row")
-    return Built(model, cohort, selection.scoring_model, steps)
+    return Built(model, cohort, selection.scoring_model, steps, candidates_table(study, cohort, selection, model))
 
 
 def build_model(study: Study, among: Mask | None = None) -> Built:

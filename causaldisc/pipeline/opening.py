@@ -1,9 +1,12 @@
 """Data opened under a saved model's definitions."""
 
+from collections.abc import Sequence
+
 from causaldisc.cohort.assemble import Cohort, assemble
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.derived import Ending
 from causaldisc.config.settings import Config
+from causaldisc.config.terms import Term
 from causaldisc.data.database import Database
 from causaldisc.data.tree import ObjectTree
 from causaldisc.model.saved import Model
@@ -23,10 +26,17 @@ def require_risks(model: Model, command: str) -> None:
         )
 
 
-def open_for_model(config: Config, tree: ObjectTree, engine: Engine, model: Model, for_forecast: bool = False) -> Study:
-    """Reads what scoring the model takes. A forecast needs no target, and sees all that lies before asOf."""
+def open_for_model(
+    config: Config,
+    tree: ObjectTree,
+    engine: Engine,
+    model: Model,
+    for_forecast: bool = False,
+    more: Sequence[Term] = (),
+) -> Study:
+    """Reads what scoring the model takes, and `more` terms. A forecast needs no target, and sees all before asOf."""
     config = under_model(config, model.settings)
-    terms = [term for variable in model.final_variable_set for term in variable.terms]
+    terms = [*(term for variable in model.final_variable_set for term in variable.terms), *more]
     database = Database(tree, config, for_forecast)
     # Format 1 ended observation at the last event.
     ending = model.ending or Ending(until="last_event" if model.format_version == 1 else "last_gap")
@@ -35,7 +45,9 @@ def open_for_model(config: Config, tree: ObjectTree, engine: Engine, model: Mode
     )
 
 
-def cohort_as_built(config: Config, tree: ObjectTree, engine: Engine, model: Model) -> tuple[Study, Cohort]:
+def cohort_as_built(
+    config: Config, tree: ObjectTree, engine: Engine, model: Model, more: Sequence[Term] = ()
+) -> tuple[Study, Cohort]:
     """The cohort that a model was built on, as far as the data is still the same."""
     saved = model.settings
     config = config.but(
@@ -44,7 +56,7 @@ def cohort_as_built(config: Config, tree: ObjectTree, engine: Engine, model: Mod
         min_cell_count=max(config.min_cell_count, saved.min_cell_count),
         max_data_age=None,
     )
-    study = open_for_model(config, tree, engine, model)
+    study = open_for_model(config, tree, engine, model, more=more)
     engine.progress.stage("Drawing index times")
     return study, assemble(study.design, study.store, sampling=model.sampling)
 

@@ -21,7 +21,7 @@ from causaldisc.variables.evaluator import TermEvaluator, Variable
 
 _MOST_RATIO = 1e15  # within what a saved model may hold
 TIME_DIGITS = 6
-_Z_95 = 1.959964
+Z_95 = 1.959964
 
 
 class RateRatio(NamedTuple):
@@ -56,7 +56,7 @@ def multiplier_ratio(model: WorkingModel, variable: ModelVariable) -> RateRatio:
     if len(variable.rows) in (0, len(model.rows)):
         return _UNKNOWN
     estimate, error = model.log_ratio(variable.rows, [variable])
-    return RateRatio.of(Ratio(estimate, estimate - _Z_95 * error, estimate + _Z_95 * error, error))
+    return RateRatio.of(Ratio(estimate, estimate - Z_95 * error, estimate + Z_95 * error, error))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from causaldisc.variables.evaluator import Variable
 
 _SCORED = 1000  # terms, with all their windows and thresholds, among which the contenders of one kind are sought
 _SHARED_TARGETS = 0.5  # of a variable's, that its rival must hold for
-_FEW_CONTROLS = 30  # with more, the sampled rows give a variable's time to within a fifth
+FEW_CONTROLS = 30  # with more, the sampled rows give a variable's time to within a fifth
 _HARDLY_ANY, _ANY_GAIN = 0.25, 0.5  # controls for each target; and the gain that chance gives on average
 # A contender costs a pass over the time at risk, so each kind has fewer where that has many spans. The sampled rows
 # are then many too, and leave less in doubt.
@@ -116,7 +116,7 @@ def _near_misses(selector: Selector, fit: Fit, most: int) -> list[Contender]:
         n_controls = counts.support(candidate.id[0]) - len(candidate.targets)
         if n_controls <= _HARDLY_ANY * len(candidate.targets):
             return _ANY_GAIN
-        return selector.required / 2 if n_controls < _FEW_CONTROLS else np.inf
+        return selector.required / 2 if n_controls < FEW_CONTROLS else np.inf
 
     pool = Pool(each for each in selector.promising(fit, _SCORED, floor=_ANY_GAIN) if least_gain(each) < np.inf)
     offers = selector.best(fit, pool, _SCORED, _ANY_GAIN)

@@ -13,6 +13,7 @@ from causaldisc.search.exact_time import ExactModel, exact_model, exact_time
 from causaldisc.search.given import given_groups, given_variables
 from causaldisc.search.options import MOST_CAUSES, Log
 from causaldisc.search.precedence import Precedence
+from causaldisc.search.runners_up import runners_up
 from causaldisc.search.signs import early_signs
 from causaldisc.search.sorting import sort_variables
 from causaldisc.search.stage import screen
@@ -40,6 +41,7 @@ class Selection:
     log: Log = field(default_factory=Log)
     diagnostics: Mapping[Variable, Diagnostics] = field(default_factory=dict)
     ties: Mapping[Variable, Sequence[Variable]] = field(default_factory=dict)  # as in `Judgement`
+    runners_up: Sequence[ModelVariable] = ()
     exact: ExactModel | None = None  # the same model on exact time, unless targets are no events or cases are matched
     is_judged_exactly: bool = False  # whether the gains are those on exact time
     warnings: tuple[str, ...] = ()
@@ -149,6 +151,7 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
         log=log,
         diagnostics=diagnostics,
         ties=ties,
+        runners_up=runners_up(stage.selector, model, signs),
         exact=exact,
         is_judged_exactly=bool(time and cohort.sampling),
         warnings=(*precedence.warnings, *[warning] * (len(stage.chosen) >= MOST_CAUSES)),

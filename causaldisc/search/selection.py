@@ -36,7 +36,7 @@ def stepped(terms: Variable) -> tuple[str, bool] | None:
     return (term.subject, term.below is None) if is_step else None
 
 
-def _is_elaborate(term: Term) -> bool:
+def is_elaborate(term: Term) -> bool:
     is_aggregate = term.aggregation not in ("COUNT", "VALUE", "AGE")
     return bool(term.negated or term.level or len(term.states) > 1 or is_aggregate)
 
@@ -98,7 +98,7 @@ class Selector:
         """A variable's premium, and what it is a threshold on."""
         if variable not in self._forms:
             terms, n_variants = self.counts.terms(variable), sum(term.variant > 0 for term in variable)
-            self._forms[variable] = PREMIUM * (sum(map(_is_elaborate, terms)) + 2 * n_variants), stepped(terms)
+            self._forms[variable] = PREMIUM * (sum(map(is_elaborate, terms)) + 2 * n_variants), stepped(terms)
         return self._forms[variable]
 
     def penalty(self, variable: VariableId, beside: Sequence[VariableId] = ()) -> float:

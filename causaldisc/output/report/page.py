@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
+import polars as pl
+
 from causaldisc.model.saved import Model
 from causaldisc.output.report.analyses import analysis_sections
+from causaldisc.output.report.candidates import candidates_section
 from causaldisc.output.report.findings import FindingSections
 from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.forest import forest
@@ -82,7 +85,13 @@ def _header(model: Model, evidence: ReportFigures) -> Html:
     )
 
 
-def report_html(model: Model, evidence: ReportFigures, found: Mapping[str, Neighbour], warnings: Sequence[str]) -> str:
+def report_html(
+    model: Model,
+    evidence: ReportFigures,
+    found: Mapping[str, Neighbour],
+    warnings: Sequence[str],
+    candidates: pl.DataFrame | None = None,
+) -> str:
     sections = FindingSections(model, evidence)
     shown = [masked_text(warning, evidence.least) for warning in warnings]
     caution = _CAUTION if evidence.is_timed else _CAUTION + _UNORDERED
@@ -101,6 +110,7 @@ def report_html(model: Model, evidence: ReportFigures, found: Mapping[str, Neigh
         sections.causes(),
         sections.markers(),
         sections.signs(),
+        candidates_section(model, candidates, evidence.least),
         sections.cards(),
         sections.protective(),
         sections.reported(),

@@ -1,0 +1,1 @@
+"""Why a state is, or is not, in a saved model; and what that model says of one instance."""
