@@ -1,4 +1,7 @@
-"""How well probabilities match outcomes. Each argument is (n_rows,)."""
+"""How well probabilities match outcomes. Each argument is (n_rows,).
+
+scikit-learn takes 0.9 s to import, so what a build calls does without it, and the rest imports it on first use.
+"""
 
 import numpy as np
 import polars as pl
@@ -7,15 +10,13 @@ from causaldisc.runtime.arrays import Floats, Mask, Numbers
 
 _ROC_POINTS = 200
 _LEAST_PROBABILITY = 1e-6  # keeps the log odds finite
-_MOST_STEPS, _CONVERGED = 100, 1e-8
 _LEAST_SPREAD = 1e-6  # of the log odds; less is rounding error, and has no slope
 
 
 def auc(score: Floats, target: Mask) -> float:
-    """The chance that a target scores above a non-target. A tie counts half."""
-    others, of_targets = np.sort(score[~target]), np.sort(score[target])
-    twice_below = sum(int(np.searchsorted(others, of_targets, side).sum()) for side in ("left", "right"))
-    return twice_below / (2 * len(others) * len(of_targets))
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(target, score))
 
 
 def roc(probability: Floats, target: Mask) -> pl.DataFrame:
@@ -44,6 +45,8 @@ def calibration_slope(probability: Floats, target: Mask, weight: Numbers) -> flo
 
     None where it has no finite value: the predictions are all alike, or they separate the outcomes.
     """
+    from sklearn.linear_model import LogisticRegression
+
     clipped = probability.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     log_odds = np.log(clipped / (1 - clipped))
     of_targets, of_others = log_odds[target], log_odds[~target]
@@ -52,20 +55,6 @@ def calibration_slope(probability: Floats, target: Mask, weight: Numbers) -> flo
     if of_targets.min() >= of_others.max() or of_others.min() >= of_targets.max():
         return None
     spread = log_odds.std()
-    design = np.column_stack([np.ones(len(log_odds)), (log_odds - log_odds.mean()) / spread])
-
-    def deviance(coefficients: Floats) -> float:
-        return float(weight @ np.logaddexp(0, np.where(target, -1, 1) * (design @ coefficients)))
-
-    coefficients = np.array([np.log(weight[target].sum() / weight[~target].sum()), 0])
-    reached = deviance(coefficients)
-    for _ in range(_MOST_STEPS):  # of Newton's method, each halved until it gains
-        fitted = (1 + np.tanh(design @ coefficients / 2)) / 2
-        information = design.T * (weight * fitted * (1 - fitted)) @ design
-        step = np.linalg.lstsq(information, weight * (target - fitted) @ design)[0]
-        while np.abs(step).max() > _CONVERGED and (tried := deviance(coefficients + step)) > reached:
-            step /= 2
-        if np.abs(step).max() <= _CONVERGED:
-            break
-        coefficients, reached = coefficients + step, tried
-    return float(coefficients[1] / spread)
+    standardised = (log_odds - log_odds.mean())[:, None] / spread
+    fit = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10).fit(standardised, target, weight)
+    return float(fit.coef_.item() / spread)
