@@ -90,6 +90,7 @@ def _build(study: Study, among: Mask | None) -> Built:
         raise InputError("independentVariableSets: there is no column to search. Name some, or set dimensionTypes.")
     spaces, warnings = ([], []) if is_given else build_spaces(study.dictionary, study.plans, cohort.rows)
     selection = refit(study, cohort) if is_given else select(study, cohort, spaces)
+    study = selection.study
     progress.stage("Estimating")
     estimates = Estimates(study, cohort, selection)
     variables = sorted(estimates.variables(), key=lambda variable: (_ROLES.index(variable.role), variable.id))

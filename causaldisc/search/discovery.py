@@ -31,6 +31,7 @@ from causaldisc.variables.spaces import Space
 class Selection:
     """What a search leaves standing."""
 
+    study: Study  # in which the signs' events are no activity
     model: WorkingModel  # without the signs
     scoring_model: WorkingModel  # as it is saved: with the signs, and with g multiplying every variable alike
     evaluator: TermEvaluator  # of the model's terms, its groups' and the signs'
@@ -80,12 +81,15 @@ def _scoring_model(model: WorkingModel, signs: Sequence[ModelVariable]) -> Worki
 def refit(study: Study, cohort: Cohort) -> Selection:
     """Fits just the variables of the config's finalVariableSet."""
     study.engine.progress.stage("Adjusting")
+    given = study.config.final_variable_set or ()
+    study = study.without_activity_of([term for each in given if each.role == "sign" for term in each.terms])
     model, evaluator = _starting_model(study, cohort, ())
-    signs, given = model.having("sign"), study.config.final_variable_set or ()
+    signs = model.having("sign")
     model, time = model.without(*signs).refitted(), exact_time(study, cohort.risk)
     scoring_model = _scoring_model(model, signs)
     others = [*(sign.terms for sign in signs), *reported_variables(study.design, study.store)]
     return Selection(
+        study=study,
         model=model,
         scoring_model=scoring_model,
         exact=exact_model(time, model, others) if time else None,
@@ -124,6 +128,12 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     diagnostics = with_exact_alternatives(diagnostics, exact.time, model) if exact else diagnostics
     model, group_of = _with_roles(study, model, grouping.numbers)
     signs = early_signs(model, cohort.risk, study.grid, log) if cohort.risk else []
+    if (without_signs := study.without_activity_of([term for sign in signs for term in sign.terms])) is not study:
+        # As activity, the signs' events would take a part of the causes' effect, as the signs themselves would.
+        study, time = without_signs, exact_time(without_signs, cohort.risk)
+        model = model.on_rows(study, model.rows, evaluator).refitted()
+        signs = [cause for cause in model.having("cause") if any(cause.terms == sign.terms for sign in signs)]
+        exact = exact_model(time, model, exact.covered) if exact and time else None
     finder = WindowFinder(study, cohort, evaluator, precedence, required, log)
     if signs:
         moved = finder.of_signs(model, exact, signs)
@@ -141,6 +151,7 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
         exact = exact_model(time, model, [*(sign.terms for sign in signs), *suspects])
     warning = f"The search stopped at the limit of {MOST_CAUSES} causes. Raise significance."
     return Selection(
+        study=study,
         model=model,
         scoring_model=scoring_model,
         evaluator=evaluator,

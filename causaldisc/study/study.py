@@ -61,6 +61,19 @@ class Study:
         feeds = feed_warnings(self.design, self.store, self.plans)
         return list(dict.fromkeys([*self.records.warnings, *self.idle, *feeds]))
 
+    def without_activity_of(self, terms: Sequence[Term]) -> "Study":
+        """The study in which the events of these terms are no activity. It is this one if they were none anyway."""
+
+        def without(activity: Activity) -> Activity:
+            own = (term for term in terms if term.object == activity.object and not (term.level or term.negated))
+            states = {term.states.get(column) for term in own for column in activity.columns[:1]}
+            more = sorted(state for state in states.difference(activity.left_out) if isinstance(state, str))
+            return activity.model_copy(update={"left_out": (*activity.left_out, *more)})
+
+        activity = list(map(without, self.activity))
+        is_changed = "activity" in self.config.adjust_for and activity != list(self.activity)
+        return replace(self, activity=activity) if is_changed else self
+
     def label(self, terms: Sequence[Term], lag_first: bool = True) -> str:
         """A variable in plain words. Without `lag_first` they end in its window, which a group of markers shares."""
         return labels.label(self.database, self.store, self.grid, terms, lag_first)

@@ -120,6 +120,7 @@ def test_an_early_sign_is_set_apart_and_the_cause_keeps_its_risk(seed):
     assert (states(result), states(result, "sign")) == ([("A",)], [("SIGN",)])
     low, high = result.model.having("cause")[0].risk_interval
     assert 0.95 * low < 1 - np.exp(-0.004 * 30) < 1.05 * high
+    assert ["SIGN" in activity.left_out for activity in result.model.activity] == [True]
 
 
 def test_a_strong_cause_that_multiplies_anothers_effect_is_no_sign(seed):
