@@ -5,8 +5,12 @@ import polars as pl
 
 import causaldisc
 from causaldisc.config.terms import Term
+from causaldisc.search.checks import without_idle_groups
+from causaldisc.search.discovery import refit
+from causaldisc.search.options import Log
 from causaldisc.search.triage import Fault, Verdict, beside_wider
-from tests.search.worlds import OBSERVED
+from tests.cohort.small import opened
+from tests.search.worlds import OBSERVED, space
 from tests.support import TARGET, World, select, states
 
 BASE = 0.0001
@@ -102,6 +106,26 @@ def test_a_single_code_that_marks_the_busy_is_no_cause(seed):
     world.scatter("VISIT", 0.01 * activity)
     result = build(world.strike(4 * BASE * activity[:, None]))
     assert (states(result), groups(result)) == ([], [["VISIT"]])
+
+
+def test_a_code_whose_recent_events_only_show_a_lasting_disease_is_a_marker(seed):
+    world = World(seed, 8000, rates={"C": 0.002})
+    is_ill = with_disease(world, ["C"], rate=0.03)
+    result = build(world.strike(BASE * (1 + 6 * is_ill)), **space(thresholds=[1]))
+    assert (states(result), groups(result)) == ([], [["C"]])
+
+
+def test_a_group_that_adds_nothing_is_dropped(seed):
+    world = World(seed, 6000, rates={"IDLE": 0.001})
+    world.strike(BASE * (1 + 4 * with_disease(world, ["C"])))
+    terms = [
+        {"object": "Events", "states": {"Code": code}, "window": [None, 0], "atLeast": 1} for code in ("C", "IDLE")
+    ]
+    given = [{"terms": [term], "role": "marker", "group": number} for number, term in enumerate(terms, 1)]
+    with opened(world.config(finalVariableSet=given, **OBSERVED)) as small:
+        selection = refit(small.study, small.cohort)
+        left = without_idle_groups(selection.model, selection.evaluator, 8.0, Log())
+    assert (list(selection.model.groups), list(left.groups)) == ([1, 2], [1])
 
 
 def test_a_rule_among_few_codes_is_not_taken_for_activity(seed):
