@@ -1,6 +1,7 @@
 """What the default adjustment knows of a row: how busy, how long observed, when, and any columns asked for."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -139,6 +140,10 @@ class Covariates:
         refs += [(config.cluster_dimension, "clusterDimension")] if config.cluster_dimension else []
         self._columns = {str(ref): _instance_column(store.records, ref, place) for ref, place in refs}
 
+    @cached_property
+    def _births(self) -> Floats | None:
+        return births(self.store.records, self._birth) if self._birth else None
+
     def of_time(self, rows: IndexRows) -> dict[str, Covariate]:
         """The covariates that are known for any time ahead."""
         if not self._is_timed:
@@ -150,8 +155,8 @@ class Covariates:
             values["calendar"] = rows.index_time / size
         if "season" in asked and self._has_dates:
             values["season"] = (rows.index_time % YEAR).astype(np.float32) * np.float32(12 / YEAR)
-        if ref := self._birth:
-            values["age"] = (rows.index_time - births(self.store.records, ref)[rows.instance]) / YEAR
+        if self._births is not None:
+            values["age"] = (rows.index_time - self._births[rows.instance]) / YEAR
         return {name: Covariate(column) for name, column in values.items()}
 
     def at(self, rows: IndexRows) -> dict[str, Covariate]:

@@ -113,6 +113,7 @@ def test_a_code_whose_recent_events_only_show_a_lasting_disease_is_a_marker(seed
     is_ill = with_disease(world, ["C"], rate=0.03)
     result = build(world.strike(BASE * (1 + 6 * is_ill)), **space(thresholds=[1]))
     assert (states(result), groups(result)) == ([], [["C"]])
+    assert f"marker: {Fault.NOT_RECENT}" in result.search["action"]
 
 
 def test_a_group_that_adds_nothing_is_dropped(seed):
