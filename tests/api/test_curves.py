@@ -66,7 +66,7 @@ def test_a_comparison_with_all_curves_gives_the_saved_ratio():
     world.strike(0.0002 * 3 ** world.has("A", 30))
     with fitter(world, [given("A", -30)], adjustFor=["activity"]) as bands:
         [cause] = bands.model.having("cause")
-        comparison = bands._comparison([cause.terms], lambda term: False)
+        comparison = bands.comparison([cause.terms], lambda term: False)
         [ratio] = comparison.ratios(comparison.sampled.variables, []).values()
     assert ratio.rate_ratio == pytest.approx(cause.rate_ratio, rel=0.01)
 

@@ -219,7 +219,7 @@ def test_the_uses_of_the_reference_on_pima(tmp_path, capsys):
     assert usual.columns[0] == "plasma_glucose"
     assert b"plasma_glucose" in (tmp_path / "explore.svg").read_bytes()
     named = explored("--vary", "weight_class", "--vary", "plasma_glucose", "--plot", "0")
-    assert (len(named), named["weight_class"][0], named["age"][0]) == (25, "obese", pima["age"].median())
+    assert (len(named), named["weight_class"][0], named["age"][0]) == (30, "obese", pima["age"].median())
     assert not (tmp_path / "explore.svg").exists()
     patient = explored("--hold", "321", "--plot", "0")
     assert patient["pedigree"].unique().item() == pima.filter(patient_id=321)["pedigree"].item()

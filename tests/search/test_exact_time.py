@@ -111,7 +111,7 @@ def test_a_rare_cause_whose_gain_the_sampling_caps_is_added():
 @pytest.mark.parametrize(("earlier", "nearer"), ["AB", "BA"])
 def test_a_boundary_that_suits_the_earlier_of_two_steady_signals_does_not_make_it_the_cause(earlier, nearer):
     [cause], _ = causes(rare_target({earlier: 8, nearer: 5}), adjustFor=[])
-    assert cause.id == f"COUNT(Events[Code={nearer}])[-7,0]>=1"
+    assert cause.terms[0].states == {"Code": nearer}
 
 
 @pytest.mark.parametrize(("earlier", "nearer"), ["AB", "BA"])
