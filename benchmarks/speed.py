@@ -108,7 +108,8 @@ def features(space: Workspace) -> dict[str, Command]:
     builds = {name: space.build(name, data, changes) for name, changes in variants.items()}
     built = space.config("build", data)  # The other commands use the model of the first row.
     others = ("predict", "validate", "explore", "report", "check")
-    return builds | {command: [*CAUSALDISC, command, built, "--quiet"] for command in others}
+    why = {"why": [*CAUSALDISC, "why", built, "Drug=R000050", "--quiet"]}
+    return builds | {command: [*CAUSALDISC, command, built, "--quiet"] for command in others} | why
 
 
 def _with_sum_and_hierarchies(config: Json) -> Json:
