@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from causaldisc.config.selections import Selection
 from causaldisc.config.terms import Term
+from causaldisc.config.units import MICROSECONDS
 from causaldisc.config.windows import Window, WindowGrid
 from causaldisc.data.database import Database
 from causaldisc.data.store import Store
@@ -22,12 +23,22 @@ _AGGREGATES = {
     "COUNTDISTINCT": "number of different",
     "COUNT": "number of",
 }
+_SLIVER, _FINER_UNITS = 0.1, ("DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND")
+_SIZES = {str(unit): size for unit, size in MICROSECONDS.items()}
 # As `_timing` writes them. Saved models of release 0.1.0 have "from 30 to 3 days before".
 _WINDOW_WORDS = re.compile(r" (at any time|(in the |more than |at least |(from )?\d\S* to )?\d\S* [a-z]+) before$")
 
 
+def _quoted(numbers: Sequence[float], unit: str) -> str:
+    """One length, or a range. A sliver of its unit is given in a finer one: 2.59 minutes, and not 0.0018 days."""
+    if 0 < numbers[-1] < _SLIVER and (size := _SIZES.get(unit.upper())):
+        finer = next((each for each in _FINER_UNITS if numbers[-1] * size >= _SIZES[each]), _FINER_UNITS[-1])
+        numbers, unit = [float(f"{number * size / _SIZES[finer]:.3g}") for number in numbers], finer
+    return f"{' to '.join(f'{number:,.10g}' for number in numbers)} {unit.lower()}{'' if numbers[-1] == 1 else 's'}"
+
+
 def length(number: float, unit: str) -> str:
-    return f"{number:,.10g} {unit.lower()}{'' if number == 1 else 's'}"
+    return _quoted([number], unit)
 
 
 def age_step(database: Database, store: Store, name: str) -> int:
@@ -49,7 +60,7 @@ def lag(grid: WindowGrid, window: Window, step: int) -> str:
     if step % grid.size == 0:
         youngest, oldest = -(-grid.nearest_age(near) // grid.size), (grid.expiry_age(far) - 1) // grid.size
         first, last = (youngest, oldest) if youngest <= oldest else (first, last)
-    return length(last, unit) if first == last else f"{first:,.10g} to {length(last, unit)}"
+    return _quoted([last] if first == last else [first, last], unit)
 
 
 def _timing(grid: WindowGrid, term: Term, step: int) -> str:

@@ -50,6 +50,15 @@ def test_with_times_of_day_an_age_just_over_the_near_edge_is_inside():
     assert label((-11, -5), events) == "5 to 11 days after Code A"
 
 
+@pytest.mark.parametrize(
+    ("window", "words"),
+    [((-0.0018, 0), "Code A in the 2.59 minutes before"), ((-0.05, -0.025), "0.6 to 1.2 hours after Code A")],
+)
+def test_a_sliver_of_the_unit_is_named_in_a_finer_one(window, words):
+    events = WORLD.events.with_columns(pl.col("Date").cast(pl.Datetime) + pl.duration(minutes="Id"))
+    assert label(window, events) == words
+
+
 @pytest.mark.parametrize("window", [(-11, -5), (-7, -6), (-1825, 0), (None, 0), (None, -3)])
 def test_a_markers_label_ends_in_its_window(window):
     words = label(window, lag_first=False)
