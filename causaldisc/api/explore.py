@@ -7,6 +7,7 @@ from typing import Unpack
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.model.scoring import Scorer
+from causaldisc.output.folder import EXPLORE_INSTANCE
 from causaldisc.output.report.neighbours import provenance
 from causaldisc.output.tables import csv_bytes
 from causaldisc.pipeline.explore.choices import Hold, Holding, Numerics, Vary, varied
@@ -19,6 +20,7 @@ from causaldisc.runtime.errors import InputError
 @dataclass(frozen=True)
 class Exploration(WhatIf):
     folder: Path | None = None
+    stem: str = "explore"  # of its files; those on one instance have their own, which git ignores
 
     def plot(self, features: int = 2) -> bytes:
         """An SVG over the 1 to 4 most important of the varied features."""
@@ -55,10 +57,11 @@ def explore(
         features = Features(Scorer(study, saved), rows)
         holding = Holding(features, hold)
         found = what_if(features, saved, varied(features, vary, numerics, characters), holding)
-        result = Exploration(**vars(found), folder=job.folder)
+        stem = EXPLORE_INSTANCE if holding.is_of_one_instance else "explore"
+        result = Exploration(**vars(found), folder=job.folder, stem=stem)
         if job.folder:
-            files = {"explore.csv": csv_bytes(found.predictions)}
-            files |= {"explore.svg": result.plot(plot)} if plot and found.varied else {}
+            files = {f"{stem}.csv": csv_bytes(found.predictions)}
+            files |= {f"{stem}.svg": result.plot(plot)} if plot and found.varied else {}
             facts = {"varied": found.varied, "meaning": found.meaning, "isOfOneInstance": holding.is_of_one_instance}
-            job.publish("explore", files, madeWith=provenance(study.config, saved), **facts)
+            job.publish(stem, files, madeWith=provenance(study.config, saved), **facts)
         return replace(result, warnings=[*job.warnings, *study.warnings, *found.warnings])

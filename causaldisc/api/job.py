@@ -1,6 +1,7 @@
 """What every command does first and last: open its input, hold its folder, publish its files."""
 
 import errno
+import glob
 import os
 import platform
 import re
@@ -55,12 +56,19 @@ class Job:
         targets, ignored = _flags(options.get("target")), _flags(options.get("ignore"))
         self.config = with_flags(loaded.config, self.database, targets, ignored)
         self.folder: Path | None = None
+        self._undated: Path | None = None  # the folder of the same run without --as-of
+        self._lacks_target = False
         if out := options.get("out"):
             self.folder = Path(out)
         elif loaded.on_disk:
-            # A trial gets a folder of its own. For a flat table, the flags are all the config there is.
-            trial = [*sorted(targets), *(f"without-{text}" for text in sorted(ignored))] if loaded.is_config else []
-            self.folder = loaded.base / "results" / folder.folder_name("--".join([self.config.name, *trial]))
+            # A trial gets a folder of its own, so that it replaces no other run.
+            results, name = loaded.base / "results", self.config.name
+            trial = [*sorted(targets), *(f"without-{text}" for text in sorted(ignored))]
+            dated = [f"as-of-{as_of}".replace(":", ".")] if (as_of := options.get("as_of")) else []
+            self.folder = results / folder.trial_name(name, trial + dated)
+            self._undated = results / folder.trial_name(name, trial)
+            self._lacks_target = not loaded.is_config and not trial
+        self._given = given
         self._is_held = False
 
     @property
@@ -91,6 +99,34 @@ class Job:
             return wide_table(self.config, self.database, self.engine, self.warnings)
         return typed_table(self.config, self.database, self.warnings)
 
+    def _model_folder(self) -> Path:
+        """The results folder or, if it has no model, that of the build which this run can only mean."""
+        assert self.folder
+        if (self.folder / folder.MODEL).exists() or self._undated is None:
+            return self.folder
+        if (self._undated / folder.MODEL).exists() or not self._lacks_target:
+            return self._undated
+        # A flat table has no target but for its flags, so each of its builds is a trial.
+        built = sorted(path.parent for path in self._undated.parent.glob(f"{self._undated.name}--*/{folder.MODEL}"))
+        if len(built) > 1:
+            raise InputError(
+                f"--model: this table has several, in {', '.join(map(str, built))}. Name one, or repeat the "
+                "--target and --ignore of its build."
+            )
+        if built and self.folder == self._undated:
+            was_held, self._is_held, self.folder = self._is_held, False, built[0]
+            if was_held:
+                self.hold()
+        return built[0] if built else self.folder
+
+    def _inputs(self) -> list[Path]:
+        """The local files that the command line and the config name."""
+        sources = [each.source for item in self.config.objects for each in (item, *item.catalogues)]
+        named = [self.tree.base / source for source in sources if isinstance(source, str | os.PathLike)]
+        named += [Path(self._given)] if isinstance(self._given, str | os.PathLike) else []
+        matched = [Path(match) for path in named for match in glob.glob(str(path))]  # noqa: PTH207
+        return [path for path in (*named, *matched) if os.path.isfile(path)]  # noqa: PTH113
+
     def saved_model(self, given: "SavedModel | None") -> "Model":
         """The model named, or else the one in the results folder."""
         from causaldisc.model.saved import Model, read_model
@@ -99,7 +135,7 @@ class Job:
             return given
         if given is None and self.folder is None:
             raise InputError("model: is missing, and there is no results folder to find one in. Pass one.")
-        path = Path(given) if given else Path(self.folder or "") / folder.MODEL
+        path = Path(given) if given else self._model_folder() / folder.MODEL
         model = read_model(path)
         if stale := folder.stale_files(path.parent, [path.name]):
             self.warnings.append(
@@ -134,7 +170,7 @@ class Job:
             "python": platform.python_version(),
             "polars": pl.__version__,
         }
-        folder.publish(self.folder, command, files, run | facts)
+        folder.publish(self.folder, command, files, run | facts, self._inputs())
 
 
 @contextmanager

@@ -55,4 +55,4 @@ def explore(
         console.say(f"held: {values.name} = {'missing' if values[0] is None else values[0]}")
     if len(held) > _MOST_HELD:
         console.say(f"… and {len(held) - _MOST_HELD:,} more held")
-    console.say(f"All are in {result.folder}/explore.csv")
+    console.say(f"All are in {result.folder}/{result.stem}.csv")

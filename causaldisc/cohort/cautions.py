@@ -82,8 +82,11 @@ def absent_states(design: Design, store: Store) -> list[str]:
     picking, warnings = design.target + design.index + design.space + design.episode, []
     for test in picking + design.scope + design.required + design.ignored + design.rejected + design.reported:
         codes = _codes(design, store, test) if test.is_on_states and test.selection.selected_states else None
-        if codes is not None and (message := test.absent(codes)):
-            if any(test is other for other in picking):
+        if codes is None:
+            continue
+        is_error = any(test is other for other in picking)
+        if message := test.absent(codes, not is_error, design.database.kind(test.ref) in ("id", "text")):
+            if is_error:
                 raise InputError(message)
             warnings.append(message)
     return warnings

@@ -195,7 +195,7 @@ class Records:
         if str(ref) not in self._numbers:
             numbers, odd = as_number(self.values(ref), str(ref), self.database.source(ref.object).separator)
             if len(odd):
-                self.warnings.append(not_numbers(str(ref), len(odd), odd.sort()[0]))
+                self.warnings.append(not_numbers(str(ref), len(odd)))
             self._numbers[str(ref)] = numbers.to_numpy()
         return self._numbers[str(ref)]
 
@@ -212,7 +212,8 @@ class Records:
         return passed
 
 
-def not_numbers(column: str, count: int, example: str) -> str:
+def not_numbers(column: str, count: int) -> str:
+    """Warnings are saved, and a stray cell may hold anything, so none is quoted."""
     if count == 1:
-        return f'{column}: "{example}" is not a finite number and counts as missing.'
-    return f'{column}: {count:,} values, such as "{example}", are not finite numbers and count as missing.'
+        return f"{column}: 1 value is not a finite number and counts as missing."
+    return f"{column}: {count:,} values are not finite numbers and count as missing."

@@ -83,8 +83,11 @@ class Matcher:
         spellings += [f(s) for s in states if s.lower() in ("true", "false") for f in (str.lower, str.upper, str.title)]
         return state.is_in(spellings)
 
-    def absent(self, codes: pl.Series) -> str | None:
-        """What to tell the user if a selected state occurs nowhere among these codes."""
+    def absent(self, codes: pl.Series, is_saved: bool = False, is_private: bool = False) -> str | None:
+        """What to tell the user if a selected state occurs nowhere among these codes.
+
+        A message that is saved suggests no cell of the data and, where the states are private, gives only a position.
+        """
         if not self.is_on_states or not self.selection.selected_states:
             return None
         occurring = self.hierarchy.expand(as_text(codes))
@@ -93,6 +96,11 @@ class Matcher:
         spelt = {*met, *met.str.to_lowercase(), *met.str.strip_suffix(".0")}
         for state in self.selection.selected_states:
             if state not in spelt and not (state.lower() in ("true", "false") and state.lower() in spelt):
+                if is_saved and is_private:
+                    position = self.selection.selected_states.index(state)
+                    return f"{self.place}.selectedStates[{position}]: occurs nowhere in {self.ref}."
+                if is_saved:
+                    return f'{self.place}.selectedStates: "{state}" occurs nowhere in {self.ref}.'
                 known = occurring["state"].unique().sort()
                 alike = known.filter(known.str.to_lowercase().str.starts_with(state[:1].lower()))
                 nearest = suggest(state, (alike if len(known) > 5000 and len(alike) else known).head(50_000))

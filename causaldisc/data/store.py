@@ -157,8 +157,7 @@ class Store:
             records.left_out.update(summary.left_out)
         for column in sorted(reader.request.numbers):
             if odd := [summary.odd[column] for summary in summaries if column in summary.odd]:
-                counts, examples = zip(*odd, strict=True)
-                records.warnings.append(not_numbers(f"{name}.{column}", sum(counts), min(examples)))
+                records.warnings.append(not_numbers(f"{name}.{column}", sum(count for count, _ in odd)))
         renumberings: list[Renumbering] = [{} for _ in summaries]
         for key in summaries[0].vocabularies if summaries else reader.request.coded:
             parts = [summary.vocabularies[key] for summary in summaries]

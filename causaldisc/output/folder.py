@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from causaldisc.runtime.errors import InputError, RunError
 
 MODEL, RUN = "model.json", "run.json"
 WHY_INSTANCE = "why-instance"  # the stem of the files on one instance
+EXPLORE_INSTANCE = "explore-instance"
 _STAGED = ".staged-"
 _PRIVATE = (
     "predictions.csv",
@@ -23,6 +24,7 @@ _PRIVATE = (
     "patients.csv",
     "assignments.csv",
     WHY_INSTANCE + ".*",
+    EXPLORE_INSTANCE + ".*",
     RUN,
     ".lock",
     _STAGED + "*",
@@ -35,6 +37,13 @@ def folder_name(name: str) -> str:
     if len(safe.encode()) <= 100:
         return safe
     return f"{safe.encode()[:90].decode(errors='ignore')}-{digest(name.encode())[:8]}"
+
+
+def trial_name(name: str, flags: Collection[str]) -> str:
+    """The folder of a run with these flags. Flags that differ only in signs that no folder can hold stay apart."""
+    whole = "--".join([name, *flags])
+    is_spelt_out = all(folder_name(flag) == flag for flag in flags)
+    return folder_name(whole if is_spelt_out else f"{whole}-{digest(whole.encode())[:8]}")
 
 
 def digest(content: bytes) -> str:
@@ -74,8 +83,9 @@ def locked(folder: Path) -> Iterator[None]:
 def _record(folder: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError):
         record = orjson.loads((folder / RUN).read_bytes())
-        if isinstance(record, dict) and all(isinstance(record.get(key), dict) for key in ("files", "commands")):
-            return record
+        has_parts = isinstance(record, dict) and all(isinstance(record.get(key), dict) for key in ("files", "commands"))
+        if has_parts and all(isinstance(value, str) for value in record["files"].values()):
+            return dict(record)
     return {"files": {}, "commands": {}}
 
 
@@ -127,6 +137,28 @@ def _dropped(folder: Path, command: str, kept: Mapping[str, bytes]) -> list[str]
     return sorted(set(names) - set(stale_files(folder, names)))
 
 
+def _inherited(folder: Path, record: Mapping[str, Any]) -> list[str]:
+    """What a results folder held when it had no run.json, as a fresh clone has none. Its .gitignore vouches for it."""
+    if record["commands"]:
+        return list(record.get("inherited", ()))
+    rules = folder / ".gitignore"
+    if rules.is_file() and (_STAGED + "*").encode() in rules.read_bytes().splitlines():
+        return sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+    return []
+
+
+def _refuse_foreign(folder: Path, names: Collection[str], own: Collection[str], inputs: Collection[Path]) -> None:
+    """Stops a run that would replace one of its inputs, or a file that no command wrote."""
+    for path in (folder / name for name in names if (folder / name).is_file()):
+        if any(map(path.samefile, inputs)):
+            raise InputError(f"{path}: is an input, and a result would replace it. Choose another --out.")
+        if path.name not in own:
+            raise InputError(
+                f"{path}: a result would replace this file, which causaldisc has no record of writing. Move it away, "
+                "or choose another --out."
+            )
+
+
 def _sync(folder: Path) -> None:
     # Windows and some network file systems cannot sync a folder; the files are in place all the same.
     with suppress(OSError):
@@ -143,7 +175,9 @@ def _clear_staged(folder: Path) -> None:
             leftover.unlink()
 
 
-def publish(folder: Path, command: str, files: Mapping[str, bytes], facts: Mapping[str, Any]) -> None:
+def publish(
+    folder: Path, command: str, files: Mapping[str, bytes], facts: Mapping[str, Any], inputs: Collection[Path] = ()
+) -> None:
     """Replaces a command's files in a folder that the caller holds: stage all, sync, then rename.
 
     run.json goes first and model.json last, so a folder caught in between has a digest that does not match.
@@ -151,6 +185,10 @@ def publish(folder: Path, command: str, files: Mapping[str, bytes], facts: Mappi
     _clear_staged(folder)  # what a killed run left may be what fills the disk
     try:
         record, dropped = _record(folder), _dropped(folder, command, files)
+        if inherited := _inherited(folder, record):
+            record["inherited"] = inherited
+        own = [*record["files"], *inherited, *[RUN] * bool(record["commands"])]
+        _refuse_foreign(folder, [*files, *dropped, RUN], own, inputs)
         record["files"] = {name: value for name, value in record["files"].items() if name not in dropped}
         record["files"] |= {name: digest(content) for name, content in files.items()}
         record["commands"][command] = {**facts, "files": sorted(files)}

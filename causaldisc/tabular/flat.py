@@ -54,7 +54,7 @@ def _numbers(block: list[pl.Series], source: Source, warnings: list[str]) -> lis
     for values in block:
         numbers, odd = as_number(values, f"{source.name}: {values.name}", source.separator)
         if len(odd):
-            warnings.append(not_numbers(values.name, len(odd), odd.sort()[0]))
+            warnings.append(not_numbers(values.name, len(odd)))
         columns.append(numbers)
     return columns
 

@@ -123,9 +123,9 @@ class CodeDictionary:
             known, pairs = pairs["state"], pairs.filter(pl.col("state").is_in(axis.states))
             for state in sorted(set(axis.states) - set(pairs["state"]))[:_MOST_NAMED]:
                 nearest = suggest(state, known.unique().sort().head(_MOST_SUGGESTED))
-                message = f'{plan.place}.groupByStates: "{state}" occurs nowhere in {axis.ref}.{nearest}'
+                message = f'{plan.place}.groupByStates: "{state}" occurs nowhere in {axis.ref}.'
                 if pairs.is_empty():
-                    raise InputError(message)
+                    raise InputError(message + nearest)
                 self.warnings.append(message)
         for test in self.design.rejected:
             if str(test.ref) == str(axis.ref):

@@ -207,7 +207,7 @@ def test_the_uses_of_the_reference_on_pima(tmp_path, capsys):
 
     def explored(*arguments):
         assert run(["explore", str(path), "--out", str(tmp_path), *arguments]) == 0
-        found = pl.read_csv(tmp_path / "explore.csv")
+        found = pl.read_csv(tmp_path / ("explore-instance.csv" if "321" in arguments else "explore.csv"))
         assert set(found.columns) == set(pima.columns) - {"patient_id", "diabetes"} | {"prediction"}
         assert found["prediction"].to_list() == pytest.approx(
             [by_hand(model, row) for row in found.to_dicts()], abs=1e-7

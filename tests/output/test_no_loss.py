@@ -1,0 +1,68 @@
+"""No run replaces what is not its own, and none saves a cell of the data where git takes it."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import causaldisc
+from causaldisc.output.folder import MODEL, RUN, publish, trial_name
+from tests.robustness.harness import world
+
+
+@pytest.fixture
+def table(tmp_path):
+    x, y, z = np.random.default_rng(0).integers(2, size=(3, 300))
+    dose = ["SECRET", *map(str, np.arange(299) % 40 / 8)]
+    ids = [f"MARK{k}" for k in range(300)]
+    pl.DataFrame({"id": ids, "x": x, "y": y, "z": z, "dose": dose}).write_csv(tmp_path / "t.csv")
+    return tmp_path / "t.csv"
+
+
+@pytest.mark.parametrize("name", [MODEL, RUN])
+def test_a_file_that_no_command_wrote_stays(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(causaldisc.InputError, match="no record of writing"):
+        publish(tmp_path, "build", {MODEL: b"new"}, {})
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_result_that_is_now_the_input_stays(table):
+    publish(table.parent, "build", {"variables.csv": table.read_bytes()}, {})
+    with pytest.raises(causaldisc.InputError, match="is an input"):
+        causaldisc.build(table.with_name("variables.csv"), target="y", out=table.parent)
+
+
+def test_a_fresh_clone_replaces_its_results(tmp_path):
+    for _ in range(2):
+        publish(tmp_path, "build", {MODEL: b"1"}, {})
+        publish(tmp_path, "report", {"report.html": b"1"}, {})
+        (tmp_path / RUN).unlink()
+
+
+def test_trials_on_a_flat_table_stay_apart(table):
+    first = causaldisc.build(table, target="y").folder
+    assert causaldisc.predict(table).folder == first
+    assert causaldisc.build(table, target="z").folder != first
+    with pytest.raises(causaldisc.InputError, match="has several"):
+        causaldisc.predict(table)
+    assert trial_name("t", ["x=<1"]) != trial_name("t", ["x=>1"])
+
+
+def test_a_date_is_a_trial(tmp_path):
+    config = world().write(tmp_path)
+    assert causaldisc.build(config).folder != causaldisc.build(config, as_of="2100-01-01").folder
+
+
+def test_one_instance_is_explored_out_of_git(table):
+    folder = causaldisc.build(table, target="y").folder
+    causaldisc.explore(table, hold="MARK7", vary="x", plot=0)
+    assert [path.name for path in folder.glob("explore*")] == ["explore-instance.csv"]
+    assert "explore-instance.*" in (folder / ".gitignore").read_text()
+
+
+def test_warnings_quote_no_id_or_cell(table):
+    scope = {"attribute": {"object": "T", "dimension": "id"}, "selectedStates": ["MARK999"], "negate": True}
+    config = {"objects": [{"name": "T", "source": str(table), "key": "id"}], "modelScopeSelections": [scope]}
+    warnings = " ".join(causaldisc.build(config, target="y").warnings)
+    assert "occurs nowhere" in warnings and "finite number" in warnings
+    assert "MARK" not in warnings and "SECRET" not in warnings
