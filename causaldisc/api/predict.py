@@ -33,6 +33,6 @@ def predict(
         require_risks(saved, "predict")
         study = open_for_model(job.config, job.tree, job.engine, saved, for_forecast=True)
         job.progress.stage("Scoring")
-        scores, meaning = analysis.predict(study, saved, horizon)
+        scores, meaning, warnings = analysis.predict(study, saved, horizon)
         job.publish("predict", {"scores.csv": csv_bytes(scores)}, probabilityOf=meaning)
-        return Prediction(scores, meaning, job.folder, job.warnings + study.warnings)
+        return Prediction(scores, meaning, job.folder, job.warnings + study.warnings + warnings)

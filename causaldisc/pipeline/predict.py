@@ -20,6 +20,7 @@ from causaldisc.model.curves import GROUP
 from causaldisc.model.groups import group_scores
 from causaldisc.model.saved import Adjustment, Model, Rates, Variable
 from causaldisc.model.scoring import Scorer, Scores, default_amounts, multiplier, scale_at, summed
+from causaldisc.pipeline.absent_codes import check_codes
 from causaldisc.pipeline.activity import RecentActivity, recent_curves
 from causaldisc.pipeline.risk import usual_period
 from causaldisc.runtime.arrays import Floats
@@ -137,8 +138,8 @@ def _forecast(scorer: Scorer, rates: Rates, rows: IndexRows, horizon: float) -> 
     return Scores(eta * multiplier(model, columns, len(rows)), scores.top_cause)
 
 
-def predict(study: Study, model: Model, horizon: float | None) -> tuple[pl.DataFrame, str]:
-    """The table of instance, probability and topCause, and in words what the probability is of."""
+def predict(study: Study, model: Model, horizon: float | None) -> tuple[pl.DataFrame, str, list[str]]:
+    """The table of instance, probability and topCause, in words what the probability is of, and any warnings."""
     design, scorer, grid = study.design, Scorer(study, model), study.grid
     unit = f"{study.config.unit.lower()}s"
     if design.mode == "sampled":
@@ -155,6 +156,7 @@ def predict(study: Study, model: Model, horizon: float | None) -> tuple[pl.DataF
             raise InputError("--horizon: this model's target has no time of its own. Leave the option out.")
     if not len(rows):
         raise InputError("No instance is in scope and under observation at that time. Check --as-of and the data.")
+    warnings = check_codes(scorer, len(rows))
     if model.rates and horizon and design.mode == "sampled":
         scores = _forecast(scorer, model.rates, rows, horizon)
     else:
@@ -164,6 +166,5 @@ def predict(study: Study, model: Model, horizon: float | None) -> tuple[pl.DataF
             scores = replace(scores, eta=scores.eta * np.interp(horizon, times, shares))
             meaning = f"the target within {horizon:g} {unit} of the index time"
     ids = study.records.ids.gather(rows.instance)
-    return pl.DataFrame(
-        {"instance": ids, "probability": scores.probability.round(8), "topCause": scores.top_cause}
-    ), meaning
+    table = pl.DataFrame({"instance": ids, "probability": scores.probability.round(8), "topCause": scores.top_cause})
+    return table, meaning, warnings

@@ -161,6 +161,10 @@ class TermEvaluator:
         shards = self.store.over(shard_intervals, spans.instance, aligned, batches, grain)
         return [Intervals._make(map(np.concatenate, zip(*parts, strict=True))) for parts in zip(*shards, strict=True)]
 
+    def occurs(self, term: Term) -> bool:
+        """Whether the data has any code that stands for the states of a term."""
+        return len(self._cell(term).codes) > 0
+
     def _cell(self, term: Term) -> _Cell:
         if term.subject not in self._cells:
             plan = plan_of(self.dictionary.database, term)

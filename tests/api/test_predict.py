@@ -121,3 +121,9 @@ def test_the_command(model, tmp_path):
     assert run(arguments) == 0
     assert pl.read_csv(tmp_path / "scores.csv").columns == ["instance", "probability", "topCause"]
     assert run([*arguments, "--horizon", "0"]) == run([*arguments, "--as-of", "1990-01-01"]) == 2
+
+
+def test_codes_that_are_written_differently_are_refused(model, fresh):
+    events = fresh.events.with_columns(pl.col("Code").cast(pl.String).str.to_lowercase())
+    with pytest.raises(causaldisc.InputError, match='none of the model\'s codes occurs.*"A"'):
+        causaldisc.predict(fresh.config(events=events, **LIFE), model=model, as_of=str(AS_OF), horizon=30)
