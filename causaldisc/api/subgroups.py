@@ -27,7 +27,7 @@ class SubgroupOptions(Options, total=False):
     covariates: Sequence[str]
     exclude: Sequence[str]
     where: Sequence[str]
-    propensity: bool | str  # True to estimate the scores, or the column that holds them
+    propensity: bool | str | None  # whether to estimate the scores (None: if the arms differ), or their column
     horizon: float | None
     filter: Choice
     ple: Choice

@@ -52,7 +52,9 @@ def subgroups(
     covariates: Annotated[list[str] | None, _columns("Default: all other columns.")] = None,
     exclude: Annotated[list[str] | None, _columns("Such as those measured after treatment began.")] = None,
     where: Annotated[list[str] | None, typer.Option(metavar="CONDITION", help='Such as "age>=50"; repeatable.')] = None,
-    propensity: Annotated[bool, typer.Option("--propensity", help="Treatment was not randomised.")] = False,
+    propensity: Annotated[
+        bool | None, typer.Option(help="Weight the rows. Default: if the arms are unbalanced.")
+    ] = None,
     propensity_column: Annotated[str | None, _column("Known chances of treatment.")] = None,
     horizon: Annotated[float | None, typer.Option(help="The end of the restricted mean, in units of --time.")] = None,
     filter: Annotated[str, _step("elastic-net, forest, none")] = str(Default.filter),

@@ -19,7 +19,7 @@ class SubgroupSettings:
     covariates: Sequence[str] = ()
     exclude: Sequence[str] = ()
     where: Sequence[str] = ()
-    propensity: bool | str = False
+    propensity: bool | str | None = None  # None weights the rows only if the arms are unbalanced
     horizon: float | None = None
     filter: Choice = "elastic-net"
     ple: Choice = "forest"

@@ -9,6 +9,7 @@ import polars as pl
 from causaldisc.runtime.arrays import Codes, Floats, Indices, Mask
 from causaldisc.runtime.errors import InputError
 from causaldisc.subgrouping.conditions import meeting
+from causaldisc.subgrouping.control_arm import control_and_treated
 from causaldisc.subgrouping.propensity import LEAST_PROPENSITY, estimate_propensity, unbalanced
 from causaldisc.subgrouping.settings import SubgroupSettings
 from causaldisc.subgrouping.survival import pseudo_values
@@ -18,7 +19,6 @@ from causaldisc.tabular.features import Feature, feature_frame, features_of
 OutcomeFamily = Literal["continuous", "binary", "survival"]
 _SMALLEST_ARM = 10  # enough for two rows in each fold, and some to hold out
 _HORIZON_QUANTILE = 0.9  # of follow-up; later than this, too few are followed for a steady curve
-_CONTROL_WORDS = {"control", "ctrl", "placebo", "untreated", "none", "no", "standard"}
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,12 @@ def _arms(treatment: pl.Series, settings: SubgroupSettings) -> tuple[str, str]:
                 f'--treatment: "{treatment.name}" holds {len(labels)} arm(s) ({shown}), and two are compared. '
                 "Name them with --arms CONTROL,TREATED."
             )
-        swap = labels[1].casefold() in _CONTROL_WORDS or labels[0] == columns.yes_label(treatment)
-        return (labels[1], labels[0]) if swap else (labels[0], labels[1])
+        if plain := control_and_treated(labels[0], labels[1], columns.yes_label(treatment)):
+            return plain
+        raise InputError(
+            f'--treatment: "{treatment.name}" holds "{labels[0]}" and "{labels[1]}", and the sign of every effect '
+            "depends on which is the control. Name them with --arms CONTROL,TREATED."
+        )
     arms = [str(arm).strip() for arm in (settings.arms.split(",") if isinstance(settings.arms, str) else settings.arms)]
     members = [columns.having(treatment, arm, "--arms") for arm in arms]
     if len(arms) != 2 or (members[0] & members[1]).any():
@@ -191,25 +195,31 @@ def _propensity(
     data: pl.DataFrame, a: Codes, x: pl.DataFrame, settings: SubgroupSettings, warnings: list[str]
 ) -> Floats:
     """(n_rows,) each row's chance of treatment, kept away from 0 and 1: given, estimated, or the treated share."""
+    differing = _some(unbalanced(a, x)) if x.width else ""
     if isinstance(settings.propensity, str):
         chance = _numbers(data[settings.propensity], "--propensity-column", 1, "probabilities from 0 to 1")
     elif settings.propensity and x.width:
         chance = estimate_propensity(a, x)
+    elif settings.propensity is None and differing:
+        chance = estimate_propensity(a, x)
+        warnings.append(
+            f"The arms differ in {differing} by more than chance, so rows are weighted by their propensity. That "
+            "removes only measured confounding. Use --exclude for columns measured after treatment began."
+        )
     else:
-        if x.width and (names := unbalanced(a, x)):
+        if differing:
             warnings.append(
-                f"The arms differ in {_some(names)} by more than chance, so the effects may be biased. Use "
+                f"The arms differ in {differing} by more than chance, so the effects may be biased. Use "
                 "--propensity if treatment was not randomised, and --exclude for columns measured after it began."
             )
         return np.full(len(a), a.mean())
     limit = min(LEAST_PROPENSITY, a.mean() / 10, (1 - a.mean()) / 10)
     clipped = int(((chance < limit) | (chance > 1 - limit)).sum())
     if clipped > len(a) / 2:
-        culprits = _some(unbalanced(a, x)) if x.width else ""
         raise InputError(
-            f"--propensity: {clipped} of {len(a)} rows were almost sure of their arm, so the arms cannot be compared. "
+            f"--treatment: {clipped} of {len(a)} rows were almost sure of their arm, so the arms cannot be compared. "
             "Use --where to keep rows that could have had either, or --exclude columns that follow from the treatment."
-            + (f" The arms differ most in {culprits}." if culprits else "")
+            + (f" The arms differ most in {differing}." if differing else "")
         )
     if clipped:
         warnings.append(

@@ -101,7 +101,9 @@ def test_confounding_is_flagged_and_propensity_removes_it():
     rng = np.random.default_rng(1)
     chance = 1 / (1 + np.exp(-TRIAL["x2"].to_numpy()))
     table = TRIAL.with_columns(A=1 * (rng.random(ROWS) < chance), Y=pl.col("x2") + rng.normal(size=ROWS))
-    naive = run(table, param="linear")
+    weighted = run(table, param="linear")
+    assert weighted.subgroups["LCL"][0] < 0 < weighted.subgroups["UCL"][0] and "weighted" in weighted.warnings[0]
+    naive = run(table, param="linear", propensity=False)
     assert naive.subgroups["LCL"][0] > 0.4 and "--propensity" in naive.warnings[0]
     for result in (run(table, param="linear", propensity=True), run(table.with_columns(e=chance), propensity="e")):
         assert result.subgroups["LCL"][0] < 0 < result.subgroups["UCL"][0]
@@ -222,3 +224,19 @@ def test_gbsg2_hazard_ratio():
     fit = PHReg(*(table[name].to_numpy() for name in ("rfstime", "hormon", "status")), ties="efron").fit()
     overall = run(table, outcome="status", treatment="hormon", time="rfstime").subgroups
     assert overall.select("est", "SE", "pval").row(0) == pytest.approx((fit.params[0], fit.bse[0], fit.pvalues[0]))
+
+
+def with_arms(control, treated):
+    return TRIAL.with_columns(pl.col("A").replace_strict({0: control, 1: treated}))
+
+
+@pytest.mark.parametrize("arms", [("unexposed", "exposed"), ("Non-user", "User"), ("usual care", "drug"), (0, 50)])
+def test_a_plain_control_is_found(arms):
+    result = run(with_arms(*arms), filter="none", ple="none", submod="none")
+    assert result.subgroups["estimand"][0] == f"E(Y|A={arms[1]})-E(Y|A={arms[0]})"
+
+
+@pytest.mark.parametrize("arms", [("old", "new"), (1, 2), ("placebo", "standard")])
+def test_the_control_is_not_guessed(arms):
+    with pytest.raises(InputError, match="--arms CONTROL,TREATED"):
+        run(with_arms(*arms))
