@@ -24,7 +24,11 @@ class _Kernel:
             if self._compiled is None:
                 import numba
 
-                self._compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(self._function)
+                from causaldisc.runtime.kernel_cache import cache_for
+
+                dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(self._function)
+                dispatcher._cache = cache_for(self._function)
+                self._compiled = dispatcher
         return self._compiled
 
     @property
@@ -37,7 +41,7 @@ class _Kernel:
 
 
 def kernel(function: F) -> F:
-    """Compiles a loop on first use, and keeps the machine code on disk. It runs without the GIL."""
+    """Compiles a loop on first use, and keeps the machine code on disk if it can. It runs without the GIL."""
     return cast(F, _Kernel(function))
 
 

@@ -46,3 +46,28 @@ def lowest_bit(bits):
 
 def test_trailing_zeros():
     assert [lowest_bit(bits) for bits in (1, 12, 1 << 62)] == [0, 2, 62]
+
+
+def twice(x):
+    return 2 * x
+
+
+@pytest.mark.parametrize(("suffix", "content"), [("nbi", b""), ("nbi", b"damaged"), ("nbc", b"")])
+def test_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch, suffix, content):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    kernel(twice)(1)
+    [file] = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(content)
+    assert kernel(twice)(2) == 4
+    cached = kernel(twice)
+    assert cached(3) == 6 and cached._compiled.stats.cache_hits
+
+
+@pytest.mark.parametrize("step", ["_CacheLocator.ensure_cache_path", "IndexDataCacheFile.save"])
+def test_a_cache_that_cannot_be_written_is_passed_over(tmp_path, monkeypatch, step):
+    def refuse(*_):
+        raise OSError("Read-only file system")
+
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(f"numba.core.caching.{step}", refuse)
+    assert kernel(twice)(2) == 4
