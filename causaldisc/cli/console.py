@@ -6,7 +6,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 class Volume:
     quiet: bool = False
     verbose: bool = False
+
+
+class MaterialChange(Exception):
+    """How `diff` asks for exit code 1, which nothing else may give."""
 
 
 volume = Volume()
@@ -38,7 +42,8 @@ def one_line(text: str) -> str:
 
 def log(text: str) -> None:
     stamp = "" if sys.stderr.isatty() else time.strftime("%Y-%m-%dT%H:%M:%S ")
-    print("\n".join(stamp + line for line in _inert(redacted(text)).split("\n")), file=sys.stderr)
+    with suppress(OSError):  # a log that no one reads must not end the run, or change its exit code
+        print("\n".join(stamp + line for line in _inert(redacted(text)).split("\n")), file=sys.stderr)
 
 
 def warn(warnings: Iterable[str]) -> None:

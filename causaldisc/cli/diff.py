@@ -24,9 +24,16 @@ def diff(
             f"diff: takes {'the seven arguments of a git diff driver' if git else 'OLD and NEW'}, not {len(files)}."
         )
     old, new = (None if git and name == "/dev/null" else Path(name) for name in (files[1:5:3] if git else files))
-    result = causaldisc.diff(old, new)
     if git:
         console.say(f"causaldisc diff {files[0]}")
+    try:
+        result = causaldisc.diff(old, new)
+    except Exception as error:
+        if not git:
+            raise
+        # Git gives up on all other files if a driver fails.
+        console.say(f"Not compared: {error} To see the text, use git diff --no-ext-diff.")
+        return
     for change, is_material, role, label, detail in result.changes.iter_rows():
         if is_material or not quiet:
             console.say(f"{change}: {label}{'' if role == 'cause' else f' [{role}]'}{detail and f' ({detail})'}")
@@ -35,4 +42,5 @@ def diff(
             console.say(f"new warning: {warning}")
     if not result.is_material and not quiet:
         console.say("No material change.")
-    raise typer.Exit(int(result.is_material and not git))
+    if result.is_material and not git:
+        raise console.MaterialChange

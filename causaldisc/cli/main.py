@@ -8,13 +8,13 @@ import os
 import signal
 import sys
 import traceback
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
 import causaldisc
 from causaldisc.cli import console
-from causaldisc.runtime.errors import InputError, RunError
+from causaldisc.runtime.errors import InputError, RunError, is_out_of_memory
 
 # Each is a function in the module of its name.
 COMMANDS = (
@@ -50,15 +50,21 @@ def run(arguments: list[str]) -> int:
     try:
         _app(arguments)(arguments, prog_name="causaldisc")
     except SystemExit as done:
-        return int(done.code or 0)
+        if done.code in (None, 0, 2):
+            return int(done.code or 0)
+        # Typer and Rich exit with 1 on a closed pipe or an input that ends early.
+        console.log(f"error: stopped early ({done.__context__ or done.code}).")
+    except console.MaterialChange:
+        return 1
     except InputError as error:
         console.log(f"error: {error}")
         return 2
     except RunError as error:
         console.log(f"error: {error}")
-    except MemoryError:
-        console.log("error: out of memory. Try --memory-limit, a smaller search space or --scheduler.")
     except BaseException as error:  # a panic in a library is not an Exception
+        if is_out_of_memory(error):
+            console.log("error: out of memory. Try --memory-limit, a smaller search space or --scheduler.")
+            return 3
         hint = traceback.format_exc() if console.volume.verbose else "Run with --verbose to see where."
         console.log(f"error: this is a bug ({type(error).__name__}: {error}). {hint}")
     return 3
@@ -70,6 +76,17 @@ def _stop(number: int, _: Any) -> None:
     os._exit(3)
 
 
+def _flushed(stream: TextIO | None) -> bool:
+    """Whether all output could be written. The rest is dropped, or Python would exit with a code of its own."""
+    if stream is not None:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            return False
+    return True
+
+
 def main() -> None:
     gc.set_threshold(1_000_000)  # most objects come from imports, and never die
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -78,5 +95,9 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # cron's locale may know only ASCII
     code = run(sys.argv[1:])
+    if not _flushed(sys.stdout) and code < 2:
+        console.log("error: standard output is closed or full.")
+        code = 3
+    _flushed(sys.stderr)
     gc.freeze()
     sys.exit(code)

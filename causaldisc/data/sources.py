@@ -18,7 +18,7 @@ import polars as pl
 from causaldisc.config.objects import Sourced
 from causaldisc.data.sheets import ENCODING, TITLE, csv_options
 from causaldisc.data.values import as_text
-from causaldisc.runtime.errors import InputError, RunError, redacted, suggest
+from causaldisc.runtime.errors import InputError, RunError, is_out_of_memory, redacted, suggest
 
 PARQUET = (".parquet", ".parq", ".pq")
 TABLES = (*PARQUET, ".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
@@ -56,6 +56,8 @@ class Part:
         try:
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, csv.Error) as error:
+            if is_out_of_memory(error):
+                raise MemoryError from None
             self._require_unchanged()
             reason = redacted(str(error).strip().split("\n")[0])
             if "utf" in reason.lower():

@@ -24,6 +24,12 @@ class RunError(RuntimeError):
         super().__init__(redacted(message))
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error means a lack of memory. Libraries pass that on under other types, in the system's words."""
+    words = r"cannot allocate memory|out of memory|not enough memory|allocation (error|failed)|failed to map segment"
+    return isinstance(error, MemoryError) or bool(re.search(words, str(error), re.IGNORECASE))
+
+
 def suggest(value: str, options: Iterable[str]) -> str:
     """A sentence to append to an error: the options nearest to `value`, or else the first few."""
     known = sorted(options)
