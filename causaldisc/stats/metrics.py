@@ -21,6 +21,7 @@ def auc(score: Floats, target: Mask) -> float:
 
 def roc(probability: Floats, target: Mask) -> pl.DataFrame:
     """The ROC curve from (0, 0) to (1, 1), thinned to points that lie evenly along it."""
+    probability = probability.round(8)  # as in predictions.csv; the last bits vary with the CPU, and would part ties
     classes = np.sort(probability[~target]), np.sort(probability[target])
     levels = np.union1d(*(rising[np.diff(rising, prepend=-1) > 0] for rising in classes))
     x, y = ((len(rising) - np.searchsorted(rising, levels))[::-1] / len(rising) for rising in classes)
