@@ -7,7 +7,7 @@ from typing import Any
 from numba.core.caching import FunctionCache, NullCache
 
 
-class _OptionalCache(NullCache):
+class _OptionalCache(NullCache):  # type: ignore[misc]
     def __init__(self, stored: Any) -> None:
         self._stored = stored
 

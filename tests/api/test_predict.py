@@ -125,5 +125,5 @@ def test_the_command(model, tmp_path):
 
 def test_codes_that_are_written_differently_are_refused(model, fresh):
     events = fresh.events.with_columns(pl.col("Code").cast(pl.String).str.to_lowercase())
-    with pytest.raises(causaldisc.InputError, match='none of the model\'s codes occurs.*"A"'):
+    with pytest.raises(causaldisc.InputError, match=r'none of the model.s codes occurs.*"A"'):
         causaldisc.predict(fresh.config(events=events, **LIFE), model=model, as_of=str(AS_OF), horizon=30)
