@@ -12,6 +12,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.units import NEVER
 from causaldisc.data.database import Database
 from causaldisc.data.keys import KeyIndex
+from causaldisc.data.missing import with_missing
 from causaldisc.data.selections import Matcher
 from causaldisc.data.sheets import blank_rows, refuse_margins
 from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text
@@ -173,7 +174,7 @@ class Records:
 
     def values(self, ref: Reference, of: str | None = None) -> pl.Series:
         """A raw column, with one value for each row of the object `of`: by default, each instance."""
-        values = self._raw(ref.object, [ref.dimension])[0]
+        values = with_missing(self._raw(ref.object, [ref.dimension])[0], self.database, ref.object, self.warnings)
         for places in (self.table(ref.object).rows, self.above(of or self.database.model, ref.object)):
             values = values if places is None else values.gather(places)
         return values

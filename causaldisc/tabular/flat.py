@@ -6,6 +6,7 @@ import polars as pl
 
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
+from causaldisc.data.missing import is_marked_missing, with_missing
 from causaldisc.data.records import id_text, not_numbers, repeated
 from causaldisc.data.selections import matchers
 from causaldisc.data.sheets import blank_rows, refuse_margins
@@ -84,6 +85,8 @@ def typed_table(config: Config, database: Database, warnings: list[str]) -> pl.D
     for (role, dtype), columns in alike.items():
         for start in range(0, 0 if role == "number" and dtype.is_integer() else len(columns), step):
             block = columns[start : start + step]
+            if role == "category" and is_marked_missing(pl.concat(block), database, name).any():
+                block = [with_missing(values, database, name, warnings) for values in block]
             converted = _categories(block) if role == "category" else _numbers(block, source, warnings)
             typed.update((values.name, values) for values in converted)
     return pl.DataFrame(list(typed.values()))
