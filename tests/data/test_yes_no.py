@@ -52,7 +52,9 @@ def test_t_means_yes_in_the_target_of_pairs_but_not_in_an_input():
 
 
 def test_t_means_yes_in_the_outcome_of_subgroups_but_not_in_an_arm():
-    trial = prepare(letters(), SubgroupSettings("ill", "arm"))
+    with pytest.raises(InputError, match="which is the control"):
+        prepare(letters(), SubgroupSettings("ill", "arm"))
+    trial = prepare(letters(), SubgroupSettings("ill", "arm", arms="T,n"))
     assert trial.family == "binary"
     assert (trial.sample.y == 1).tolist() == (letters()["ill"][trial.rows] == "t").to_list()
     assert trial.arms == ("T", "n")
