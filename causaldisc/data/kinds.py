@@ -21,7 +21,7 @@ _PROSE = 40  # characters; texts that are longer on average are notes, not state
 _RARE_SPELLING = 20  # a spelling is taken for a slip if another is so many times as common
 _KEYWORDS = 12  # a column with more states than this holds names or codes, whose spelling is the data's own affair
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^[\W_]*(row|index|rownames)$)|(ID|[a-z]Id)$|^Unnamed: \d+$")
-_SERIAL = re.compile(r"(?i)(id|num|number|no|nr)$")
+_SERIAL = re.compile(r"(?i)(id|num|number|no|nr|mrn|ssn)$")
 _CODE = re.compile(r"(?i:[\W_]cd$|(^|[\W_])(zip|ndc|sku)($|[\W_])|code$|^icd|[\W_]icd)")
 
 
@@ -123,6 +123,22 @@ def _refuse_slips(cells: pl.DataFrame, names: dict[int, str], source: Source) ->
             f'{source.name}: {names[column]}: "{slip}" is a rare spelling of "{usual}". Spell them alike, or set the '
             'column\'s "dimensionTypes" to "category" to keep them apart.'
         )
+
+
+def instance_ids(source: Source, columns: Sequence[str], foreign_key: Sequence[str]) -> list[str]:
+    """Those columns of a table of events that pair off with the instances, as a record number on every row does."""
+    sample = source.read([*foreign_key, *columns], _ROWS).get_columns()
+    owner = pl.DataFrame({str(k): values for k, values in enumerate(sample[: len(foreign_key)])}).hash_rows()
+
+    def is_id(name: str, values: pl.Series) -> bool:
+        rows = pl.DataFrame({"owner": owner, "value": values}).drop_nulls()
+        pairs = rows.n_unique() if len(rows) else 0
+        # Where hardly an instance has two rows, rare codes pair off with them too.
+        could_be_codes = _CODE.search(name) and pairs > _NEARLY_ALL * len(rows)
+        fewest = min(column.n_unique() for column in rows)
+        return pairs >= _LEAST_ROWS and fewest > _NEARLY_ALL * pairs and not could_be_codes
+
+    return [name for name, values in zip(columns, sample[len(foreign_key) :], strict=True) if is_id(name, values)]
 
 
 def guess(source: Source, columns: Sequence[str], of_events: bool) -> dict[str, Kind]:

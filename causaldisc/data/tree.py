@@ -10,7 +10,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.units import Unit
 from causaldisc.data.clocks import new_clock
 from causaldisc.data.hierarchies import Hierarchy
-from causaldisc.data.kinds import Kind, guess
+from causaldisc.data.kinds import Kind, guess, instance_ids
 from causaldisc.data.sources import Source
 from causaldisc.data.times import Clock
 from causaldisc.runtime.errors import InputError, suggest
@@ -96,6 +96,10 @@ class ObjectTree:
         """What a sample of each column looks like."""
         if unsure := [column for column in columns if (name, column, of_events) not in self._kinds]:
             guessed = guess(self.source(name), unsure, of_events)
+            foreign_key = self.objects[name].foreign_key
+            states = [column for column in unsure if guessed[column] == "category" and column not in foreign_key]
+            if of_events and foreign_key and states:
+                guessed |= dict.fromkeys(instance_ids(self.source(name), states, foreign_key), "id")
             self._kinds |= {(name, column, of_events): kind for column, kind in guessed.items()}
         return {column: self._kinds[name, column, of_events] for column in columns}
 
