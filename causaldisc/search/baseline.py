@@ -304,6 +304,16 @@ class BaselineDesign:
         return float(joint.parameters[place]), float(np.sqrt(covariance[place, place]))
 
 
+def _pooled(curve: Curve, covariate: Covariate, rows: IndexRows, least: int) -> Curve:
+    """Without the levels of fewer than `least` instances, which then share the place of all unknown levels."""
+    if not curve.levels or least <= 1:
+        return curve
+    _, firsts = np.unique(rows.instance, return_index=True)
+    sizes = np.bincount(covariate.values[firsts].astype(np.intp), minlength=len(curve.levels))
+    kept = tuple(level for level, size in zip(curve.levels, sizes, strict=True) if size >= least)
+    return Curve(name=curve.name, levels=kept or (None,))  # with no level at all, it would be a curve over numbers
+
+
 def baseline_design(
     study: Study,
     rows: IndexRows,
@@ -319,7 +329,7 @@ def baseline_design(
         curves = [
             _time_curve(name, covariate, rows.is_target)
             if config.is_self_controlled and name in _TIME_CURVES
-            else _curve(name, covariate, some, n_targets)
+            else _pooled(_curve(name, covariate, some, n_targets), covariate, rows, config.min_cell_count)
             for name, covariate in covariates.items()
         ]
     cluster = str(config.cluster_dimension) if config.cluster_dimension else None

@@ -66,3 +66,11 @@ def test_warnings_quote_no_id_or_cell(table):
     warnings = " ".join(causaldisc.build(config, target="y").warnings)
     assert "occurs nowhere" in warnings and "finite number" in warnings
     assert "MARK" not in warnings and "SECRET" not in warnings
+
+
+def test_a_small_site_is_pooled(table):
+    frame = pl.read_csv(table).with_columns(site=pl.Series(["Tiny", *["North", "South"] * 149, "North"]))
+    config = {"objects": [{"name": "T", "source": frame, "key": "id"}], "minCellCount": 11}
+    config["clusterDimension"] = {"object": "T", "dimension": "site"}
+    saved = causaldisc.build(config, target="y").model.to_bytes()
+    assert b"North" in saved and b"Tiny" not in saved
