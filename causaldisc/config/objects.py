@@ -27,6 +27,7 @@ class Sourced(Settings):
     source: Source = None
     encoding: str = Field(default="utf-8", exclude=True)
     skip_rows: int = Field(default=0, ge=0, le=10_000, exclude=True)
+    quoting: bool = Field(default=True, exclude=True)
 
 
 class Ancestors(Sourced):

@@ -20,7 +20,7 @@ from causaldisc.data.selections import Matcher
 from causaldisc.data.sheets import blank_rows
 from causaldisc.data.sources import Part
 from causaldisc.data.times import Clock
-from causaldisc.data.values import NO_KEY, as_keys, as_number
+from causaldisc.data.values import NO_KEY, as_keys, as_number, id_text
 from causaldisc.runtime.arrays import Array, Counts, Floats, Grains, Indices, Mask
 from causaldisc.runtime.compiled import kernel, typed
 from causaldisc.runtime.spill import Kept, SpillStore
@@ -29,6 +29,7 @@ BATCH = 700_000  # rows
 # No name in the data starts with NUL.
 END = "\0end"  # the column of the times at which events end
 HIDDEN = "\0hidden"  # after an object's name, the stream of its events that no term may see
+_MOST_ORPHANS = 100_000  # distinct ids without a parent that a piece keeps, to compare their spelling
 _LONGEST_RUN = 255  # so that a length fits one byte
 Tests = tuple[Matcher, ...]
 
@@ -103,6 +104,7 @@ class Summary:
 
     rows: int = 0
     joined: int = 0  # rows with a parent
+    orphans: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # ids that have none
     left_out: Counter[str] = field(default_factory=Counter)  # rows, by object and reason
     odd: dict[str, tuple[int, str]] = field(default_factory=dict)  # by column: how many are no number, and an example
     first: int = NEVER  # the earliest and the latest time
@@ -235,6 +237,9 @@ class _Pass:
             is_blank = blank_rows(pl.DataFrame([column for column in raw if column.name[0] != "\0"])).to_numpy()
             kept = self._drop(~is_blank, keys != NO_KEY, "rows with no id")
             self._drop(kept, parents >= 0, f"rows with no parent in {reader.parent}")
+            if len(summary.orphans) < _MOST_ORPHANS:
+                ids = pl.DataFrame([raw[name] for name in reader.foreign_key]).filter((parents < 0) & (keys != NO_KEY))
+                summary.orphans = pl.concat([summary.orphans, id_text(ids).alias("")]).unique()
             summary.rows -= int(is_blank.sum())
             raw, parents = raw.filter(parents >= 0), parents[parents >= 0]
         summary.joined += len(parents)

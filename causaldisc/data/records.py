@@ -15,13 +15,10 @@ from causaldisc.data.keys import KeyIndex
 from causaldisc.data.missing import with_missing
 from causaldisc.data.selections import Matcher
 from causaldisc.data.sheets import blank_rows, refuse_margins
-from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text
+from causaldisc.data.spellings import refuse_respelt_ids
+from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text, id_text
 from causaldisc.runtime.arrays import Floats, Indices, Keys, Mask, Microseconds
 from causaldisc.runtime.errors import InputError
-
-
-def id_text(ids: pl.DataFrame) -> pl.Series:
-    return pl.select(pl.concat_str([pl.lit(as_text(column)) for column in ids], separator="|")).to_series()
 
 
 def unjoined(database: Database, name: str, parent_ids: pl.Series) -> InputError:
@@ -61,7 +58,7 @@ class Records:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.left_out: Counter[str] = Counter()  # rows, by object and reason
-        self.warnings: list[str] = []
+        self.warnings: list[str] = database.tree.warnings
         self._tables: dict[str, Table] = {}
         self._numbers: dict[str, Floats] = {}
         self._frames: dict[str, dict[str, pl.Series]] = {}
@@ -153,6 +150,9 @@ class Records:
             if is_kept.any() and (parents < 0).all():
                 raise unjoined(self.database, name, parent.ids)
             self.left_out[f"{name}: rows with no parent in {item.parent}"] += int((is_kept & (parents < 0)).sum())
+            if (is_orphan := is_kept & (parents < 0)).any():
+                orphans = id_text(pl.DataFrame(self._raw(name, item.foreign_key)).filter(is_orphan)).drop_nulls()
+                self.note_orphans(name, orphans)
             is_kept &= parents >= 0
         if is_kept.all() and (keys[1:] > keys[:-1]).all():
             return Table(KeyIndex(keys), ids, None, parents)
@@ -162,6 +162,13 @@ class Records:
         if len(twice := np.flatnonzero(keys[1:] == keys[:-1])):
             raise repeated(self.database, name, columns, ids[int(twice[0])])
         return Table(KeyIndex(keys), ids, rows, parents[rows])
+
+    def note_orphans(self, name: str, ids: pl.Series) -> None:
+        """Warns of an object's rows without a parent, or refuses them if their `ids` are only spelt otherwise."""
+        if len(ids):
+            parent = str(self.database.objects[name].parent)
+            refuse_respelt_ids(ids, self.table(parent).ids, f"{self.database.place(name)}.foreignKey", parent)
+            self.warnings.append(f"{name}: rows whose id is not in {parent} are left out. Check that it is complete.")
 
     def above(self, name: str, ancestor: str) -> Indices | None:
         """For each row of an object, the position of its ancestor; None if they are the same object."""

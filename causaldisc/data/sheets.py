@@ -11,7 +11,10 @@ from causaldisc.data.values import MISSING, nameless
 from causaldisc.runtime.errors import InputError
 
 TITLE = 'If a title stands above the header, set "skipRows" to the number of lines above it.'
-ENCODING = 'its encoding is not UTF-8. Save it as UTF-8, or set "encoding", such as "cp1252" or "utf-16".'
+ENCODING = (
+    'its encoding is not UTF-8, or its format is neither CSV nor Parquet. Save it as UTF-8, or set "encoding", such as '
+    '"cp1252" or "utf-16".'
+)
 _SEPARATORS = "\t;,|"
 _NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
 _TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?\s*", re.IGNORECASE)

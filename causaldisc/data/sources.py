@@ -1,11 +1,10 @@
 """Files, folders, globs and frames as lazy frames. CSV is read as text; roles give it types later."""
 
 import csv
-import glob
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,12 +15,14 @@ from urllib.parse import unquote
 import polars as pl
 
 from causaldisc.config.objects import Sourced
+from causaldisc.data.listing import PARQUET, TEXT, list_files, refuse_other_format
+from causaldisc.data.quotes import long_row, stray_quote
 from causaldisc.data.sheets import ENCODING, TITLE, csv_options
 from causaldisc.data.values import as_text
 from causaldisc.runtime.errors import InputError, RunError, is_out_of_memory, redacted, suggest
 
-PARQUET = (".parquet", ".parq", ".pq")
-TABLES = (*PARQUET, ".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
+_ROW_LABELS = re.compile(r"__index_level_\d+__|Unnamed: 0")  # what pandas calls an index without a name
+_GLANCE = 1000  # the first rows of a part, which show whether its bytes are text and whether it may be a copy
 
 
 def _stamp(path: str) -> tuple[int, int] | None:
@@ -45,6 +46,40 @@ class Part:
     hive: tuple[tuple[str, str | None], ...] = ()
     rows: tuple[int, int] | None = None
     stamp: tuple[int, int] | None = None  # a local file's size and time when it was listed
+    binary_text: tuple[str, ...] = ()  # the columns that store text as bytes
+
+    def lines(self, skipped: int, end: str = "\n") -> pl.LazyFrame:
+        """A text file's lines after the `skipped` ones, unparsed."""
+        whole: dict[str, Any] = {"separator": "\x1f", "quote_char": None, "has_header": False, "glob": False}
+        return pl.scan_csv(self.data, schema={"line": pl.String}, skip_lines=skipped, eol_char=end, **whole)
+
+    def _table_lines(self) -> pl.LazyFrame:
+        assert self.csv_options
+        return self.lines(self.csv_options["skip_lines"], self.csv_options["eol_char"])
+
+    def _refuse_broken_line(self, has_long_row: bool = False) -> None:
+        """Names the line of a stray quote, or else that of the row with too many cells."""
+        if not (options := self.csv_options):
+            return
+        with suppress(pl.exceptions.PolarsError, OSError):
+            lines = self._table_lines().collect()["line"].fill_null("")
+            layout = options["skip_lines"] + 1, options["separator"], len(options["new_columns"])
+            if not options["quote_char"]:
+                lines = lines.str.replace_all('"', "", literal=True)
+            if complaint := stray_quote(lines, *layout):
+                raise InputError(f"{self.name}: {complaint}") from None
+            if has_long_row and (line := long_row(lines, *layout)):
+                raise InputError(
+                    f"{self.name}: line {line} has more cells than the header. Check its quotes and separators. {TITLE}"
+                ) from None
+
+    def count(self) -> int:
+        """The number of rows. Where a CSV file has more lines than that, its quotes are checked."""
+        with self.reading():
+            rows = int(self.scan().select(pl.len()).collect().item())
+            if self.csv_options and self._table_lines().select(pl.len()).collect().item() != rows + 1:
+                self._refuse_broken_line()
+            return rows
 
     def _require_unchanged(self) -> None:
         if self.stamp and _stamp(self.data) != self.stamp:
@@ -64,6 +99,7 @@ class Part:
                 raise InputError(f"{self.name}: {ENCODING}") from None
             if "://" in self.name and isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
                 raise RunError(f"{self.name}: cannot be fetched ({reason}).") from None
+            self._refuse_broken_line("more fields" in reason)
             if "more fields" in reason:
                 reason = "a row has more cells than the header"
             fix = f"Check its quotes and separators. {TITLE}" if self.csv_options else "Is it whole? Write it again."
@@ -77,6 +113,8 @@ class Part:
             frame = pl.scan_csv(self.data, infer_schema=False, glob=False, **self.csv_options)
         else:
             frame = pl.scan_parquet(self.data, glob=False, hive_partitioning=False)
+        if self.binary_text:
+            frame = frame.with_columns(pl.selectors.by_name(self.binary_text).cast(pl.String))
         if self.rows:
             frame = frame.slice(*self.rows)
         return (
@@ -106,42 +144,70 @@ def _csv_part(part: Part, settings: Sourced) -> Part | None:
                 part = replace(part, data=file.read().decode(settings.encoding).encode(), stamp=None)
         except (ValueError, LookupError, EOFError, zlib.error) as error:
             raise InputError(f'{part.name}: is not in the "encoding" "{settings.encoding}" ({error}).') from None
-    whole_lines: dict[str, Any] = {"separator": "\x1f", "quote_char": None, "has_header": False, "glob": False}
-    top = pl.scan_csv(part.data, schema={"line": pl.String}, skip_lines=settings.skip_rows, **whole_lines).head(20)
-    options = csv_options([line or "" for line in top.collect()["line"]], part.name, settings.skip_rows)
-    return replace(part, csv_options=options) if options else None
+    top = part.lines(settings.skip_rows).head(20).collect()["line"]
+    options = csv_options([line or "" for line in top], part.name, settings.skip_rows)
+    return replace(part, csv_options=options | {"quote_char": '"' if settings.quoting else None}) if options else None
 
 
-def _files(pattern: str, base: Path, place: str) -> list[Part]:
+def _typed_part(part: Part) -> Part:
+    """Some writers of Parquet do not mark text as such. Bytes that are no UTF-8, such as images, stay bytes."""
+    frame, text = part.scan(), []
+    for name, dtype in frame.collect_schema().items():
+        if dtype == pl.Binary:
+            with suppress(pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError):
+                frame.select(pl.selectors.by_name(name)).drop_nulls().head(_GLANCE).collect().cast(pl.String)
+                text.append(name)
+    return replace(part, binary_text=tuple(text))
+
+
+def _hive(folders: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
+    pairs = (folder.partition("=") for folder in folders if "=" in folder)
+    return tuple((key, None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)) for key, _, value in pairs)
+
+
+def _files(pattern: str, base: Path, place: str) -> tuple[list[Part], list[str]]:
+    """The parts that a path, glob or URL names, and a warning about the files that are skipped."""
     if "://" in pattern:
-        scan: Any = pl.scan_csv if pattern.lower().endswith(TABLES[len(PARQUET) :]) else pl.scan_parquet
+        scan: Any = pl.scan_csv if pattern.lower().endswith(TEXT) else pl.scan_parquet
         root = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
         with Part(redacted(pattern), pattern).reading():
-            paths = scan(pattern, include_file_paths="\0").select("\0").unique().collect().to_series().to_list()
+            urls = scan(pattern, include_file_paths="\0").select("\0").unique().collect().to_series().sort()
+        parts = [Part(redacted(url), url, hive=_hive(url.removeprefix(f"{root}/").split("/")[:-1])) for url in urls]
+        warnings = []
     else:
-        pattern = os.path.expanduser(pattern)  # noqa: PTH111 (it leaves a name like ~$book.csv as it is)
-        given = base / pattern
-        root = str(given)
-        if given.is_file():
-            return [Part(root, str(given.absolute()), stamp=_stamp(root))]
-        if given.is_dir():
-            inside = (path.relative_to(given) for path in given.rglob("*") if path.name.lower().endswith(TABLES))
-            paths = [str(given / path) for path in inside if not any(p[0] in "._" for p in path.parts)]
-        else:
-            root = str(base / re.split(r"[*?\[]", pattern)[0].rpartition("/")[0])
-            matches = (base / name for name in glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
-            paths = [str(path) for path in matches if path.is_file() and path.name[0] != "_"]
-    if not paths:
+        listing = list_files(pattern, base)
+        parts, warnings = [], listing.warnings(place)
+        for path in listing.files:
+            hive = _hive(path.relative_to(listing.root).parts[:-1])
+            parts.append(Part(str(path), str(path.absolute()), hive=hive, stamp=_stamp(str(path))))
+    if not parts:
         raise InputError(f'{place}: "{redacted(pattern)}" matches no Parquet or CSV file. Paths start at the config.')
+    return parts, warnings
 
-    def part(path: str) -> Part:
-        folders = (folder.partition("=") for folder in path.removeprefix(f"{root}/").split("/")[:-1] if "=" in folder)
-        hive = tuple((k, None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v)) for k, _, v in folders)
-        if "://" in path:
-            return Part(redacted(path), path, hive=hive)
-        return Part(path, str(Path(path).absolute()), hive=hive, stamp=_stamp(path))
 
-    return [part(path) for path in sorted(paths)]
+def _refuse_copies(parts: Sequence[Part], sizes: Sequence[int]) -> None:
+    """Two files with the same rows would double every count. Only files that are alike in size are compared."""
+    alike: dict[object, list[Part]] = {}
+    for part, rows in zip(parts, sizes, strict=True):
+        if rows and not isinstance(part.data, pl.LazyFrame):
+            # The bytes of a text file change with its compression and line ends.
+            length = part.stamp[0] if part.stamp and not part.csv_options else None
+            alike.setdefault((rows, length, part.hive), []).append(part)
+
+    def digest(part: Part, rows: int | None) -> int:
+        with part.reading():
+            hashes = part.scan().slice(0, rows).select(pl.struct(pl.all()).hash().sum())
+            return int(hashes.collect(engine="streaming").item())
+
+    def same(groups: Iterable[list[Part]], rows: int | None) -> Iterator[list[Part]]:
+        for group in groups:
+            by_digest: dict[int, list[Part]] = {}
+            for part in group if len(group) > 1 else ():
+                by_digest.setdefault(digest(part, rows), []).append(part)
+            yield from (twins for twins in by_digest.values() if len(twins) > 1)
+
+    for first, second, *_ in same(same(alike.values(), _GLANCE), None):
+        raise InputError(f"{first.name} and {second.name} hold the same rows, which would count twice. Remove one.")
 
 
 def _mixable(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -170,22 +236,25 @@ class Source:
         if given is None:
             raise InputError(f"{place}: is missing. Name a file, folder or glob.")
         parts: dict[str, Part | None] = {}
+        self.warnings: list[str] = []
         for k, item in enumerate(given if isinstance(given, list | tuple) else [given]):
             if not isinstance(item, str | os.PathLike):
                 frame = item if isinstance(item, pl.DataFrame | pl.LazyFrame) else pl.from_pandas(item)
-                parts[str(k)] = Part(place, frame.lazy())
+                parts[str(k)] = _typed_part(Part(place, frame.lazy()))
                 continue
             try:
-                files = _files(str(item), base, place)
+                files, warnings = _files(str(item), base, place)
             except (OSError, UnicodeError) as error:
                 raise InputError(f'{place}: "{item}" cannot be listed ({error}). Check the path.') from None
+            self.warnings += warnings
             for part in files:
-                if part.name.lower().endswith((".xlsx", ".xls", ".ods")):
-                    raise InputError(f"{part.name}: is a workbook. Save the sheet as CSV.")
+                refuse_other_format(part.name)
                 with part.reading():
                     is_empty = part.stamp and not part.stamp[0]
                     is_parquet = part.name.lower().endswith(PARQUET)
-                    parts[part.data] = part if is_parquet else None if is_empty else _csv_part(part, settings)
+                    parts[part.data] = (
+                        _typed_part(part) if is_parquet else None if is_empty else _csv_part(part, settings)
+                    )
         self.parts = [part for part in parts.values() if part]
         if not self.parts:
             raise InputError(f"{place}: {next(iter(parts))} is empty. Give it a header and rows.")
@@ -193,13 +262,9 @@ class Source:
 
     @cached_property
     def sizes(self) -> list[int]:
-        def size(part: Part) -> int:
-            with part.reading():
-                rows = int(part.scan().select(pl.len()).collect().item())
-                # A stray quote hides all lines after it from the count; only parsing them shows that.
-                return len(part.scan().collect()) if part.csv_options and not rows else rows
-
-        return [size(part) for part in self.parts]
+        sizes = [part.count() for part in self.parts]
+        _refuse_copies(self.parts, sizes)
+        return sizes
 
     @cached_property
     def filled(self) -> list[Part]:
@@ -208,8 +273,18 @@ class Source:
 
     @cached_property
     def schema(self) -> pl.Schema:
-        with self.filled[0].reading():
-            return self.filled[0].scan().collect_schema()
+        """The columns of the first part, without an index that pandas left in some parts only."""
+
+        def columns(part: Part) -> pl.Schema:
+            with part.reading():
+                return part.scan().collect_schema()
+
+        first, *others = self.filled
+        return pl.Schema(
+            (name, dtype)
+            for name, dtype in columns(first).items()
+            if not _ROW_LABELS.fullmatch(name) or all(name in columns(part) for part in others)
+        )
 
     @property
     def is_text(self) -> bool:

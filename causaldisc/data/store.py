@@ -26,6 +26,7 @@ from causaldisc.data.reading import (
 )
 from causaldisc.data.records import Records, not_numbers, unjoined
 from causaldisc.data.shards import ColumnTypes, Renumbering, assemble, cut
+from causaldisc.data.spellings import refuse_respelt_codes
 from causaldisc.runtime.arrays import Array, Codes, Indices, Mask, Numbers
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError, RunError
@@ -152,6 +153,8 @@ class Store:
         stats = self.stats[name] = TableStats(sum(summary.rows for summary in summaries))
         if stats.rows and not any(summary.joined for summary in summaries):
             raise unjoined(self._database, name, records.table(reader.parent).ids)
+        if summaries:
+            records.note_orphans(name, pl.concat(summary.orphans for summary in summaries))
         for summary in summaries:
             stats.first, stats.last = min(stats.first, summary.first), max(stats.last, summary.last)
             records.left_out.update(summary.left_out)
@@ -163,6 +166,9 @@ class Store:
             parts = [summary.vocabularies[key] for summary in summaries]
             states = pl.concat([pl.DataFrame(schema=dict.fromkeys(key, pl.String)), *parts])
             stats.vocabularies[key], codes = number_rows(states)
+            for column in key:
+                if column not in self._database.objects[name].dimension_types:
+                    refuse_respelt_codes(stats.vocabularies[key][column], f"{name}.{column}")
             seen = np.concatenate([[], *(summary.counts[key] for summary in summaries)])
             stats.counts[key] = np.bincount(codes, seen, len(stats.vocabularies[key]))
             ends = np.cumsum([len(part) for part in parts])[:-1]

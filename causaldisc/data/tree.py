@@ -89,6 +89,11 @@ class ObjectTree:
             self._sources[name] = Source(self.objects[name], self.base, f"{self.place(name)}.source")
         return self._sources[name]
 
+    @property
+    def warnings(self) -> list[str]:
+        """About the files that the objects' sources skip."""
+        return [warning for source in self._sources.values() for warning in source.warnings]
+
     def columns(self, name: str) -> list[str]:
         return [] if self.objects[name].source is None else self.source(name).schema.names()
 

@@ -29,6 +29,10 @@ def as_text(values: pl.Series) -> pl.Series:
     return _text(nameless(values)).alias(values.name)
 
 
+def id_text(ids: pl.DataFrame) -> pl.Series:
+    return pl.select(pl.concat_str([pl.lit(as_text(column)) for column in ids], separator="|")).to_series()
+
+
 def _text(values: pl.Series) -> pl.Series:
     if values.dtype.is_integer() or values.dtype == pl.Boolean:
         return values.cast(pl.String)

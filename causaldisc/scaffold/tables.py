@@ -10,7 +10,8 @@ import polars as pl
 
 from causaldisc.config.objects import Sourced
 from causaldisc.data.kinds import Kind, guess
-from causaldisc.data.sources import TABLES, Source
+from causaldisc.data.listing import TABLES
+from causaldisc.data.sources import Source
 from causaldisc.data.values import as_text, nameless
 from causaldisc.runtime.errors import InputError
 
@@ -103,7 +104,7 @@ def open_table(name: str, paths: list[Path]) -> Table:
 
 
 def _stem(path: Path) -> str:
-    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem
 
 
 def _holds_table(path: Path) -> bool:

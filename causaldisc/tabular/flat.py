@@ -7,11 +7,11 @@ import polars as pl
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
 from causaldisc.data.missing import is_marked_missing, with_missing
-from causaldisc.data.records import id_text, not_numbers, repeated
+from causaldisc.data.records import not_numbers, repeated
 from causaldisc.data.selections import matchers
 from causaldisc.data.sheets import blank_rows, refuse_margins
 from causaldisc.data.sources import Source
-from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text, plain_numbers
+from causaldisc.data.values import NO_KEY, as_keys, as_number, as_text, id_text, plain_numbers
 from causaldisc.runtime.errors import InputError
 
 # A call into Polars costs more than a short column does, so this many cells are converted as one.

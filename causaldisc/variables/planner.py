@@ -147,7 +147,14 @@ class _Planner:
                 yield from (plan for plan in lowest if plan.below)
             elif kind == "category" or (is_named and kind in ("id", "text")):
                 groups.append([axis])
-        if not groups and not is_static and (space.aggregations or not (is_default or asked)):
+        # In a table of ids and times alone, the row itself is the event.
+        is_bare = (
+            database.objects[name].time_dimension
+            and len(kinds) == len(columns)
+            and set(kinds.values()) <= {"id", "time"}
+            and all(item.parent != name for item in database.objects.values())
+        )
+        if not groups and not is_static and (space.aggregations or is_bare or not (is_default or asked)):
             groups = [[]]
         for axes in groups:
             for how in space.aggregations or (Aggregation(),):

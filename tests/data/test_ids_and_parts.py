@@ -80,7 +80,8 @@ def test_incomplete_events_are_left_out_and_counted():
         "Events: rows with no time, or a placeholder for one": 1,
         "Events: rows with no code": 1,
     }
-    assert findings(result) == findings(clean())
+    assert "not in People" in result.warnings[0]
+    assert findings(result) | {"warnings": []} == findings(clean())
 
 
 def test_no_join_shows_ids_from_both_sides():

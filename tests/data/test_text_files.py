@@ -88,7 +88,8 @@ def test_skipping_all_of_a_part_does_not_drop_it(tmp_path):
 
 def test_a_total_among_events_is_counted_as_left_out(tmp_path):
     result = build(events=written(tmp_path / "events.csv", world().events.write_csv() + "Total,,,991.5\n"))
-    assert findings(result) == findings(clean())
+    assert "not in People" in result.warnings[0]
+    assert findings(result) | {"warnings": []} == findings(clean())
     assert left_out(result)["Events: rows with no parent in People"] == 1
 
 
