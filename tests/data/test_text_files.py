@@ -124,7 +124,7 @@ def test_the_separator_is_not_taken_from_inside_a_name(tmp_path):
 def test_a_column_of_numbers_stays_one_and_its_other_values_are_reported(odd):
     frame, warnings = table(pl.DataFrame({"age": [*map(str, range(20, 90)), *odd]}))
     assert frame["age"].to_list() == [*range(20, 90), *[None] * len(odd)]
-    assert f'"{min(odd)}"' in warnings[0]
+    assert warnings[0].startswith(f"age: {len(odd)} value")
 
 
 def test_nan_and_infinity_meet_no_threshold():
