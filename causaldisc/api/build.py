@@ -9,6 +9,7 @@ import polars as pl
 
 from causaldisc.api.job import open_job
 from causaldisc.api.options import Input, Options
+from causaldisc.model.masking import masked_roc
 from causaldisc.model.saved import Model
 from causaldisc.model.scoring import Scores, noisy_or, predictions, within_cases
 from causaldisc.output.folder import MODEL, digest
@@ -63,7 +64,7 @@ def build(input: Input, **options: Unpack[Options]) -> BuildResult:
         tables = {
             "variables": variables_table(model),
             "predictions": predictions(study, rows, scores),
-            "roc": roc(scores.probability, rows.is_target),
+            "roc": masked_roc(roc(scores.probability, rows.is_target), rows.is_target, job.config.min_cell_count),
             "search": built.steps,
             "candidates": built.candidates,
         }

@@ -6,6 +6,7 @@ from typing import TypeVar
 import polars as pl
 
 from causaldisc.model.saved import Exposure, Saved, Scope, Variable
+from causaldisc.runtime.arrays import Mask
 
 S = TypeVar("S", bound=Saved)
 
@@ -49,6 +50,14 @@ def masked_variable(variable: Variable, least: int, has_time: bool) -> Variable:
     return variable.model_copy(update={"exposed": masked(variable.exposed), "unexposed": masked(unexposed)})
 
 
+def masked_variables(variables: Sequence[Variable], least: int, has_time: bool) -> tuple[Variable, ...]:
+    """Each one masked. The shares of the targets add up to all of them, so where one is hidden, so is the default's."""
+    masked = [masked_variable(variable, least, has_time) for variable in variables]
+    hides_share = any(shown.impact != whole.impact for shown, whole in zip(masked, variables, strict=True))
+    shares = ["impact", "attributable_targets"]
+    return tuple(_hidden(variable, hides_share and variable.role == "default", shares) for variable in masked)
+
+
 def without_small_groups(groups: pl.DataFrame, least: int) -> pl.DataFrame:
     """The groups of a calibration whose counts may be shown."""
     counts = groups.select("targets", pl.col("rows") - pl.col("targets")).rows()
@@ -63,3 +72,8 @@ def without_small_steps(curve: pl.DataFrame, targets: int, others: int, least: i
         if not is_small(least, *(counts[k] - counts[kept[-1]]), *(counts[-1] - counts[k])):
             kept.append(k)
     return curve[[*kept, len(counts) - 1]]
+
+
+def masked_roc(curve: pl.DataFrame, is_target: Mask, least: int) -> pl.DataFrame:
+    """The ROC curve of some rows, as it may be saved."""
+    return without_small_steps(curve, int(is_target.sum()), int((~is_target).sum()), least) if least else curve

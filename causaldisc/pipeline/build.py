@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from causaldisc.cohort.assemble import Cohort, assemble
 from causaldisc.cohort.rows import Exclusion, IndexRows
 from causaldisc.config.windows import WindowGrid
-from causaldisc.model.masking import masked_scope, masked_variable
+from causaldisc.model.masking import masked_scope, masked_variables
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import FORMAT_VERSION, Attrition, Interval, Model, Scope, Search
 from causaldisc.pipeline import advice
@@ -112,7 +112,7 @@ def _build(study: Study, among: Mask | None) -> Built:
             required_gain=digits(selection.required, 3),
             search_space=sum(s.size for s in spaces),
         ),
-        final_variable_set=tuple(masked_variable(v, config.min_cell_count, has_time) for v in variables),
+        final_variable_set=masked_variables(variables, config.min_cell_count, has_time),
         adjustment=adjustment(selection.scoring_model),
         activity=tuple(study.covariates.counted),
         ending=study.design.ending if study.design.infers_end else None,

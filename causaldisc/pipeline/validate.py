@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 from causaldisc.cohort.assemble import assemble
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.settings import Config
-from causaldisc.model.masking import without_small_groups
+from causaldisc.model.masking import masked_roc, without_small_groups
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Model
 from causaldisc.model.scoring import Scorer
@@ -80,7 +80,7 @@ def performance(scored: Sequence[ScoredRows], config: Config) -> Performance:
         targets=int(is_target.sum()),
         non_targets=int((~is_target).sum()),
         calibration=without_small_groups(metrics.calibration(probability, is_target, weight), config.min_cell_count),
-        roc=metrics.roc(-np.expm1(-eta), is_target),
+        roc=masked_roc(metrics.roc(-np.expm1(-eta), is_target), is_target, config.min_cell_count),
     )
 
 

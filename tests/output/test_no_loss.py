@@ -74,3 +74,14 @@ def test_a_small_site_is_pooled(table):
     config["clusterDimension"] = {"object": "T", "dimension": "site"}
     saved = causaldisc.build(config, target="y").model.to_bytes()
     assert b"North" in saved and b"Tiny" not in saved
+
+
+def test_a_masked_count_is_neither_a_remainder_nor_a_step_of_the_curve(tmp_path):
+    rows = np.arange(2000)
+    frame = pl.DataFrame({"rare": (rows < 9).astype(int), "y": ((rows < 7) | (rows >= 1970)).astype(int)})
+    config = {"objects": [{"name": "T", "source": frame}], "minCellCount": 11}
+    built = causaldisc.build(config, target="y", out=tmp_path)
+    assert built.variables["attributableTargets"].to_list() == [None, None]
+    assert built.roc["truePositiveRate"].to_list() == [0, 1]
+    assert causaldisc.validate(config, target="y", out=tmp_path).roc["truePositiveRate"].to_list() == [0, 1]
+    assert causaldisc.report(config, target="y", out=tmp_path).html
