@@ -195,11 +195,10 @@ def test_the_analyses_of_a_flat_table(tmp_path):
     causaldisc.validate(path, target="y", folds=2, out=out)
     causaldisc.explore(path, hold=770_005, out=out)
     report = causaldisc.report(path, out=out)
-    assert report.analyses == ["validate", "graph", "subgroups", "interactions", "explore"]
+    assert report.analyses == ["validate", "graph", "subgroups", "interactions"]
     assert " =a<b> y yes" in text(report.html, "graph")
     assert "repeated in 2 folds" in text(report.html, "validate")
     assert "1,200" in text(report.html, "subgroups")
-    assert "not shown here" in text(report.html, "explore")
     assert "770005" not in text(report.html)
     assert report.html.count("<img") == 3
     masked = {"objects": [{"name": "Table", "source": str(path)}], "minCellCount": 1000}
