@@ -84,14 +84,15 @@ def test_a_copy_of_the_target_is_kept_with_a_saved_warning():
     assert b"leakage" in result.model.to_bytes()
 
 
-def test_scoring_bears_new_and_missing_codes_but_no_missing_column():
+def test_scoring_bears_new_codes_but_not_the_loss_of_the_models_or_of_a_column():
     def scores(events):
         config = world().config(events=events)
         return causaldisc.predict(config, model=model, as_of="2015-09-01").scores
 
     model = build(adjustFor=[]).model
     assert scores(recoded(EVENTS, "Code", lambda code: code.replace("N00", "New"))).equals(scores(EVENTS))
-    assert scores(EVENTS.filter(pl.col("Code") != "A"))["probability"].n_unique() == 1
+    with pytest.raises(InputError, match="none of the model's codes occurs"):
+        scores(EVENTS.filter(pl.col("Code") != "A"))
     with pytest.raises(InputError, match='"Code" is not a column'):
         scores(EVENTS.drop("Code"))
 
