@@ -14,6 +14,7 @@ from causaldisc.config.settings import PeriodTable
 from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.events import Events
 from causaldisc.data.grains import last_instant, round_down, round_up
+from causaldisc.data.lives import require_possible_births, require_same_zero
 from causaldisc.data.records import Records
 from causaldisc.data.selections import Periods
 from causaldisc.data.store import Store
@@ -74,6 +75,7 @@ class Spans:
 
 def _ends(records: Records, ref: Reference, of: str | None = None) -> Microseconds:
     """A column of ends, as their last instants: a missing one is NEVER, and a date lasts its whole day."""
+    require_same_zero(records, ref, of)
     ends = records.database.clock(ref).ticks(records.values(ref, of), NEVER)
     is_date = not records.database.unit and not (ends[ends < NEVER] % DAY).any()
     return last_instant(ends, DAY if is_date else 1).clip(max=NEVER)
@@ -141,9 +143,13 @@ def observe(
             last = last if periods.to is None else np.full(len(records), limits[1])
         if ref := config.start_of_life_dimension:
             first = records.times(database.require(ref, "startOfLifeDimension", plain=True))
+            require_same_zero(records, ref)
         if ref := config.end_of_life_dimension:
             last = _ends(records, database.require(ref, "endOfLifeDimension", plain=True))
         spans = Spans(everyone, first, last, first)
+    if ref := config.birth_dimension:
+        end = None if isinstance(periods, PeriodTable) else config.end_of_life_dimension
+        require_possible_births(records, database.require(ref, "birthDimension", plain=True), end)
     if design.episode:
         begun = first_selected(design, store, EPISODE)[spans.instance]
         begun = np.maximum(begun, spans.first) if periods else begun

@@ -15,10 +15,13 @@ from causaldisc.config.units import ALWAYS, DAY, NEVER, Unit, duration
 from causaldisc.data.clocks import local_zone, sample_of
 from causaldisc.data.grains import last_instant, round_down
 from causaldisc.data.kinds import Kind
+from causaldisc.data.midnights import MANY_MIDNIGHTS, could_be_midnights, follows_summer_time
 from causaldisc.data.times import Clock, period, shifted, shown, span_ticks
 from causaldisc.data.tree import ObjectTree
 from causaldisc.runtime.arrays import Mask, Microseconds
 from causaldisc.runtime.errors import InputError
+
+_SAMPLED_TIMES = 200  # rows; they show of most columns that their times of day are real
 
 
 class Database:
@@ -36,6 +39,7 @@ class Database:
         overrides = (*config.non_target_reference_event_time_dimensions, *config.time_dimensions)
         self._times = {name: item.time_dimension for name, item in self.objects.items()}
         self._times |= {self.require(ref, "timeDimensions").object: ref.dimension for ref in overrides}
+        self._clocks: dict[str, Clock] = {}
         self._check_nightly_keys()
 
     def _check_nightly_keys(self) -> None:
@@ -156,7 +160,29 @@ class Database:
         return local_zone([(self.source(ref.object), ref.dimension) for ref in timed])
 
     def clock(self, ref: Reference) -> Clock:
-        return replace(self._zoneless_clock(ref), zone=self.zone)
+        if str(ref) not in self._clocks:
+            clock = replace(self._zoneless_clock(ref), zone=self.zone)
+            self._clocks[str(ref)] = replace(clock, holds_midnights=self._holds_local_midnights(ref, clock))
+        return self._clocks[str(ref)]
+
+    def _holds_local_midnights(self, ref: Reference, clock: Clock) -> bool:
+        """Whether a column holds dates as their local midnight in UTC. Refuses one of which that cannot be told."""
+        if clock.unit or self.is_date(ref):
+            return False
+        for limit in (_SAMPLED_TIMES, None):
+            times = clock.ticks(self.source(ref.object).read([ref.dimension], limit, limit is None).to_series())
+            if len(times := times[times < NEVER]) and not could_be_midnights(times):
+                return False
+        if len(times) < MANY_MIDNIGHTS:
+            return False
+        if follows_summer_time(times):
+            return True
+        if (times % DAY > DAY // 2).all() and any(map(self.is_date, self._event_times)):
+            raise InputError(
+                f'{clock.place}: all times, such as "{shown(times.min(keepdims=True), None)[0]}", are at one hour, '
+                "which may be the next day's local midnight in UTC. Save the column as dates, or with its time zone."
+            )
+        return False
 
     def _ticks(self, ref: Reference) -> Microseconds:
         """A column's distinct times. It costs a scan."""
@@ -186,9 +212,13 @@ class Database:
         return int(times[times <= until].max(initial=ALWAYS))
 
     @cached_property
+    def last_event(self) -> int:
+        """The latest time in any table of events, whatever asOf says; ALWAYS if there is none. It costs a scan."""
+        return max((self.newest(name, NEVER) for name in self.descendants if self.time_of(name)), default=ALWAYS)
+
+    @cached_property
     def _data_end(self) -> int:
-        end = max((self.newest(name, NEVER) for name in self.descendants if self.time_of(name)), default=ALWAYS)
-        if end == ALWAYS:
+        if (end := self.last_event) == ALWAYS:
             raise InputError("asOf: the data has no event with a time to count from. Give asOf as a time.")
         return last_instant(end, DAY) if not self.unit and end == round_down(end, DAY) else end
 
@@ -216,7 +246,12 @@ class Database:
     @property
     def now(self) -> int:
         """What the age of data counts from: asOf, or else the clock, since every feed may have stopped."""
-        return self.as_of if self.unit or self._config.as_of is not None else time.time_ns() // 1000
+        return self.as_of if self.unit or self._config.as_of is not None else self.today
+
+    @property
+    def today(self) -> int:
+        """The time by this machine's clock."""
+        return time.time_ns() // 1000
 
     def when(self, time: int) -> str:
         """A time as the data writes it."""

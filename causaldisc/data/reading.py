@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from causaldisc.config.selections import Reference
-from causaldisc.config.units import ALWAYS, NEVER
+from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.events import Column, grouping
 from causaldisc.data.grains import coarsest, microseconds, regrained, whole_grains
 from causaldisc.data.keys import KeyIndex, Vocabulary, hashed
@@ -109,6 +109,7 @@ class Summary:
     odd: dict[str, tuple[int, str]] = field(default_factory=dict)  # by column: how many are no number, and an example
     first: int = NEVER  # the earliest and the latest time
     last: int = ALWAYS
+    has_bare_dates: bool = False  # whether any time is text that gives the day alone
     grains: dict[str, int] = field(default_factory=dict)  # by stream: the finest of its chunks
     sizes: dict[str, Counts] = field(default_factory=dict)  # by stream: (n_shards,) events
     vocabularies: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)  # the states of the piece's codes
@@ -253,6 +254,9 @@ class _Pass:
         name, clock = reader.time
         times, grain, known = clock.read(raw[name])
         kept = self._drop(None, known, "rows with no time, or a placeholder for one")
+        if raw[name].dtype == pl.String and not clock.unit and not self.summary.has_bare_dates:
+            at_midnight = raw[name].filter(_both(known, times % (DAY // grain) == 0))
+            self.summary.has_bare_dates = not at_midnight.str.contains(":", literal=True).all()
         if reader.horizon < NEVER and name in reader.inherited.columns:
             kept = _both(kept, times.astype(np.int64) <= whole_grains(reader.horizon, grain))
         return times, grain, kept

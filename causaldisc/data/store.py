@@ -1,6 +1,7 @@
 """All events that a run needs, read once and kept by shard. Every later pass is a pure function of a shard."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +11,9 @@ import numpy as np
 import polars as pl
 
 from causaldisc.config.selections import Reference
-from causaldisc.config.units import ALWAYS, DAY, NEVER
+from causaldisc.config.units import ALWAYS, DAY, MICROSECONDS, NEVER
 from causaldisc.data.events import Column, Events, Shard
+from causaldisc.data.midnights import MANY_MIDNIGHTS, count_midnights, dates_last, too_many
 from causaldisc.data.reading import (
     END,
     HIDDEN,
@@ -37,7 +39,6 @@ SHARD_EVENTS = 6_500_000  # on average; a thread at work on so many needs up to 
 SHARD_INSTANCES = 65_536  # so that an instance within its shard fits 16 bits
 PIECE_EVENTS = 20_000_000  # the most that one task reads
 _BASE_BYTES, _INSTANCE_BYTES = 250_000_000, 220  # a little under what builds take
-_MANY_MIDNIGHTS = 50  # so many datetimes that all fall on midnight are taken for dates
 
 
 @dataclass
@@ -146,6 +147,30 @@ class Store:
             calls.append((cuts, int(count), grains, {name: types | coded, name + HIDDEN: coded}, self._spill))
         self._attach(engine.hold(assemble, calls))
         scratch.close()
+        if reader.time and not reader.time.clock.unit and self.sizes[name] and grains[name] < DAY:
+            self._keep_dates(name, any(summary.has_bare_dates for summary in summaries))
+
+    def _keep_dates(self, name: str, has_bare_dates: bool) -> None:
+        """Finds the dates among an object's times of day, and puts them last in their day.
+
+        Marks stay at midnight, so that nothing on its day precedes a target that has only a date.
+        """
+        dated: dict[Column, Mask] | None = None
+        if not has_bare_dates:
+            events = {key: self.stats[name].counts[key] for key in self.requests[name].coded}
+            sizes = {key: len(counts) for key, counts in events.items()}
+            counting = [(count_midnights, list(shard), name, sizes) for shard in self._shards]
+            totals, steps, by_code = zip(*self.engine.map(_apply, counting), strict=True)
+            step = math.gcd(*steps)
+            # On a coarser clock many midnights are real, so each code is judged on its own.
+            is_fine = step <= MICROSECONDS["MINUTE"]
+            if not (is_fine and too_many(np.array([sum(totals)]), np.array([self.sizes[name]]), step)[0]):
+                dated = {k: too_many(np.sum([part[k] for part in by_code], axis=0), events[k], step) for k in events}
+                if not any(codes.any() for codes in dated.values()):
+                    return
+        calls = [(dates_last, list(shard), name, dated, self._spill) for shard in self._shards]
+        self._attach(self.engine.hold(_apply, calls))
+        self.grains[name] = 1
 
     def _add_up(self, reader: Reader, summaries: list[Summary]) -> list[Renumbering]:
         """Notes an object's stats and warnings, and codes its states in sorted order. Gives one item for each piece."""
@@ -234,7 +259,7 @@ class Store:
         time = database.time_of(name)
         if database.unit or not time or self.grains.get(name) != DAY:
             return 1
-        return DAY if self.sizes[name] >= _MANY_MIDNIGHTS or database.is_date(time) else 1
+        return DAY if self.sizes[name] >= MANY_MIDNIGHTS or database.is_date(time) else 1
 
     def codes(self, name: str, ref: Reference) -> pl.Series:
         """The states that a tested column of an object has."""

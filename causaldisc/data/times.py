@@ -11,6 +11,7 @@ import polars as pl
 from causaldisc.config.selections import Moment
 from causaldisc.config.units import ALWAYS, DAY, MICROSECONDS, NEVER, Unit, duration
 from causaldisc.data.grains import last_instant, microseconds, on_grain, regrained, whole_grains
+from causaldisc.data.midnights import local_days
 from causaldisc.data.values import MISSING, as_number, as_text, nameless
 from causaldisc.runtime.arrays import Grains, Mask, Microseconds
 from causaldisc.runtime.errors import InputError
@@ -124,6 +125,7 @@ class Clock:
     formats: tuple[str, ...] = ()
     zone: str | None = None  # beside dates, zoned times are read off this zone's wall clock
     separator: str = ","
+    holds_midnights: bool = False  # each time is a date, stored as its local midnight in UTC
 
     def read(self, values: pl.Series) -> tuple[Grains, int, Mask | None]:
         """Gives (n_rows,) multiples of a grain, the grain, and which rows have a time (None if all do).
@@ -143,6 +145,8 @@ class Clock:
             times = self._text(values)
         ticks = times.fill_null(0).to_numpy()
         known = times.is_not_null().to_numpy() if times.has_nulls() else None
+        if self.holds_midnights and grain == 1:
+            ticks, grain = local_days(ticks), DAY
         if on_calendar and len(ticks):
             low, high = int(ticks.min()) * grain, int(ticks.max()) * grain
             if low < _STAND_INS[1] + DAY or high >= _STAND_INS[2]:

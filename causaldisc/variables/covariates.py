@@ -14,6 +14,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.settings import Nuisance
 from causaldisc.data.events import Shard
 from causaldisc.data.grains import round_down
+from causaldisc.data.lives import births
 from causaldisc.data.records import Records
 from causaldisc.data.store import Store, TableStats
 from causaldisc.runtime.arrays import Floats, Indices, Microseconds, Numbers
@@ -21,7 +22,7 @@ from causaldisc.runtime.errors import InputError
 from causaldisc.stats.splines import Covariate
 from causaldisc.variables.cells import number_values
 from causaldisc.variables.plans import Plan
-from causaldisc.variables.static import YEAR, births
+from causaldisc.variables.static import YEAR
 
 # Activity says how busy an instance is, whatever with. A state that is more than this share of it could not be told
 # from it, so such a state is searched like any other. If it only marks the busy, it comes out as a marker.

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
-from causaldisc.config.selections import Reference
-from causaldisc.config.units import MICROSECONDS, NEVER
+from causaldisc.config.units import MICROSECONDS
 from causaldisc.data.events import Column, Events
+from causaldisc.data.lives import births
 from causaldisc.data.reading import narrow
-from causaldisc.data.records import Records
 from causaldisc.data.store import Store
-from causaldisc.data.values import parse_number
 from causaldisc.runtime.arrays import Codes, Floats, Indices, Numbers
 from causaldisc.runtime.spill import Kept
 from causaldisc.variables.aggregations import WindowAggregation
@@ -20,19 +17,6 @@ from causaldisc.variables.plans import Plan
 
 YEAR = MICROSECONDS["YEAR"]
 _CODE, _VALUE = ("code",), "value"
-_BIRTH_YEARS_BELOW = 2300  # a column of births with only smaller numbers holds years, and not dates such as 19800131
-_EPOCH_YEAR = 1970
-
-
-def births(records: Records, ref: Reference) -> Floats:
-    """(n_instances,) times of birth in microseconds, or NaN. A year alone stands for its middle."""
-    values = records.values(ref)
-    if not values.dtype.is_temporal() and not records.database.unit:
-        years = pl.select(parse_number(pl.lit(values.cast(pl.String)))).to_series().to_numpy()
-        if np.nanmax(years, initial=0) < _BIRTH_YEARS_BELOW and not np.isnan(years).all():
-            return np.asarray(np.round((years - (_EPOCH_YEAR - 0.5)) * YEAR))
-    times = records.times(ref)
-    return np.where(times < NEVER, times, np.nan)
 
 
 def numbers_of(dictionary: CodeDictionary, plan: Plan) -> Floats:
