@@ -11,6 +11,7 @@ from causaldisc.cohort.design import ALL_TIME, TARGET, Design
 from causaldisc.cohort.first_targets import drop_earlier_targets, first_targets
 from causaldisc.cohort.observation import Spans
 from causaldisc.cohort.rows import IndexRows, Scope, Times, merged
+from causaldisc.cohort.silences import covered_periods, silences
 from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.grains import common_grain, last_instant, round_down
 from causaldisc.data.store import Store
@@ -167,6 +168,8 @@ def at_risk(design: Design, store: Store, observed: Spans, scope: Scope) -> AtRi
         if not config.is_self_controlled:
             np.minimum(last, first.take(spans.instance), out=last)
     last[~scope.kept.take(spans.instance)] = ALWAYS
+    if silent := silences(design, store):
+        spans = spans.within(covered_periods(silent))
     if config.constrain_surrogate_targets_to_target_time_frame and design.period != ALL_TIME:
         spans = spans.within(design.period)
     if config.target_occurrences == "first":

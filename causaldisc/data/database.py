@@ -13,12 +13,13 @@ from causaldisc.config.selections import Limits, Moment, Reference
 from causaldisc.config.settings import Config
 from causaldisc.config.units import ALWAYS, DAY, NEVER, Unit, duration
 from causaldisc.data.clocks import local_zone, sample_of
+from causaldisc.data.coverage import coverage
 from causaldisc.data.grains import last_instant, round_down
 from causaldisc.data.kinds import Kind
 from causaldisc.data.midnights import MANY_MIDNIGHTS, could_be_midnights, follows_summer_time
 from causaldisc.data.times import Clock, period, shifted, shown, span_ticks
 from causaldisc.data.tree import ObjectTree
-from causaldisc.runtime.arrays import Mask, Microseconds
+from causaldisc.runtime.arrays import Counts, Mask, Microseconds
 from causaldisc.runtime.errors import InputError
 
 _SAMPLED_TIMES = 200  # rows; they show of most columns that their times of day are real
@@ -40,6 +41,7 @@ class Database:
         self._times = {name: item.time_dimension for name, item in self.objects.items()}
         self._times |= {self.require(ref, "timeDimensions").object: ref.dimension for ref in overrides}
         self._clocks: dict[str, Clock] = {}
+        self.strays: dict[str, int] = {}  # by object: the last stray time that `newest` has passed over
         self._check_nightly_keys()
 
     def _check_nightly_keys(self) -> None:
@@ -189,6 +191,17 @@ class Database:
         times = self.clock(ref).ticks(self.tree.distinct(ref))
         return times[times < NEVER]
 
+    def _counted_ticks(self, ref: Reference) -> tuple[Microseconds, Counts]:
+        """A column's times, which may repeat, and the number of rows at each. It costs a scan."""
+        times, counts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+        for part in self.source(ref.object).filled:
+            with part.reading():
+                values, rows = part.select([ref.dimension]).group_by(ref.dimension).len("\0rows").collect()
+            ticks = self.clock(ref).ticks(values)
+            times.append(ticks[ticks < NEVER])
+            counts.append(rows.to_numpy()[ticks < NEVER])
+        return np.concatenate(times), np.concatenate(counts)
+
     def _require_one_axis(self, numeric: list[Reference]) -> None:
         """Beside dates, numbers count from 1970. Days since a study began do not, and would precede everything."""
         other = next(ref for ref in self._event_times if ref not in numeric)
@@ -206,14 +219,19 @@ class Database:
         """The time of an object's newest event up to `until`, by default now: a stray later date shows no life."""
         ref = self.time_of(name)
         assert ref
-        times = self._ticks(ref)
+        times, counts = self._counted_ticks(ref)
+        if not self.unit:
+            is_stray = np.isin(times // DAY, coverage(times // DAY, counts, self.today // DAY).strays)
+            if is_stray.any() and is_stray[times.argmax()]:
+                self.strays[name] = int(times.max())
+            times = times[~is_stray]
         # A clock without a zone may be up to a day ahead of this machine's.
         until = self.now + DAY * (self._config.as_of is None) if until is None else until
         return int(times[times <= until].max(initial=ALWAYS))
 
     @cached_property
     def last_event(self) -> int:
-        """The latest time in any table of events, whatever asOf says; ALWAYS if there is none. It costs a scan."""
+        """The latest time of an event that is not stray, whatever asOf says; ALWAYS for none. It costs a scan."""
         return max((self.newest(name, NEVER) for name in self.descendants if self.time_of(name)), default=ALWAYS)
 
     @cached_property

@@ -8,7 +8,7 @@ from scipy.special import bdtrc
 from causaldisc.config.units import DAY, MICROSECONDS
 from causaldisc.data.events import Column, Events, Shard, arrange
 from causaldisc.data.grains import common_grain, last_instant
-from causaldisc.runtime.arrays import Counts, Mask, Microseconds
+from causaldisc.runtime.arrays import Counts, Mask, Microseconds, Numbers
 from causaldisc.runtime.spill import Kept, SpillStore
 
 MANY_MIDNIGHTS = 50  # so many datetimes that all fall on midnight are taken for dates
@@ -17,7 +17,7 @@ _ZONE_STEP = _HOUR // 4  # every zone's offset is a multiple
 _EARLIEST_MIDNIGHT = 11 * _HOUR  # in UTC, of the next day: that of New Zealand's summer
 _STEADY_MONTHS = (0, 4, 5, 6, 7, 11)  # from January as 0: hardly any country changes its clocks in these
 _CHANCE = 1e-6  # of so many midnights among real times; small, since every code is tested
-_EXCESS = 2  # times the midnights of an even spread; a busy night shift gives fewer
+_EXCESS = 2  # times the midnights of an even spread; a busy night shift, or rounding to the hour, gives fewer
 
 
 def could_be_midnights(times: Microseconds) -> bool:
@@ -52,14 +52,16 @@ def count_midnights(shard: Shard, stream: str, sizes: dict[Column, int]) -> tupl
     """
     events = shard[stream]
     rows = np.flatnonzero(_at_midnight(events))
-    by_code = {key: np.bincount(events.columns[key][:][rows], minlength=size) for key, size in sizes.items()}
+    by_code: dict[Column, Counts] = {
+        key: np.bincount(events.columns[key][:][rows], minlength=size) for key, size in sizes.items()
+    }
     return len(rows), common_grain(events.ticks(slice(10_000))), by_code
 
 
-def too_many(midnights: Counts, events: Counts, step: int) -> Mask:
+def too_many(midnights: Counts, events: Numbers, step: int) -> Mask:
     """Which counts of midnights, among so many events, a clock that moves by `step` does not explain."""
     share = step / DAY
-    is_excess: Mask = (midnights > 0) & (midnights >= _EXCESS * share * events)
+    is_excess: Mask = (midnights > 0) & (midnights >= _EXCESS * max(share, _HOUR / DAY) * events)
     is_excess[is_excess] = bdtrc(midnights[is_excess] - 1, events[is_excess].astype(np.int64), share) < _CHANCE
     return is_excess
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import ALWAYS, DAY, MICROSECONDS, NEVER
+from causaldisc.data.coverage import Coverage, coverage, events_by_day
 from causaldisc.data.events import Column, Events, Shard
 from causaldisc.data.midnights import MANY_MIDNIGHTS, count_midnights, dates_last, too_many
 from causaldisc.data.reading import (
@@ -46,8 +47,9 @@ class TableStats:
     """What reading an object showed."""
 
     rows: int = 0
-    first: int = NEVER  # the earliest and the latest time
+    first: int = NEVER  # the earliest and the latest time, stray dates aside
     last: int = ALWAYS
+    coverage: Coverage = field(default_factory=Coverage)
     vocabularies: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)  # sorted; a code is a row number
     counts: dict[tuple[str, ...], Numbers] = field(default_factory=dict)  # (n_codes,) rows
 
@@ -147,8 +149,21 @@ class Store:
             calls.append((cuts, int(count), grains, {name: types | coded, name + HIDDEN: coded}, self._spill))
         self._attach(engine.hold(assemble, calls))
         scratch.close()
+        if reader.time and not self._database.unit:
+            self._find_coverage(name)
         if reader.time and not reader.time.clock.unit and self.sizes[name] and grains[name] < DAY:
             self._keep_dates(name, any(summary.has_bare_dates for summary in summaries))
+
+    def _find_coverage(self, name: str) -> None:
+        """Notes the period that an object covers, and keeps stray dates from stretching it."""
+        calls = [(events_by_day, list(shard), [name, name + HIDDEN]) for shard in self._shards]
+        days, counts = map(np.concatenate, zip(*self.engine.map(_apply, calls), strict=True))
+        stats = self.stats[name]
+        stats.coverage = coverage(days, counts, self._database.today // DAY)
+        if stats.coverage.strays:
+            first, last = stats.coverage.extent
+            stats.first = max(stats.first, first * DAY)
+            stats.last = min(stats.last, (last + 1) * DAY - self.grains[name])
 
     def _keep_dates(self, name: str, has_bare_dates: bool) -> None:
         """Finds the dates among an object's times of day, and puts them last in their day.

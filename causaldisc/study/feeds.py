@@ -1,8 +1,9 @@
-"""Whether each table of events is alive: not empty, not stopped, not too old."""
+"""Whether each table of events is alive: not empty, not silent, not too old."""
 
 from collections.abc import Sequence
 
 from causaldisc.cohort.design import Design
+from causaldisc.cohort.silences import silences
 from causaldisc.config.units import ALWAYS, DAY
 from causaldisc.data.store import Store
 from causaldisc.data.times import span_ticks
@@ -40,14 +41,27 @@ def _has_stopped(design: Design, store: Store, name: str) -> bool:
 
 
 def feed_warnings(design: Design, store: Store, plans: Sequence[Plan]) -> list[str]:
-    """A warning for each table that is empty, wholly hidden, or ends well before the target's table."""
-    warnings = []
+    """A warning for each table that is empty, wholly hidden, silent for a time, or has stray dates."""
+    silent, when = silences(design, store), design.database.when
+    warnings = [
+        f"{name} records next to nothing from {when(first * DAY)} to {when(last * DAY)}, so that time and its targets "
+        "are left out. Check its feed; maxDataAge makes a stopped one an error."
+        for name, first, last in silent
+    ]
     for name, stats in store.stats.items():
+        # A stray date that dataLag has cut off is not in the store.
+        is_cut_off = name in design.database.strays and design.config.as_of is None
+        if strays := (design.database.strays[name] // DAY,) if is_cut_off else stats.coverage.strays:
+            first, last = (when(day * DAY) for day in stats.coverage.extent)
+            warnings.append(
+                f"{name} covers {first} to {last}. A few stray dates, such as {when(strays[-1] * DAY)}, lie far "
+                "outside and do not extend that period. Check them."
+            )
         if not stats.rows:
             warnings.append(f"{name} has no rows, so it can explain nothing. Has its feed stopped?")
         elif not store.sizes[name] and any(plan.object == name for plan in plans):
             warnings.append(f"Every event of {name} is hidden or left out, so it explains nothing. Check the limits.")
-        elif _has_stopped(design, store, name):
+        elif _has_stopped(design, store, name) and not any(silence.object == name for silence in silent):
             warnings.append(
                 f"{name} ends on {design.database.when(stats.last)}, well before {design.object} does, so its causes "
                 "look weaker than they are. If its feed has stopped, set maxDataAge to make this an error."
