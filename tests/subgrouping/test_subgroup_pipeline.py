@@ -222,7 +222,7 @@ def test_actg175_means():
 def test_gbsg2_hazard_ratio():
     table = public("gbsg2.csv")
     fit = PHReg(*(table[name].to_numpy() for name in ("rfstime", "hormon", "status")), ties="efron").fit()
-    overall = run(table, outcome="status", treatment="hormon", time="rfstime").subgroups
+    overall = run(table, outcome="status", treatment="hormon", time="rfstime", propensity=False).subgroups
     assert overall.select("est", "SE", "pval").row(0) == pytest.approx((fit.params[0], fit.bse[0], fit.pvalues[0]))
 
 
