@@ -48,7 +48,7 @@ def test_a_table_that_covers_another_span_causes_nothing():
     other = pl.DataFrame({"Id": rng.integers(0, 300, 6000), "Date": days, "Code": rng.choice(["x", "y"], 6000)})
     result = causaldisc.build(with_other(world().config(), other))
     assert states(result) == [("A",)]
-    assert any("Other ends on" in warning for warning in result.warnings)
+    assert any("Other records next to nothing" in warning for warning in result.warnings)
 
 
 def test_a_model_of_pure_noise_serves_every_command(tmp_path):
