@@ -51,6 +51,11 @@ def event_terms(terms: Variable) -> list[Term]:
     return [term for term in terms if term.window and not term.negated and not term.at_index]
 
 
+def reach(term: Term) -> float:
+    """How far back a term's window goes; without a far edge, infinitely."""
+    return np.inf if not term.window or term.window[0] is None else -term.window[0]
+
+
 def holding_window(terms: Variable, windows: Sequence[Window]) -> int:
     """The place of the shortest of some nested windows that holds those of a variable."""
     fars = [term.window[0] for term in event_terms(terms) if term.window]

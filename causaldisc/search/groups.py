@@ -11,7 +11,7 @@ from causaldisc.config.terms import Term, can_be_pooled, variable_id
 from causaldisc.config.windows import Window
 from causaldisc.model.curves import Groups
 from causaldisc.runtime.arrays import Floats
-from causaldisc.search.companions import any_event, event_terms, holding_window
+from causaldisc.search.companions import any_event, event_terms, holding_window, reach
 from causaldisc.search.triage import Fault, Verdict, own_states
 from causaldisc.search.working_model import WorkingModel
 from causaldisc.stats.poisson import signed_gain
@@ -127,18 +127,14 @@ class Grouper:
         return Grouping(tuple(clusters))
 
 
-def _reach(term: Term) -> float:
-    return math.inf if not term.window or term.window[0] is None else -term.window[0]
-
-
 def admitted(markers: Sequence[Verdict], groups: Groups, longest: Window) -> Callable[[Variable], bool]:
     """Bars the counts of a marker's state from its window on, and those of a group's states over all history."""
     failed = [verdict.terms[0] for verdict in markers if is_state_count(verdict.terms)]
     barred: dict[str, float] = {}  # by subject: how far back a window may not reach
     for term in (*failed, *(any_event(term, longest) for group in groups.values() for term in group)):
-        barred[term.subject] = min(_reach(term), barred.get(term.subject, math.inf))
+        barred[term.subject] = min(reach(term), barred.get(term.subject, math.inf))
 
     def admits(terms: Variable) -> bool:
-        return not any(term.subject in barred and _reach(term) >= barred[term.subject] for term in event_terms(terms))
+        return not any(term.subject in barred and reach(term) >= barred[term.subject] for term in event_terms(terms))
 
     return admits

@@ -7,7 +7,6 @@ left, each such row's chance of being one follows from the curves over time alon
 enters that target's test, so it holds however the target changes later events.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +17,7 @@ from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.terms import Term
 from causaldisc.model.curves import GROUP
 from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.search.companions import reach
 from causaldisc.search.fitting import without_each
 from causaldisc.search.options import Log
 from causaldisc.search.protective import protective_gain
@@ -48,10 +48,6 @@ def _earlier_targets(rows: IndexRows, ages: Sequence[int]) -> list[Floats]:
     return [np.log(age), *((has_one & (age < limit)).astype(np.float64) for limit in ages)]
 
 
-def _far(term: Term) -> float:
-    return math.inf if not term.window or term.window[0] is None else -term.window[0]
-
-
 @dataclass(frozen=True)
 class _Failure:
     terms: Variable
@@ -61,7 +57,7 @@ class _Failure:
         """Whether a variable would fail alike: it has the weakest term, or one that reaches further back."""
         weakest = self.weakest
         alike = (term for term in terms if (term.subject, term.negated) == (weakest.subject, weakest.negated))
-        return len(terms) >= len(self.terms) and any(term.negated or _far(term) >= _far(weakest) for term in alike)
+        return len(terms) >= len(self.terms) and any(term.negated or reach(term) >= reach(weakest) for term in alike)
 
 
 class Precedence:
