@@ -52,6 +52,13 @@ class Catalogue(Sourced):
         return self
 
 
+class Measurements(Settings):
+    """The columns of a long table, in which a row is one reading of a test or signal."""
+
+    name: Name
+    value: Annotated[Many[Name], Field(min_length=1)]
+
+
 class Object(Sourced):
     name: Name
     key: Many[Name] = ()
@@ -63,6 +70,7 @@ class Object(Sourced):
     time_format: str | None = None
     dimension_types: dict[str, Literal["category", "number", "ignore"]] = Field(default_factory=dict)
     catalogues: Many[Catalogue] = ()
+    measurements: Measurements | None = None
     missing_values: Many[str] = Field(default=("NA", "NULL", "\\N"), exclude=True)  # as R and databases export them
 
     @model_validator(mode="after")

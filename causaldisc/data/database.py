@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from causaldisc.config.objects import Measurements
 from causaldisc.config.selections import Limits, Moment, Reference
 from causaldisc.config.settings import Config
 from causaldisc.config.units import ALWAYS, DAY, NEVER, Unit, duration
@@ -112,6 +113,10 @@ class Database:
         unknown = [column for column in columns if column not in known]
         known |= self.tree.guessed_kinds(name, unknown, of_events=not self.is_static(name))
         return {column: known[column] for column in columns}
+
+    def measurements(self, name: str) -> Measurements | None:
+        """The columns that make an object a long table of tests or signals; None for any other."""
+        return self.objects[name].measurements
 
     def kind(self, ref: Reference) -> Kind:
         return self.kinds(ref.object, [ref.dimension])[ref.dimension]

@@ -63,6 +63,7 @@ class ObjectTree:
                 "timeDimension": filter(None, [item.time_dimension]),
                 "endDimension": filter(None, [item.end_dimension]),
                 "dimensionTypes": item.dimension_types,
+                "measurements": (item.measurements.name, *item.measurements.value) if item.measurements else (),
                 "catalogues": (catalogue.dimension for catalogue in item.catalogues),
             }
             for key, columns in named.items():
