@@ -70,7 +70,7 @@ class Object(Sourced):
     time_format: str | None = None
     dimension_types: dict[str, Literal["category", "number", "ignore"]] = Field(default_factory=dict)
     catalogues: Many[Catalogue] = ()
-    measurements: Measurements | None = None
+    measurements: Measurements | Literal[False] | None = None
     missing_values: Many[str] = Field(default=("NA", "NULL", "\\N"), exclude=True)  # as R and databases export them
 
     @model_validator(mode="after")

@@ -17,6 +17,7 @@ from causaldisc.data.clocks import local_zone, sample_of
 from causaldisc.data.coverage import coverage
 from causaldisc.data.grains import last_instant, round_down
 from causaldisc.data.kinds import Kind
+from causaldisc.data.measurements import kind_of_value
 from causaldisc.data.midnights import MANY_MIDNIGHTS, could_be_midnights, follows_summer_time
 from causaldisc.data.times import Clock, period, shifted, shown, span_ticks
 from causaldisc.data.tree import ObjectTree
@@ -112,11 +113,14 @@ class Database:
         known.update(item.dimension_types)
         unknown = [column for column in columns if column not in known]
         known |= self.tree.guessed_kinds(name, unknown, of_events=not self.is_static(name))
+        if unknown and (long := self.measurements(name)):
+            known |= {column: kind_of_value(self.source(name), column) for column in unknown if column in long.value}
+            known |= {long.name: "category"} if long.name in unknown else {}
         return {column: known[column] for column in columns}
 
     def measurements(self, name: str) -> Measurements | None:
         """The columns that make an object a long table of tests or signals; None for any other."""
-        return self.objects[name].measurements
+        return None if self.is_static(name) or not self.time_of(name) else self.tree.measurements(name)
 
     def kind(self, ref: Reference) -> Kind:
         return self.kinds(ref.object, [ref.dimension])[ref.dimension]

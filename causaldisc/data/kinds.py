@@ -23,6 +23,7 @@ _KEYWORDS = 12  # a column with more states than this holds names or codes, whos
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^[\W_]*(row|index|rownames)$)|(ID|[a-z]Id)$|^Unnamed: \d+$")
 _SERIAL = re.compile(r"(?i)(id|num|number|no|nr|mrn|ssn)$")
 _CODE = re.compile(r"(?i:[\W_]cd$|(^|[\W_])(zip|ndc|sku)($|[\W_])|code$|^icd|[\W_]icd)")
+_TIME = re.compile(r"(?i)(offset|time|stamp|date|day|week|month|year)s?$")
 
 
 def _cells(sample: pl.DataFrame) -> pl.DataFrame:
@@ -123,6 +124,11 @@ def _refuse_slips(cells: pl.DataFrame, names: dict[int, str], source: Source) ->
             f'{source.name}: {names[column]}: "{slip}" is a rare spelling of "{usual}". Spell them alike, or set the '
             'column\'s "dimensionTypes" to "category" to keep them apart.'
         )
+
+
+def may_be_amount(name: str) -> bool:
+    """Whether a column's name leaves open that it holds amounts, and not ids, codes or times."""
+    return not (_ID.search(name) or _CODE.search(name) or _TIME.search(name))
 
 
 def instance_ids(source: Source, columns: Sequence[str], foreign_key: Sequence[str]) -> list[str]:

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import polars as pl
 
-from causaldisc.config.objects import Object
+from causaldisc.config.objects import Measurements, Object
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import Unit
 from causaldisc.data.clocks import new_clock
 from causaldisc.data.hierarchies import Hierarchy
-from causaldisc.data.kinds import Kind, guess, instance_ids
+from causaldisc.data.kinds import Kind, guess, instance_ids, may_be_amount
+from causaldisc.data.measurements import guess_measurements
 from causaldisc.data.sources import Source
 from causaldisc.data.times import Clock
+from causaldisc.data.whole_numbers import readings_among
 from causaldisc.runtime.errors import InputError, suggest
 
 
@@ -31,6 +33,7 @@ class ObjectTree:
         self._kinds: dict[tuple[str, str, bool], Kind] = {}
         self._clocks: dict[tuple[str, Unit | None], Clock] = {}
         self._hierarchies: dict[str, Hierarchy] = {}
+        self._measurements: dict[str, Measurements | None] = {}
         self._check_tree()
         self._check_columns()
 
@@ -106,8 +109,23 @@ class ObjectTree:
             states = [column for column in unsure if guessed[column] == "category" and column not in foreign_key]
             if of_events and foreign_key and states:
                 guessed |= dict.fromkeys(instance_ids(self.source(name), states, foreign_key), "id")
+                amounts = [column for column in states if guessed[column] == "category" and may_be_amount(column)]
+                time = self.objects[name].time_dimension
+                guessed |= dict.fromkeys(readings_among(self.source(name), amounts, foreign_key, time), "number")
             self._kinds |= {(name, column, of_events): kind for column, kind in guessed.items()}
         return {column: self._kinds[name, column, of_events] for column in columns}
+
+    def measurements(self, name: str) -> Measurements | None:
+        """The columns of names and values of an object of events: as the config gives them, or else as guessed."""
+        item = self.objects[name]
+        if item.measurements is not None:
+            return item.measurements or None
+        if name not in self._measurements:
+            ignored = [column for column, kind in item.dimension_types.items() if kind == "ignore"]
+            times = filter(None, (item.time_dimension, item.end_dimension))
+            taken = [*item.key, *item.foreign_key, *times, *ignored]
+            self._measurements[name] = guess_measurements(self.source(name), taken)
+        return self._measurements[name]
 
     def distinct(self, ref: Reference) -> pl.Series:
         """A column's distinct values. It costs a scan."""
