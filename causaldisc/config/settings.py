@@ -134,7 +134,25 @@ class Config(Settings):
 
     @property
     def unit(self) -> Unit:
-        return self.process_time_scale or "DAY"
+        return self.process_time_scale or ("CYCLE" if "CYCLE" in self._stated_units.values() else "DAY")
+
+    @property
+    def _stated_units(self) -> dict[str, Unit]:
+        """By key, each unit of time that the config names or implies."""
+        windows = self.relative_time_attribute_configuration
+        units: dict[str, Unit | None] = {
+            "processTimeScale": self.process_time_scale,
+            **{f"objects[{k}].timeUnit": item.time_unit for k, item in enumerate(self.objects)},
+            "baseUnit": windows.base_unit,
+            "dimensionTimeUnit": windows.dimension_time_unit,
+            "predictOnRelativeTimeWithMarginOfDays": "DAY"
+            if self.predict_on_relative_time_with_margin_of_days
+            else None,
+            "birthDimension": "YEAR" if self.birth_dimension else None,
+            "dataLag": "DAY" if isinstance(self.data_lag, str) else None,
+            "maxDataAge": "DAY" if isinstance(self.max_data_age, str) else None,
+        }
+        return {key: unit for key, unit in units.items() if unit}
 
     @property
     def margin(self) -> float:
@@ -198,6 +216,12 @@ class Config(Settings):
                 self.observation_periods and (self.start_of_life_dimension or self.end_of_life_dimension)
             ),
         }
+        in_cycles = [key for key, unit in self._stated_units.items() if unit == "CYCLE"]
+        if in_cycles and (others := [key for key in self._stated_units if key not in in_cycles]):
+            raise ValueError(
+                f"{others[0]}: is in clock time, but {in_cycles[0]} counts cycles, which have no length; "
+                "give it in cycles, or remove it"
+            )
         for message, clash in clashes.items():
             if clash:
                 raise ValueError(message)

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-Unit = Literal["MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "QUARTER", "YEAR"]
+Unit = Literal["MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "QUARTER", "YEAR", "CYCLE"]
 
 # The two ends of the time axis, in microseconds. They lie beyond every real time, and twice as much fits an int64.
 NEVER = 2**61
@@ -19,6 +19,7 @@ MICROSECONDS: dict[Unit, int] = {
     "MONTH": DAY * 1461 // 48,
     "QUARTER": DAY * 1461 // 16,
     "YEAR": DAY * 1461 // 4,
+    "CYCLE": 1_000_000,  # only its room on the time axis: cycles never meet another unit
 }
 
 # Far edges of the default windows. They are fixed, so that they hold still as data is added.
@@ -32,6 +33,7 @@ BOUNDARIES: dict[Unit, tuple[int, ...]] = {
     "MONTH": (1, 3, 6, 12, 24, 60),
     "QUARTER": (1, 2, 4, 8, 20),
     "YEAR": (1, 2, 5, 10, 20),
+    "CYCLE": (1, 3, 10, 30, 100, 300, 1000, 10_000),
 }
 
 _PART = r"(?:(\d{1,9})%s)?"

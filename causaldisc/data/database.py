@@ -153,7 +153,13 @@ class Database:
         # A column of the instances, such as the end of a stay, is in the events' unit.
         others = (other.time_unit for other in self.objects.values() if not item.time_dimension)
         relative_time = self._config.relative_time_attribute_configuration
-        return self.tree.clock(ref, relative_time.dimension_time_unit or next(filter(None, others), None))
+        if self._config.unit != "CYCLE":
+            return self.tree.clock(ref, relative_time.dimension_time_unit or next(filter(None, others), None))
+        if (clock := self.tree.clock(ref, "CYCLE")).unit != "CYCLE":
+            raise InputError(
+                f"{clock.place}: holds clock times, but the config counts cycles. Name a column of cycles."
+            )
+        return clock
 
     def is_date(self, ref: Reference) -> bool:
         """Whether a column of times gives the day alone."""

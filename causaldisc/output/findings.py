@@ -120,7 +120,7 @@ class Figures:
         size = MICROSECONDS[self.unit]
         # Both sides take the unit that suits the shorter, so that they can be compared.
         shorter = size * min((time for time, _ in sides), default=0)
-        longer_units = (unit for unit in _LONG_UNITS if MICROSECONDS[unit] > size)
+        longer_units = (unit for unit in _LONG_UNITS if MICROSECONDS[unit] > size and self.unit != "CYCLE")
         unit = next((unit for unit in longer_units if shorter >= _LEAST_OF_A_UNIT * MICROSECONDS[unit]), self.unit)
         time = number(exposure.time * size / MICROSECONDS[unit])
         return f"in {time} {unit.lower()}{'s' * (time != '1')}"

@@ -22,6 +22,7 @@ from causaldisc.stats.noisy_or import Problem, Solution
 from causaldisc.stats.targets import Columns, Targets
 from causaldisc.variables.evaluator import Variable
 
+_USUAL_CYCLES = 100  # stand in for a year: a round number within most machines' lives
 _NEARLY_ALL = 0.95  # of a period: those who were followed for so much of it count as followed for all
 _MOST_HAZARD = 3.0  # over a period, which is a risk of 95%. A longer one would only give "100%"
 
@@ -45,6 +46,8 @@ class Rate(NamedTuple):
 def usual_period(grid: WindowGrid) -> float:
     """What a risk is given for where no window ends the exposure: a year, or on a finer scale the longest boundary."""
     unit = grid.config.unit
+    if unit == "CYCLE":
+        return _USUAL_CYCLES
     if MICROSECONDS[unit] < DAY:
         return BOUNDARIES[unit][-1]
     return 365 if unit == "DAY" else round(MICROSECONDS["YEAR"] / grid.size)

@@ -61,7 +61,7 @@ def _time_scale(config: Config, database: Database, store: Store) -> Unit:
     others = config.time_at_risk, config.data_lag, config.max_data_age, config.final_variable_set
     windows = config.relative_time_attribute_configuration
     has_window = any(entry.window for entry in config.always_report)
-    if config.process_time_scale or any(lengths) or any(others) or has_window or not timed:
+    if config.process_time_scale or config.unit == "CYCLE" or any(lengths) or any(others) or has_window or not timed:
         return config.unit
     if windows.base_unit or windows.bin_boundaries_in_base_units:
         return windows.base_unit or config.unit
@@ -81,4 +81,6 @@ def with_data_defaults(design: Design, store: Store) -> Config:
         # Activity after a target counts what the target led to, and so would give the target's time away.
         config = config.but(adjust_for=tuple(item for item in config.adjust_for if item != "activity"))
         config = config.but(sub_sample_peer_group=1.0)  # a weighted sample of a case's few rows would bias the ratios
+    if config.unit == "CYCLE":
+        config = config.but(adjust_for=tuple(item for item in config.adjust_for if item not in ("calendar", "season")))
     return config.but(process_time_scale=_time_scale(config, database, store), predictive_model_object=database.model)

@@ -24,7 +24,7 @@ _AGGREGATES = {
     "COUNT": "number of",
 }
 _SLIVER, _FINER_UNITS = 0.1, ("DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND")
-_SIZES = {str(unit): size for unit, size in MICROSECONDS.items()}
+_SIZES = {str(unit): size for unit, size in MICROSECONDS.items() if unit != "CYCLE"}
 # As `_timing` writes them. Saved models of release 0.1.0 have "from 30 to 3 days before".
 _WINDOW_WORDS = re.compile(r" (at any time|(in the |more than |at least |(from )?\d\S* to )?\d\S* [a-z]+) before$")
 
