@@ -15,6 +15,7 @@ from causaldisc.model.scoring import Scores, noisy_or, predictions, within_cases
 from causaldisc.output.folder import MODEL, digest
 from causaldisc.output.tables import csv_bytes
 from causaldisc.output.variables import variables_table
+from causaldisc.output.wording import masked_text
 from causaldisc.pipeline.build import Built, build_model
 from causaldisc.stats.metrics import roc
 from causaldisc.study.study import open_study
@@ -58,13 +59,15 @@ def build(input: Input, **options: Unpack[Options]) -> BuildResult:
         job.hold()
         study = open_study(job.config, job.database, job.engine)
         built = build_model(study)
-        model = built.model.model_copy(update={"warnings": (*job.warnings, *built.model.warnings)})
+        least = job.config.min_cell_count
+        warnings = tuple(masked_text(warning, least) for warning in (*job.warnings, *built.model.warnings))
+        model = built.model.model_copy(update={"warnings": warnings})
         job.progress.stage("Scoring")
         rows, scores = built.cohort.rows, within_cases(_fitted(built), built.cohort.rows, model)
         tables = {
             "variables": variables_table(model),
             "predictions": predictions(study, rows, scores),
-            "roc": masked_roc(roc(scores.probability, rows.is_target), rows.is_target, job.config.min_cell_count),
+            "roc": masked_roc(roc(scores.probability, rows.is_target), rows.is_target, least, bool(model.is_coarse)),
             "search": built.steps,
             "candidates": built.candidates,
         }

@@ -79,7 +79,12 @@ def _of_events(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Gr
     from causaldisc.graphs.events.opening import has_event_graph
 
     if has_event_graph(job.config, job.database):
-        return event_graph(job.config, job.database, job.engine, settings, depth=depth, whole=whole)
+        network = event_graph(job.config, job.database, job.engine, settings, depth=depth, whole=whole)
+        if least := job.config.min_cell_count:
+            from causaldisc.output.masked import masked_event_edges
+
+            network = replace(network, edges=masked_event_edges(network.edges, least))
+        return network
     return _of_table(job, settings, depth, whole)
 
 
@@ -98,5 +103,9 @@ def _of_table(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Gra
     network = table_graph(
         table, target, settings, significance=config.significance, depth=depth, whole=whole, seed=config.seed
     )
+    if config.min_cell_count:
+        from causaldisc.output.masked import masked_table_edges
+
+        network = replace(network, edges=masked_table_edges(network.edges, table, config.min_cell_count))
     # Ids and ignored columns keep their places in the file, so that `.localgraph` numbers never shift.
     return replace(network, nodes=tuple(job.database.columns(job.database.model))) if job.is_flat else network

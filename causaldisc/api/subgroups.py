@@ -50,6 +50,10 @@ def subgroups(input: Input, outcome: str, treatment: str, **options: Unpack[Subg
         table = job.table()
         job.progress.stage("Searching")
         result = find_subgroups(table, settings, job.config.seed)
+        if least := job.config.min_cell_count:
+            from causaldisc.output.masked import masked_subgroups
+
+            result = masked_subgroups(result, least)
         if job.folder:
             job.progress.stage("Drawing")
             files = {
@@ -58,7 +62,8 @@ def subgroups(input: Input, outcome: str, treatment: str, **options: Unpack[Subg
                 "subgroup-rules.json": result.rules.to_json(),
             }
             facts = {"outcome": outcome, "treatment": treatment, "filtered": result.filtered}
-            job.publish("subgroups", files | plot_files(result), **facts, attrition=result.attrition)
+            drawings = {} if result.subgroups["N"].has_nulls() else plot_files(result)  # they give each group's size
+            job.publish("subgroups", files | drawings, **facts, attrition=result.attrition)
         return replace(result, warnings=[*job.warnings, *result.warnings], folder=job.folder)
 
 

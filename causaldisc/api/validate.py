@@ -23,7 +23,8 @@ def validate(
     with open_job(input, **options) as job:
         saved = None if folds else job.saved_model(model)
         if saved:
-            study = open_for_model(job.config, job.tree, job.engine, saved)
+            least = max(job.config.min_cell_count, saved.settings.min_cell_count)
+            study = open_for_model(job.config.but(min_cell_count=least), job.tree, job.engine, saved)
             validation = validate_saved(study, saved)
         else:
             study = open_study(for_folds(job.config), job.database, job.engine)

@@ -29,7 +29,9 @@ def graph(
     elif target is not None:
         console.say(f"No edge was found at {target}.")
     if whole and len(edges):
-        console.show(edges.sort("strength", descending=True, maintain_order=True), "Strongest edges", most=20)
+        console.show(
+            edges.sort("strength", descending=True, nulls_last=True, maintain_order=True), "Strongest edges", most=20
+        )
     console.say(f"Edges: {len(edges):,}, of which undirected: {len(edges.filter(directed=False)):,}.")
     if scores := result.accuracy:
         locanet = "" if scores.locanet is None else f", LOCANET score {scores.locanet:.3f}"

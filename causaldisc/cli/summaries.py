@@ -15,8 +15,10 @@ def _count(value: int | None) -> str:
 
 
 def show_scope(scope: "Scope") -> None:
+    from causaldisc.output.wording import total
+
     console.say(
-        f"{_count(scope.instances)} instances, {_count(scope.targets)} targets, {_count(scope.non_targets)} non-targets"
+        f"{total(scope.instances)} instances, {total(scope.targets)} targets, {total(scope.non_targets)} non-targets"
     )
     for rule in scope.attrition:
         if rule.removed != 0:

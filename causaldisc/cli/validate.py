@@ -19,11 +19,13 @@ def validate(
 ) -> None:
     """Test a saved model on other data, or cross-validate the search."""
     from causaldisc.output.terminal import replication_summary
+    from causaldisc.output.wording import HIDDEN_FIT, total
 
     result = causaldisc.validate(input, model=model, folds=folds, **options)
     console.warn(result.warnings)
-    console.say(f"{result.targets:,} targets, {result.non_targets:,} non-targets")
+    console.say(f"{total(result.targets)} targets, {total(result.non_targets)} non-targets")
     slope = "none" if result.calibration_slope is None else result.calibration_slope
-    console.say(f"AUC {result.auc}, Brier score {result.brier}, calibration slope {slope}\n")
+    fit = f"AUC {result.auc}, Brier score {result.brier}, calibration slope {slope}"
+    console.say(f"{HIDDEN_FIT if result.auc is None else fit}\n")
     for paragraph in replication_summary(result.causes, result.folds):
         console.paragraph(paragraph.text, paragraph.lead)

@@ -154,6 +154,7 @@ class Model(Saved):
     sampling: Sampling | None = None
     rates: Rates | None = None
     follow_up: tuple[Interval, ...] | None = None  # time since the index, and the share of the hazard that has passed
+    is_coarse: bool | None = None  # true where minCellCount hides a count that the model's figures rest on
     warnings: tuple[str, ...] = ()
 
     @model_validator(mode="after")

@@ -52,7 +52,7 @@ def _reason(row: Mapping[str, Any], model: Model) -> str:
     if verdict in ("tied", "explained"):
         return f"{'tied with' if verdict == 'tied' else 'explained by'} {_finding_numbers(model, row['explainedBy'])}"
     words = "too few targets to tell" if verdict == "too_few" else "no more than chance gives"
-    return f"{words} (gain {gain:g}, of {required:.1f} needed)" if gain < required else words
+    return f"{words} (gain {gain:g}, of {required:.1f} needed)" if gain is not None and gain < required else words
 
 
 def nearest(candidates: pl.DataFrame, model: Model, most: int) -> list[Miss]:

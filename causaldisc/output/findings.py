@@ -1,6 +1,5 @@
 """A model's findings and their figures in words, for the terminal and the report alike."""
 
-import math
 from typing import NamedTuple
 
 from causaldisc.config.units import MICROSECONDS, Unit
@@ -50,14 +49,23 @@ def titled(label: str, role: str) -> str:
     return f"Early sign: {label}" if role == "sign" else label
 
 
+def _about(variable: Variable, value: str) -> str:
+    """A variable whose counts are hidden has only coarse figures."""
+    return f"about {value}" if value and variable.targets is None else value
+
+
 def rate_ratio(variable: Variable) -> Figure:
-    return Figure(number(variable.rate_ratio), span(variable.rate_ratio_interval, number))
+    return Figure(_about(variable, number(variable.rate_ratio)), span(variable.rate_ratio_interval, number))
 
 
 def beta(variable: Variable) -> Figure:
     """Only for a variable that has no better figure."""
     has_better = variable.rate_ratio is not None or variable.risk is not None
-    return Figure() if has_better else Figure(number(variable.beta), span(variable.beta_interval, number))
+    return (
+        Figure()
+        if has_better
+        else Figure(_about(variable, number(variable.beta)), span(variable.beta_interval, number))
+    )
 
 
 def tie(variable: Variable) -> str:
@@ -78,7 +86,7 @@ class Figures:
             return Figure()
         period = " in the time at risk" if self.model.follow_up else ""
         period = f" in {length(variable.risk_period, self.unit)}" if variable.risk_period else period
-        return Figure(percent(variable.risk) + period, span(variable.risk_interval, percent))
+        return Figure(_about(variable, percent(variable.risk)) + period, span(variable.risk_interval, percent))
 
     def attributable(self, variable: Variable) -> Figure:
         targets = variable.attributable_targets
@@ -92,9 +100,7 @@ class Figures:
         total, few = self.model.scope.targets or 0, count(None, self.least)
         with_it = variable.targets
         if with_it is None:
-            # A build masks both counts if either is small. Too few rows for the other case settle which it was.
-            is_rare = not variable.unexposed or (variable.support or math.inf) <= total - self.least
-            words = (few, "the rest") if is_rare else (HIDDEN, HIDDEN)
+            words = HIDDEN, HIDDEN
         elif is_small(self.least, with_it):
             words = few, "the rest"
         elif is_small(self.least, total - with_it):

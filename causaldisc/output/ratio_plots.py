@@ -96,7 +96,8 @@ def draw_lags(axes: Axes, curve: LagCurve) -> None:
         right = end if far is None else math.sqrt(-far)
         axes.axvspan(math.sqrt(-near), right, color=GREY, alpha=0.12, lw=0, zorder=0, label="The model's window")
     if lasting and lasting.rate_ratio and len(stretches) > 1:
-        label = f"Lasting level: {_brief(lasting.rate_ratio)} ({span(lasting.rate_ratio_interval, _brief)})"
+        interval = span(lasting.rate_ratio_interval, _brief)
+        label = f"Lasting level: {_brief(lasting.rate_ratio)}{interval and f' ({interval})'}"
         axes.axhline(lasting.rate_ratio, color=ORANGE, ls="--", lw=1.2, label=label)
     edges = [*(-edge for edge in (far, near) if edge), edges[0], *reversed(edges)]
     apart = max(len(tick_text(edge)) + 0.5 for edge in edges) * _WIDTH_OF_A_DIGIT * end

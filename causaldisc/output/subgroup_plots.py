@@ -26,7 +26,7 @@ def effect_text(row: Row) -> str:
     """An estimate with its interval; a log hazard ratio is shown as the ratio."""
     est, low, high = _shown(row)
     if est is None:
-        return "not estimable"
+        return "hidden" if row.get("N", 0) is None else "not estimable"
     if low is None or high is None or not 0 < high - low < np.inf:
         return f"{est:.3g} (no interval)"
     places = max(0, 1 - int(np.floor(np.log10(min(high - low, low * 10) if "HR" in row and low else high - low))))

@@ -41,7 +41,7 @@ def _targets(exposed: Figure) -> str:
 def counts_line(variable: Variable, figures: Figures) -> str:
     exposed, unexposed = figures.counts(variable)
     if exposed.value == HIDDEN:
-        return f"fewer than {figures.least:,} targets either with it or without"
+        return f"counts hidden, as one is below {figures.least:,}"
     phrases = [_targets(exposed), exposed.detail, "with it"]
     if unexposed.value:
         phrases[-1:] = ["with it,", *unexposed, "without"]
@@ -117,7 +117,8 @@ def replication_summary(table: pl.DataFrame, n_folds: int | None) -> Iterator[Pa
     """Whether each finding replicates. `table` is that of validation.csv."""
     for row in table.iter_rows(named=True):
         lead = ("- " if n_folds else f"{row['finding']}. ").rjust(_INDENT)
-        tested = Figure(number(row["estimate"]), "" if n_folds else span((row["low"], row["high"]), number))
+        interval = "" if n_folds else span((row["low"], row["high"]), number)
+        tested = Figure(number(row["estimate"]) or HIDDEN, interval)
         verdict = "replicates" if row["replicates"] else "does not replicate"
         saved = "" if row["saved"] is None else f", saved as {number(row['saved'])}"
         chosen = f"; chosen in {row['foldsChosen']} of {n_folds} folds" if n_folds else ""

@@ -68,6 +68,8 @@ def _listed(model: Model, ids: Sequence[str]) -> Iterator[Paragraph]:
 def _grounds(answer: Answer, model: Model) -> Iterator[Paragraph]:
     """What the verdict rests on."""
     gain = f"It gains {answer.likelihood_gain} in log-likelihood, and {answer.required_gain} is needed"
+    if answer.likelihood_gain is None:
+        gain = f"Its gain in log-likelihood is hidden with its counts; {answer.required_gain} is needed"
     is_low = answer.rate_ratio_interval and answer.rate_ratio_interval[1] < 1
     passed_over = f"{gain}, but the search did not take it up. If the data has changed, build again."
     sentences: dict[Verdict, str] = {
@@ -94,7 +96,9 @@ def _figures(answer: Answer, model: Model, least: int) -> Iterator[Paragraph]:
         targets=answer.exposed and answer.exposed.targets, exposed=answer.exposed, unexposed=answer.unexposed
     )
     interval = span(answer.rate_ratio_interval, number)
-    adjusted = f"rate ratio {number(answer.rate_ratio)}{interval and f' ({interval})'}"
+    adjusted = (
+        f"rate ratio {'about ' * (variable.targets is None)}{number(answer.rate_ratio)}{interval and f' ({interval})'}"
+    )
     crude = "" if answer.crude_rate_ratio is None else f"; {number(answer.crude_rate_ratio)} before any adjustment"
     yield Paragraph()
     if answer.verdict not in _NAMED_ALREADY:
@@ -128,5 +132,5 @@ def answer_text(answer: Answer, model: Model, least: int) -> Iterator[Paragraph]
     yield from (Paragraph(f"{headline(answer)}."), Paragraph(), *_grounds(answer, model))
     if answer.label:
         yield from _figures(answer, model, least)
-    if answer.label and answer.verdict in _UNPROVEN:
+    if answer.label and answer.verdict in _UNPROVEN and answer.likelihood_gain is not None:
         yield from (Paragraph(), *_power(answer, model))

@@ -8,12 +8,18 @@ from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Interval
 
 HIDDEN = "hidden"
+HIDDEN_FIT = "minCellCount hides how well the model fits: with so few rows, that would give a small count away."
 _NEARLY_ALL = 0.999
 
 
 def count(value: float | None, least: int) -> str:
     """A saved count is None where the build masked it."""
     return f"fewer than {least:,}" if value is None or is_small(least, value) else f"{value:,.0f}"
+
+
+def total(value: int | None) -> str:
+    """A total may be hidden though it is large, where a small count is its remainder."""
+    return "a hidden number of" if value is None else f"{value:,}"
 
 
 def masked_text(text: str, least: int) -> str:

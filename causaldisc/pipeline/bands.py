@@ -14,7 +14,7 @@ from causaldisc.cohort.rows import IndexRows, Times
 from causaldisc.config.terms import Term
 from causaldisc.model.curves import GROUP, Curve, Groups, positions
 from causaldisc.model.groups import group_scores
-from causaldisc.model.masking import is_small
+from causaldisc.model.masking import coarse, coarse_interval, is_small
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Adjustment, Exposure, Interval, Model, Saved
 from causaldisc.model.scoring import Scorer, scale_at
@@ -59,8 +59,11 @@ class _Placed(NamedTuple):
     covariates: dict[str, Covariate]  # by the names of the saved model's curves
 
 
-def masked(bands: Sequence[Band], least: int, has_time: bool) -> list[Band]:
-    """Without small counts. The bands add up to known totals, so the last two are hidden with any small one."""
+def masked(bands: Sequence[Band], least: int, has_time: bool, is_coarse: bool = False) -> list[Band]:
+    """Without small counts. The bands add up to known totals, so the last two are hidden with any small one.
+
+    A hidden band has no interval, and all ratios are then coarse, as they are beside a model that `is_coarse`.
+    """
 
     def is_hidden(band: Band) -> bool:
         targets, rows = band.targets or 0, 0 if has_time else band.time or 0
@@ -68,8 +71,19 @@ def masked(bands: Sequence[Band], least: int, has_time: bool) -> list[Band]:
 
     hidden = {k for k, band in enumerate(bands) if is_hidden(band)}
     hidden |= {len(bands) - 2, len(bands) - 1} if hidden else set()
-    nothing = {"targets": None, "time": None}
-    return [band.model_copy(update=nothing) if k in hidden else band for k, band in enumerate(bands)]
+    if not (least and (hidden or is_coarse)):
+        return list(bands)
+
+    def shown(place: int, band: Band) -> Band:
+        targets = min(band.targets or 0, bands[-1].targets or 0)
+        has_interval = place not in hidden and not is_hidden(bands[-1])
+        figures = {
+            "rate_ratio": band.rate_ratio and coarse(band.rate_ratio, targets, least),
+            "rate_ratio_interval": coarse_interval(band.rate_ratio_interval, targets, least) if has_interval else None,
+        }
+        return band.model_copy(update=figures | ({"targets": None, "time": None} if place in hidden else {}))
+
+    return [shown(place, band) for place, band in enumerate(bands)]
 
 
 def _close_times(time: ExactTime, slices: Slices, parts: Sequence[range]) -> tuple[IndexRows | None, list[int]]:
@@ -250,4 +264,5 @@ class BandFitter:
         other_targets = (whole.targets or 0) - sum(each.targets or 0 for each in counts)
         other_time = max((whole.time or 0) - sum(each.time or 0 for each in counts), 0)
         bands.append(Band(targets=other_targets, time=digits(other_time, TIME_DIGITS)))
-        return masked(bands, self.study.config.min_cell_count, self.model.has_time_at_risk or bool(self.cohort.risk))
+        has_time = self.model.has_time_at_risk or bool(self.cohort.risk)
+        return masked(bands, self.study.config.min_cell_count, has_time, bool(self.model.is_coarse))

@@ -9,8 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from causaldisc.cohort.assemble import Cohort, assemble
 from causaldisc.cohort.rows import Exclusion, IndexRows
+from causaldisc.config.terms import variable_id
 from causaldisc.config.windows import WindowGrid
-from causaldisc.model.masking import masked_scope, masked_variables
+from causaldisc.model.masked_model import masked_scope, masked_variables
+from causaldisc.model.masking import Totals
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import FORMAT_VERSION, Attrition, Interval, Model, Scope, Search
 from causaldisc.pipeline import advice
@@ -18,7 +20,7 @@ from causaldisc.pipeline.candidates import candidates_table
 from causaldisc.pipeline.estimates import Estimates, adjustment
 from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError
-from causaldisc.search.discovery import refit, select
+from causaldisc.search.discovery import Selection, refit, select
 from causaldisc.search.working_model import WorkingModel
 from causaldisc.study.study import Study
 from causaldisc.variables.spaces import build_spaces
@@ -49,7 +51,7 @@ def scope_of(study: Study, cohort: Cohort) -> Scope:
         non_targets=len(cohort.rows) - n_targets,
         attrition=tuple(attrition),
     )
-    return masked_scope(scope, study.config.min_cell_count)
+    return masked_scope(scope, Totals.of(cohort, study.config.min_cell_count))
 
 
 def _follow_up(rows: IndexRows, grid: WindowGrid) -> tuple[Interval, ...] | None:
@@ -81,6 +83,15 @@ def _saved_config(study: Study) -> dict[str, Any]:
     return saved
 
 
+def _steps(selection: Selection, model: Model) -> pl.DataFrame:
+    """Under minCellCount, a gain is given only for a variable whose counts the model shows: it would give others."""
+    steps = pl.DataFrame([step.row for step in selection.log.steps], _STEPS, orient="row")
+    if not model.config["minCellCount"]:
+        return steps
+    shown = [variable_id(v.terms) for v in model.final_variable_set if v.targets is not None and not model.is_coarse]
+    return steps.with_columns(gain=pl.when(pl.col("variable").is_in(pl.lit(shown, pl.List(pl.String)))).then("gain"))
+
+
 def _build(study: Study, among: Mask | None) -> Built:
     config, progress = study.config, study.engine.progress
     progress.stage("Drawing index times")
@@ -101,7 +112,7 @@ def _build(study: Study, among: Mask | None) -> Built:
         *selection.warnings,
         *advice.leaks(study, cohort, variables),
     ]
-    has_time = bool(cohort.risk) or cohort.rows.duration is not None
+    shown, is_coarse = masked_variables(variables, Totals.of(cohort, config.min_cell_count))
     model = Model(
         format_version=FORMAT_VERSION,
         name=config.name,
@@ -112,7 +123,8 @@ def _build(study: Study, among: Mask | None) -> Built:
             required_gain=digits(selection.required, 3),
             search_space=sum(s.size for s in spaces),
         ),
-        final_variable_set=masked_variables(variables, config.min_cell_count, has_time),
+        final_variable_set=shown,
+        is_coarse=is_coarse or None,
         adjustment=adjustment(selection.scoring_model),
         activity=tuple(study.covariates.counted),
         ending=study.design.ending if study.design.infers_end else None,
@@ -121,8 +133,13 @@ def _build(study: Study, among: Mask | None) -> Built:
         follow_up=_follow_up(cohort.rows, study.grid),
         warnings=tuple(warnings),
     )
-    steps = pl.DataFrame([step.row for step in selection.log.steps], _STEPS, orient="row")
-    return Built(model, cohort, selection.scoring_model, steps, candidates_table(study, cohort, selection, model))
+    return Built(
+        model,
+        cohort,
+        selection.scoring_model,
+        _steps(selection, model),
+        candidates_table(study, cohort, selection, model),
+    )
 
 
 def build_model(study: Study, among: Mask | None = None) -> Built:

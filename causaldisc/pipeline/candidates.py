@@ -8,7 +8,8 @@ import polars as pl
 
 from causaldisc.cohort.assemble import Cohort
 from causaldisc.config.terms import variable_id
-from causaldisc.model.masking import is_small
+from causaldisc.model.masked_model import counts_of
+from causaldisc.model.masking import Cell, Totals, cell_of, coarse
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Model
 from causaldisc.pipeline.weighing import PASSED_OVER, Verdict, Weigher, Weight, saved_ids
@@ -31,10 +32,11 @@ class _Row(NamedTuple):
     label: str
     targets: int | None
     rate_ratio: float | None
-    gain: float
+    gain: float | None
     verdict: Verdict
     explained_by: str | None
     check: str | None
+    cell: Cell
 
 
 def _set_aside(selection: Selection) -> dict[Variable, Step]:
@@ -67,22 +69,22 @@ def _rows(study: Study, cohort: Cohort, selection: Selection, model: Model) -> I
 
     def row(weight: Weight, verdict: Verdict, explained_by: list[str], check: str | None = None) -> _Row:
         terms, ratio = weight.variable.terms, weigher.ratio(weight)
-        is_hidden = is_small(study.config.min_cell_count, weight.targets, with_signs.design.n_targets - weight.targets)
         return _Row(
             id=variable_id(terms),
             label=study.label(terms),
-            targets=None if is_hidden else weight.targets,
+            targets=weight.targets,
             rate_ratio=None if ratio is None else digits(ratio, _RATIO_DIGITS),
             gain=round(steps[terms].gain if check and terms in steps else weight.gain, 1) + 0.0,
             verdict=verdict,
             explained_by="; ".join(explained_by) or None,
             check=check and str(check),
+            cell=cell_of(weight.variable.rows, cohort.rows.is_target, terms),
         )
 
     def tie(weight: Weight, cause: Variable) -> _Row:
         """In the place of the cause, it would have about the same figures."""
         [saved] = [v for v in model.final_variable_set if v.is_additive and v.terms == cause]
-        return row(weight, "tied", [saved.id])._replace(rate_ratio=saved.rate_ratio, gain=saved.likelihood_gain or 0.0)
+        return row(weight, "tied", [saved.id])._replace(rate_ratio=saved.rate_ratio, gain=saved.likelihood_gain)
 
     evaluator, dropped = TermEvaluator(study.dictionary, list(steps)), dict[str, list[Weight]]()
     for weight in weigher.weigh(variables_at(evaluator, cohort.rows, [(t, "cause") for t in steps])) if steps else ():
@@ -106,8 +108,24 @@ def _rows(study: Study, cohort: Cohort, selection: Selection, model: Model) -> I
             yield row(weight, verdict, saved_ids(model, explanations))
 
 
+def _masked(rows: list[_Row], model: Model, totals: Totals) -> Iterator[_Row]:
+    """A row with a hidden count has no figures. Beside a model with one, all figures are coarse."""
+    shown = [counts_of(variable) for variable in model.final_variable_set if variable.targets is not None]
+    for row, is_hidden in zip(rows, totals.hidden([row.cell for row in rows], shown), strict=True):
+        if is_hidden:
+            yield row._replace(targets=None, rate_ratio=None, gain=None)
+        elif model.is_coarse:
+            ratio, gain = (
+                value and coarse(value, totals.targets, totals.least) for value in (row.rate_ratio, row.gain)
+            )
+            yield row._replace(rate_ratio=ratio, gain=gain and round(gain, 1))
+        else:
+            yield row
+
+
 def candidates_table(study: Study, cohort: Cohort, selection: Selection, model: Model) -> pl.DataFrame:
     """What was dropped, what tied, and then the rest. Each kind is ordered by its gain."""
     rows = list(_rows(study, cohort, selection, model)) if selection.n_candidates else []
-    rows.sort(key=lambda row: (row.verdict != "dropped", row.verdict != "tied", -row.gain, row.id))
-    return pl.DataFrame(rows, SCHEMA, orient="row")
+    rows.sort(key=lambda row: (row.verdict != "dropped", row.verdict != "tied", -(row.gain or 0), row.id))
+    masked = _masked(rows, model, Totals.of(cohort, study.config.min_cell_count))
+    return pl.DataFrame([row[: len(SCHEMA)] for row in masked], SCHEMA, orient="row")

@@ -10,7 +10,7 @@ from causaldisc.model.saved import Model
 from causaldisc.model.scoring import Scorer, noisy_or, within_cases
 from causaldisc.pipeline.bands import BandFitter
 from causaldisc.pipeline.lags import LagCurve, by_lag, is_about_same
-from causaldisc.pipeline.validate import Performance, ScoredRows, performance
+from causaldisc.pipeline.validate import Performance, ScoredRows, has_coarse_fit, hidden_variables, performance
 from causaldisc.pipeline.values import ValueCurve, by_value, is_number
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import Variable
@@ -81,11 +81,13 @@ def evidence(study: Study, model: Model, cohort: Cohort) -> ReportFigures:
     study.engine.progress.stage("Scoring")
     columns = scorer.evaluator.rows(rows.instance, rows.index_time)
     scores = within_cases(noisy_or(model, columns, scorer.scale(rows)), rows, model)
-    fit = performance([ScoredRows(rows, scores.eta)], study.config)
+    hidden = hidden_variables(model, columns, cohort, least)
+    fit = performance([ScoredRows(rows, scores.eta, has_coarse_fit(model, hidden))], study.config)
     shares = {}
     for variable, having in zip(model.final_variable_set, columns, strict=True):
         hits = int(rows.is_target[having].sum())
-        shares[variable.id] = _share(hits, fit.targets, least), _share(len(having) - hits, fit.non_targets, least)
+        totals = (0, 0) if variable.id in hidden else (fit.targets or 0, fit.non_targets or 0)
+        shares[variable.id] = _share(hits, totals[0], least), _share(len(having) - hits, totals[1], least)
     study.engine.progress.stage("Fitting the curves")
     charts = _charts(BandFitter(study, cohort, model))
     warnings = list(study.warnings)

@@ -40,6 +40,7 @@ class SubgroupsResult:
     ple_estimand: str
     attrition: dict[str, int]
     warnings: list[str]
+    smallest_counts: list[int]  # for each row of `subgroups`: the least count above 0 that its figures rest on
     folder: Path | None = None  # where the files went, if any were written
 
 
@@ -94,6 +95,10 @@ def find_subgroups(table: pl.DataFrame, settings: SubgroupSettings, seed: int) -
         ple_estimand=_estimand(trial, settings, None),
         attrition={rule: count for rule, count in trial.attrition.items() if count},
         warnings=[*trial.warnings, *_cautions(effects, settings)],
+        smallest_counts=[
+            _smallest_count(measured, trial, (partition.groups == number) & measuring | (number == 0))
+            for number in effects["subgroup"]
+        ],
     )
 
 
@@ -170,6 +175,18 @@ def _estimand(trial: Trial, settings: SubgroupSettings, param: Step | None) -> s
     return f"{mean}({outcome}|{treated})-{mean}({outcome}|{control})"
 
 
+def _events(sample: TrialRows, trial: Trial) -> Mask | Floats | None:
+    """(n_rows,) who had the event; None for an outcome that is a number."""
+    return sample.per_row.get("event", sample.y == 1 if trial.family == "binary" else None)
+
+
+def _smallest_count(sample: TrialRows, trial: Trial, used: Mask) -> int:
+    """Of the rows `used`, (n_rows,), counted by arm and event; 0 if there are none."""
+    events = _events(sample, trial)
+    cells = 2 * sample.a[used] + (0 if events is None else events[used])
+    return int(min(np.unique_counts(cells).counts, default=0))
+
+
 def _effects(
     param: Step, sample: TrialRows, partition: _Partition, measuring: Mask, trial: Trial, settings: SubgroupSettings
 ) -> pl.DataFrame:
@@ -180,7 +197,7 @@ def _effects(
     if partition.texts:
         alphas = dict.fromkeys(partition.texts, settings.alpha_s)
         estimates |= run_param(param, sample.take(measuring), groups[measuring], alphas)
-    events = sample.per_row.get("event", sample.y == 1 if trial.family == "binary" else None)
+    events = _events(sample, trial)
     rows = []
     for number, text in {0: EVERYONE, **partition.texts}.items():
         members = (groups == number) | (number == 0)

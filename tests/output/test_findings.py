@@ -3,7 +3,8 @@
 import pytest
 
 from causaldisc.cli.summaries import show_model
-from causaldisc.model.masking import masked_variable
+from causaldisc.model.masked_model import without_counts
+from causaldisc.model.masking import Totals
 from causaldisc.model.rounding import chance
 from causaldisc.output.variables import variables_table
 from tests.model.written import model_of, variable
@@ -93,12 +94,10 @@ def test_neither_count_gives_a_small_one_away(printed):
     assert "960" not in text and "990" not in text
 
 
-def test_a_masked_count_is_called_small_only_if_it_must_be(printed):
-    rare, common = (
-        masked_variable(variable("A", **counts(n, 1000 - n), support=n + 100), 50, has_time=True) for n in (10, 990)
-    )
-    assert "fewer than 50 targets with it, the rest without" in printed(model_of(rare, minCellCount=50))
-    assert "fewer than 50 targets either with it or without" in printed(model_of(common, minCellCount=50))
+def test_a_masked_variable_does_not_say_which_count_is_small(printed):
+    for n in (10, 990):
+        masked = without_counts(variable("A", **counts(n, 1000 - n), support=n + 100), Totals(50, 1000, None))
+        assert "counts hidden, as one is below 50" in printed(model_of(masked, minCellCount=50))
 
 
 def test_a_fit_at_its_boundary_has_no_interval(printed):

@@ -11,7 +11,7 @@ from causaldisc.output.findings import MEASURES, titled
 from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.markup import Html, note, picture, section, table, tag
 from causaldisc.output.report.neighbours import Neighbour
-from causaldisc.output.wording import HIDDEN, count, masked_text, number
+from causaldisc.output.wording import HIDDEN, count, masked_text, number, total
 
 _MOST_ROWS = 30
 Parts = Iterator[Html]
@@ -42,12 +42,13 @@ def _replication_row(row: dict[str, Any]) -> dict[str, Any]:
 
 def _validate(found: Neighbour, least: int) -> Parts:
     figures = orjson.loads(found.files["validation.json"])
+    targets = total(None) if figures["targets"] is None else count(figures["targets"], least)
     how = (
         f"The whole search was repeated in {figures['folds']} folds, and tested each time on the instances left out"
         if figures["folds"]
         else "The saved model was tested on the data given to validate"
     )
-    yield tag("p", f"{how}: {count(figures['targets'], least)} targets in all.")
+    yield tag("p", f"{how}: {targets} targets in all.")
     for warning in found.facts.get("warnings", ()):
         yield tag("p", tag("strong", masked_text(warning, least)))
     if figures["causes"]:
@@ -64,7 +65,7 @@ def _graph(found: Neighbour, _: int) -> Parts:
         yield picture(found.files["graph.svg"], "The causal graph")
     edges = _frame(found.files["edges.csv"], ("strength",)).with_columns(pl.col("directed").is_in(["true", "1"]))
     columns = {"cause": "Cause", "effect": "Effect", "directed": "Directed", "window": "Window", "strength": "Strength"}
-    listing = _listing(edges.sort(pl.col("strength").abs(), descending=True), columns, 2, "edges.csv")
+    listing = _listing(edges.sort(pl.col("strength").abs(), descending=True, nulls_last=True), columns, 2, "edges.csv")
     yield tag("details", tag("summary", "The edges, strongest first"), *listing)
 
 
@@ -72,14 +73,14 @@ def _subgroups(found: Neighbour, least: int) -> Parts:
     estimates = ("est", "LCL", "UCL", "pval")
     frame = _frame(found.files["subgroups.csv"], ("N", *estimates))
     rows = [
-        {**row, "N": count(row["N"], least)}
-        | {name: HIDDEN if is_small(least, row["N"]) else number(row[name]) for name in estimates}
+        {**row, "N": HIDDEN if row["N"] is None else count(row["N"], least)}
+        | {name: HIDDEN if is_small(least, row["N"] or 0) else number(row[name]) for name in estimates}
         for row in frame.iter_rows(named=True)
     ]
     yield tag("p", f"The effect of {found.facts.get('treatment')} on {found.facts.get('outcome')}, by group.")
     columns = {"rule": "Group", "estimand": "Measure", "N": "Size", "est": "Estimate", "LCL": "From", "UCL": "to"}
     yield from _listing(pl.DataFrame(rows), columns | {"pval": "p-value"}, 2, "subgroups.csv")
-    if not is_small(least, *frame["N"]):  # the drawings give each group's size
+    if not is_small(least, *frame["N"].drop_nulls()):  # the drawings give each group's size
         for name, words in (("forest.svg", "The effect in each group"), ("tree.svg", "How the groups are defined")):
             if name in found.files:
                 yield picture(found.files[name], words)

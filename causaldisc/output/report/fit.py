@@ -8,7 +8,7 @@ import polars as pl
 from causaldisc.model.masking import without_small_groups, without_small_steps
 from causaldisc.output.report.markup import Html, chart, join, note, table
 from causaldisc.output.report.plots import fit_svg
-from causaldisc.output.wording import number
+from causaldisc.output.wording import HIDDEN_FIT, number
 
 _FIGURES = {
     "auc": ("AUC", "How often a target scores above a non-target: 0.5 is chance, and 1 is perfect."),
@@ -20,6 +20,8 @@ _FIGURES = {
 
 def fit_block(figures: Mapping[str, Any], least: int) -> Html:
     """`figures` has the keys of validation.json."""
+    if figures["auc"] is None:
+        return note(HIDDEN_FIT)
     roc = without_small_steps(pl.DataFrame(figures["roc"]), figures["targets"], figures["nonTargets"], least)
     schema = dict.fromkeys(("rows", "targets", "predicted", "observed"), pl.Float64)
     groups = without_small_groups(pl.DataFrame(figures["calibration"], schema), least)

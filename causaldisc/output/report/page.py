@@ -13,7 +13,7 @@ from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.forest import forest
 from causaldisc.output.report.markup import Html, bullets, note, section, table, tag
 from causaldisc.output.report.neighbours import Neighbour
-from causaldisc.output.wording import count, masked_text
+from causaldisc.output.wording import count, masked_text, total
 from causaldisc.pipeline.report import ReportFigures
 from causaldisc.variables.labels import length
 
@@ -73,9 +73,12 @@ def _fit(evidence: ReportFigures) -> Html:
 
 def _header(model: Model, evidence: ReportFigures) -> Html:
     config, scope, least = model.settings, model.scope, evidence.least
+    instances, targets, others = (
+        total(n) if n is None else count(n, least) for n in (scope.instances, scope.targets, scope.non_targets)
+    )
     sizes = (
-        f"Model {model.name}: {count(scope.instances, least)} instances of {config.predictive_model_object}, with "
-        f"{count(scope.targets, least)} targets and {count(scope.non_targets, least)} non-targets."
+        f"Model {model.name}: {instances} instances of {config.predictive_model_object}, with "
+        f"{targets} targets and {others} non-targets."
     )
     return tag(
         "header",

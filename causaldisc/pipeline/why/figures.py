@@ -30,6 +30,8 @@ def fitted(fitter: BandFitter, variable: ModelVariable, replaces: Variable) -> S
     return SavedVariable.model_construct(
         id=variable_id(terms),
         label=fitter.study.label(terms),
+        terms=terms,
+        role=variable.role,
         support=len(variable.rows),
         targets=counts.exposed.targets,
         **ratio._asdict(),

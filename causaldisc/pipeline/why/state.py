@@ -13,7 +13,8 @@ from causaldisc.cohort.assemble import Cohort
 from causaldisc.config.terms import can_be_pooled
 from causaldisc.config.windows import Window
 from causaldisc.data.reading import column_name
-from causaldisc.model.masking import is_small, masked_variable
+from causaldisc.model.masked_model import without_counts
+from causaldisc.model.masking import Totals, cell_of, coarse, coarse_interval
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Exposure, Interval, Model
 from causaldisc.model.saved import Variable as SavedVariable
@@ -46,7 +47,7 @@ class InWindow(NamedTuple):
 
     window: Window
     targets: int | None
-    likelihood_gain: float
+    likelihood_gain: float | None
     detectable_rate_ratio: float | None
 
 
@@ -206,21 +207,38 @@ class _Inquiry:
 
     def _with_figures(self, answer: Answer, ruling: _Ruling, weights: Sequence[Weight]) -> Answer:
         """weights: of all the state's terms."""
-        least, n_targets = self.study.config.min_cell_count, self._working.design.n_targets
+        totals, is_target = Totals.of(self.cohort, self.study.config.min_cell_count), self.cohort.rows.is_target
         weigher, fitter = self._weigher(ruling.replaces), BandFitter(self.study, self.cohort, self.model)
         [weight], has_time = weigher.weigh([ruling.variable]), bool(self.cohort.risk or self.model.follow_up)
         figures = (
             ruling.saved if ruling.saved and ruling.saved.exposed else fitted(fitter, ruling.variable, ruling.replaces)
         )
-        shown, inflation = masked_variable(figures, least, has_time), variance_inflation(figures, has_time)
+        inflation, is_saved = variance_inflation(figures, has_time), figures is ruling.saved
+
+        def is_hidden(weight: Weight) -> bool:
+            return totals.hides(cell_of(weight.variable.rows, is_target))
+
+        def rough(value: float | None) -> float | None:
+            """What is fitted beside a hidden count is coarse."""
+            return coarse(value, totals.targets, totals.least) if value and self.model.is_coarse else value
+
+        shown = figures
+        if figures.targets is not None and is_hidden(weight):
+            shown = without_counts(figures, totals)
+        elif self.model.is_coarse and not is_saved:
+            ends = coarse_interval(figures.rate_ratio_interval, totals.targets, totals.least)
+            shown = figures.model_copy(update={"rate_ratio": rough(figures.rate_ratio), "rate_ratio_interval": ends})
+        gain = ruling.saved.likelihood_gain if ruling.saved else rough(round(weight.gain, 1))
 
         def detectable(weight: Weight) -> float | None:
-            ratio = weigher.detectable(weight, inflation) if self.model.search.candidates else None
-            return ratio and digits(ratio, _ROUGH_DIGITS)
+            is_given = self.model.search.candidates and not is_hidden(weight)
+            ratio = weigher.detectable(weight, inflation) if is_given else None
+            return rough(ratio and digits(ratio, _ROUGH_DIGITS))
 
         def in_window(weight: Weight, window: Window) -> InWindow:
-            is_hidden = is_small(least, weight.targets, n_targets - weight.targets)
-            return InWindow(window, None if is_hidden else weight.targets, round(weight.gain, 1), detectable(weight))
+            if is_hidden(weight):
+                return InWindow(window, None, None, None)
+            return InWindow(window, weight.targets, rough(round(weight.gain, 1)), detectable(weight))
 
         term = next(filter(self.asked.is_about, ruling.variable.terms))
         others = tuple(other for other in ruling.variable.terms if not is_about_same(term, other))
@@ -234,12 +252,12 @@ class _Inquiry:
             answer,
             id=ruling.saved.id if ruling.saved else figures.id,
             label=figures.label,
-            crude_rate_ratio=crude_ratio(figures),
-            rate_ratio=figures.rate_ratio,
-            rate_ratio_interval=figures.rate_ratio_interval,
+            crude_rate_ratio=crude_ratio(shown),
+            rate_ratio=shown.rate_ratio,
+            rate_ratio_interval=shown.rate_ratio_interval,
             exposed=shown.exposed,
             unexposed=shown.unexposed,
-            likelihood_gain=ruling.saved.likelihood_gain if ruling.saved else round(weight.gain, 1),
+            likelihood_gain=None if shown.targets is None else gain,
             required_gain=digits(weigher.needed(ruling.variable), _ROUGH_DIGITS),
             detectable_rate_ratio=detectable(weight),
             by_window=[in_window(w, window) for w in any_events if (window := w.variable.terms[0].window)],
