@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
 from causaldisc.config.terms import Term
@@ -105,7 +106,7 @@ def cell_of(rows: Indices, is_target: Mask, terms: Sequence[Term] = ()) -> Cell:
 def without_small_groups(groups: pl.DataFrame, least: int) -> pl.DataFrame:
     """The groups of a calibration whose counts may be shown. What they leave of the totals is not small either."""
     counts = groups.select("targets", pl.col("rows") - pl.col("targets")).to_numpy()
-    is_left_out = ((counts > 0) & (counts < least)).any(axis=1)
+    is_left_out = np.array([is_small(least, *pair) for pair in counts], bool)
     for place in counts[:, 0].argsort(kind="stable"):
         is_left_out[place] |= is_small(least, *counts[is_left_out].sum(axis=0))
     return groups.filter(pl.Series(~is_left_out, dtype=pl.Boolean))
