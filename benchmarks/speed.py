@@ -27,6 +27,7 @@ from benchmarks.timing import CAUSALDISC, Command, measure
 
 SUBJECTS, REPEATS = 1_000_000, 3
 PEERS_JOB = {"generateInteractions": False, "estimateRisk": False}
+TIGHT_SUBJECTS, TIGHT_CODES = 50_000, 600_000
 MEMORY_LIMIT = ("--memory-limit", "4GB")
 
 
@@ -145,6 +146,20 @@ def limited(space: Workspace) -> dict[str, Command]:
     return limited_sorted(space) | {"shuffled": [*space.build("shuffled", space.cohort(shuffle=True)), *MEMORY_LIMIT]}
 
 
+def tight(space: Workspace) -> dict[str, Command]:
+    """5 million events, with 600,000 equally rare codes in one table: no limit, and --memory-limit 500MB."""
+    original = space.cohort(subjects=TIGHT_SUBJECTS)
+
+    def write(folder: Path) -> None:
+        shutil.copytree(original, folder, dirs_exist_ok=True)
+        for seed, path in enumerate(sorted(folder.glob("prescriptions/*.parquet"))):
+            rare = (pl.int_range(pl.len()).hash(seed) % TIGHT_CODES).cast(pl.String)
+            pl.read_parquet(path).with_columns(Drug="R" + rare).write_parquet(path)
+
+    build = space.build("tight", written_once(original.with_name(f"{original.name}-rare-codes"), write))
+    return {"no limit": build, "500MB": [*build, "--memory-limit", "500MB"]}
+
+
 def clinic(space: Workspace) -> dict[str, Command]:
     """The clinic with nothing hidden (ratios) against the one with every confounder (all)."""
     folders = {world: simulated(Clinic(world, space.subjects), space.cache) for world in ("ratios", "all")}
@@ -153,7 +168,7 @@ def clinic(space: Workspace) -> dict[str, Command]:
 
 def register(suites: Suites) -> None:
     group = add_group(suites, "speed", "Time and memory of whole processes, side by side.")
-    for comparison in (peer, layouts, features, growth, candidates, limited, clinic):
+    for comparison in (peer, layouts, features, growth, candidates, limited, tight, clinic):
         parser = add_suite(group, comparison.__name__, run, comparison.__doc__)
         parser.set_defaults(comparison=comparison)
         add_count(parser, "--subjects", SUBJECTS)

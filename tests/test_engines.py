@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import causaldisc
-from causaldisc.data import reading, store
+from causaldisc.data import store
 from causaldisc.runtime import engine, spill
 from tests.support import World, ref
 
@@ -52,7 +52,7 @@ def folder(world, tmp_path_factory):
 def small_shards(monkeypatch):
     monkeypatch.setattr(store, "SHARD_EVENTS", 11_000)
     monkeypatch.setattr(store, "PIECE_EVENTS", 30_000)
-    monkeypatch.setattr(reading, "BATCH", 3_000)
+    monkeypatch.setattr(store, "BATCH", 3_000)
     monkeypatch.setattr(engine, "_IN_MEMORY", 0)
     monkeypatch.setattr(spill, "_SMALLEST_SPILLED", 100)
 
@@ -69,7 +69,7 @@ def test_shuffled_rows_in_small_shards_on_disk(world, folder, expected, small_sh
 
 def test_a_memory_limit_that_cannot_be_met_is_refused(world):
     people = pl.DataFrame({"Id": pl.int_range(2_000_000, eager=True)})
-    with pytest.raises(causaldisc.RunError, match="2,000,000 instances take more than"):
+    with pytest.raises(causaldisc.RunError, match=r"2,000,000 instances.* need about 800MB"):
         causaldisc.build(world.config(people), memory_limit="500MB")
 
 

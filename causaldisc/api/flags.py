@@ -1,4 +1,4 @@
-"""--target, --ignore and --memory-limit, as config and numbers."""
+"""--target and --ignore, as config."""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +7,6 @@ from causaldisc.config.selections import Reference, Selection
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
 from causaldisc.runtime.errors import InputError, suggest
-
-_LEAST_MEMORY = 500 * 10**6
 
 
 def listed(given: str | Sequence[str] | None) -> list[str]:
@@ -62,15 +60,3 @@ def with_flags(config: Config, database: Database, targets: list[str], ignored: 
         else:
             config = config.but(ignore_events=(*config.ignore_events, selection))
     return config
-
-
-def memory_bytes(limit: str | int | None) -> int | None:
-    if limit is None:
-        return None
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMGT])(i?)B?|B?)", str(limit).strip(), re.IGNORECASE)
-    if not match:
-        raise InputError(f'--memory-limit: "{limit}" is not a size. Write it like 4GB or 800MB.')
-    size = int(float(match[1]) * (1024 if match[3] else 1000) ** ("KMGT".find((match[2] or "-").upper()) + 1))
-    if size < _LEAST_MEMORY:
-        raise InputError(f'--memory-limit: "{limit}" is below what the libraries alone take. Allow at least 500MB.')
-    return size

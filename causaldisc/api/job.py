@@ -16,16 +16,18 @@ from typing import TYPE_CHECKING, Any, Unpack
 import polars as pl
 
 import causaldisc
-from causaldisc.api.flags import listed, memory_bytes, with_flags
+from causaldisc.api.flags import listed, with_flags
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.config.documents import as_state
 from causaldisc.config.load import load
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
+from causaldisc.data.footprint import require_room_for_table
 from causaldisc.data.tree import ObjectTree
 from causaldisc.output import folder
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError, RunError
+from causaldisc.runtime.memory import MemoryLimit
 from causaldisc.runtime.progress import Progress
 from causaldisc.tabular.flat import typed_table
 
@@ -50,7 +52,8 @@ class Job:
         loaded = load(given, overrides | {"asOf": options.get("as_of")})
         stack.enter_context(_placed(loaded.where))
         self.warnings = list(loaded.warnings)
-        self.memory = memory_bytes(options.get("memory_limit"))
+        limit = options.get("memory_limit")
+        self.memory = None if limit is None else MemoryLimit(limit)
         self.tree = ObjectTree(loaded.config.objects, loaded.base)
         self.database = Database(self.tree, loaded.config)
         targets, ignored = _flags(options.get("target")), _flags(options.get("ignore"))
@@ -97,6 +100,8 @@ class Job:
             from causaldisc.tabular.wide import wide_table
 
             return wide_table(self.config, self.database, self.engine, self.warnings)
+        if self.memory:
+            require_room_for_table(self.database, self.memory)
         return typed_table(self.config, self.database, self.warnings)
 
     def _model_folder(self) -> Path:

@@ -13,7 +13,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 import causaldisc
-from causaldisc.cli import console
+from causaldisc.cli import console, limits
 from causaldisc.runtime.errors import InputError, RunError, is_out_of_memory
 
 # Each is a function in the module of its name.
@@ -44,9 +44,20 @@ def _app(arguments: list[str]) -> typer.Typer:
     return app
 
 
+def _unexpected(error: BaseException) -> str:
+    """What to say of the error that is being handled."""
+    cap = limits.system_limit()
+    if is_out_of_memory(error):
+        fix = f"{cap}: raise it." if cap else "Try --memory-limit, a smaller search space or --scheduler."
+        return f"out of memory. {fix}"
+    what = f"{type(error).__name__}: {error}"
+    hint = traceback.format_exc() if console.volume.verbose else "Run with --verbose to see where."
+    # A library that is loaded only in part fails in any way at all.
+    return f"out of memory, or a bug ({what}). {cap}: raise it. {hint}" if cap else f"this is a bug ({what}). {hint}"
+
+
 def run(arguments: list[str]) -> int:
     """Runs a command line and gives its exit code."""
-    console.volume.quiet = console.volume.verbose = False
     try:
         _app(arguments)(arguments, prog_name="causaldisc")
     except SystemExit as done:
@@ -62,11 +73,9 @@ def run(arguments: list[str]) -> int:
     except RunError as error:
         console.log(f"error: {error}")
     except BaseException as error:  # a panic in a library is not an Exception
-        if is_out_of_memory(error):
-            console.log("error: out of memory. Try --memory-limit, a smaller search space or --scheduler.")
-            return 3
-        hint = traceback.format_exc() if console.volume.verbose else "Run with --verbose to see where."
-        console.log(f"error: this is a bug ({type(error).__name__}: {error}). {hint}")
+        console.log(f"error: {_unexpected(error)}")
+    finally:
+        console.volume.quiet = console.volume.verbose = False
     return 3
 
 
@@ -94,10 +103,12 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # cron's locale may know only ASCII
+    limits.process.is_ours = True
+    material_change = limits.continue_in_child() if limits.system_limit() else 1
     code = run(sys.argv[1:])
     if not _flushed(sys.stdout) and code < 2:
         console.log("error: standard output is closed or full.")
         code = 3
     _flushed(sys.stderr)
     gc.freeze()
-    sys.exit(code)
+    sys.exit(material_change if code == 1 else code)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from causaldisc.cli import console
+from causaldisc.cli import console, limits
 
 # Not a Path, which would fold the // of a URL.
 InputArgument = Annotated[str, typer.Argument(metavar="INPUT", help="A config (.json), or one Parquet or CSV table.")]
@@ -32,7 +32,7 @@ def _shared(
     seed: Annotated[int | None, typer.Option(help="Overrides the config's seed.")] = None,
     as_of: Annotated[str | None, typer.Option(metavar="TIME", help="See nothing later than this.")] = None,
     threads: Annotated[int | None, typer.Option(min=1, max=1024, help="Default: one a core.")] = None,
-    memory_limit: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 4GB.")] = None,
+    memory_limit: Annotated[str | None, typer.Option(metavar="SIZE", help="Stay below this, such as 4GB.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Print each stage, and a bug's traceback.")] = False,
@@ -51,7 +51,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         console.volume.quiet, console.volume.verbose = options.pop("quiet"), options.pop("verbose")
         if options["threads"]:
             os.environ["POLARS_MAX_THREADS"] = str(options["threads"])  # Polars reads it once, at import
-        with console.progress() as listener:
+        with console.progress() as shown, limits.held_to(options["memory_limit"], shown) as listener:
             command(**given, options=options | {"progress": listener})
 
     parameters = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in (*own, *shared.values())]

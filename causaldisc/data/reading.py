@@ -80,6 +80,7 @@ class Reader:
     separator: str  # of the files, which tells how they write numbers
     shard_size: int  # instances
     shards: int
+    batch: int  # rows
 
 
 @dataclass(frozen=True)
@@ -193,7 +194,7 @@ class _Pass:
         schema = query.collect_schema()
         in_file = [columns for columns in self.vocabularies if all(name in schema for name in columns)]
         query = query.with_columns(hashed(columns, schema).alias(_hash_name(columns)) for columns in in_file)
-        for raw in query.collect_batches(chunk_size=BATCH):
+        for raw in query.collect_batches(chunk_size=reader.batch):
             self._read_batch(raw)
 
     def _read_batch(self, raw: pl.DataFrame) -> None:

@@ -14,8 +14,10 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.units import ALWAYS, DAY, MICROSECONDS, NEVER
 from causaldisc.data.coverage import Coverage, coverage, events_by_day
 from causaldisc.data.events import Column, Events, Shard
+from causaldisc.data.footprint import require_room_for_sorting
 from causaldisc.data.midnights import MANY_MIDNIGHTS, count_midnights, dates_last, too_many
 from causaldisc.data.reading import (
+    BATCH,
     END,
     HIDDEN,
     Piece,
@@ -32,14 +34,13 @@ from causaldisc.data.shards import ColumnTypes, Renumbering, assemble, cut
 from causaldisc.data.spellings import refuse_respelt_codes
 from causaldisc.runtime.arrays import Array, Codes, Indices, Mask, Numbers
 from causaldisc.runtime.engine import Engine
-from causaldisc.runtime.errors import InputError, RunError
+from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.spill import SpillStore
 
 T = TypeVar("T")
 SHARD_EVENTS = 6_500_000  # on average; a thread at work on so many needs up to half a gigabyte
 SHARD_INSTANCES = 65_536  # so that an instance within its shard fits 16 bits
 PIECE_EVENTS = 20_000_000  # the most that one task reads
-_BASE_BYTES, _INSTANCE_BYTES = 250_000_000, 220  # a little under what builds take
 
 
 @dataclass
@@ -78,14 +79,8 @@ class Store:
     def __init__(self, records: Records, engine: Engine, requests: dict[str, Request]) -> None:
         self.records, self.engine, self.requests = records, engine, requests
         self._database = database = records.database
-        least = _BASE_BYTES + _INSTANCE_BYTES * len(records)
-        if engine.memory and least > engine.memory:
-            raise RunError(
-                f"--memory-limit: {len(records):,} instances take more than {least / 1e9:.1f}GB, wherever their events "
-                "are kept. Raise the limit, or read fewer instances."
-            )
         events = sum(sum(database.source(name).sizes) for name in requests)
-        self._shard_size = max(1, min(SHARD_INSTANCES, SHARD_EVENTS * len(records) // max(events, 1)))
+        self._shard_size = max(1, engine.scaled(min(SHARD_INSTANCES, SHARD_EVENTS * len(records) // max(events, 1))))
         self.bounds = np.append(np.arange(0, len(records), self._shard_size), len(records))
         self.stats: dict[str, TableStats] = {}
         self.sizes: Counter[str] = Counter()
@@ -121,6 +116,7 @@ class Store:
             separator=database.source(name).separator,
             shard_size=self._shard_size,
             shards=len(self._shards),
+            batch=self.engine.scaled(BATCH),
         )
 
     def _read(self, reader: Reader) -> None:
@@ -140,6 +136,8 @@ class Store:
             grains[stream] = min((s.grains[stream] for s in summaries if stream in s.grains), default=1)
             self.sizes[stream] = sum(int(s.sizes[stream].sum()) for s in summaries if stream in s.sizes)
         self.grains |= grains
+        if engine.memory and engine.holds_events:
+            require_room_for_sorting(name, [s.sizes[name] for s in summaries if name in s.sizes], engine.memory)
         types: ColumnTypes = dict.fromkeys([*request.numbers, *([END] if reader.end else [])], np.float32)
         coded: ColumnTypes = dict.fromkeys(request.coded, np.uint16)
         calls = []

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError, RunError
+from causaldisc.runtime.memory import MemoryLimit
 from causaldisc.runtime.progress import Progress
 from causaldisc.runtime.spill import SpillStore
 
@@ -27,7 +28,9 @@ class _Call:
 
 
 class Cluster(Engine):
-    def __init__(self, address: str, threads: int | None, memory: int | None, progress: Progress) -> None:
+    holds_events = False
+
+    def __init__(self, address: str, threads: int | None, memory: MemoryLimit | None, progress: Progress) -> None:
         try:
             import distributed
         except ImportError:

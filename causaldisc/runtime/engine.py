@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from causaldisc.runtime.errors import InputError
+from causaldisc.runtime.memory import MemoryLimit
 from causaldisc.runtime.progress import Progress
 from causaldisc.runtime.spill import SpillStore
 
@@ -23,22 +24,27 @@ class Engine:
     arguments, and the function receives each handle among them as its value.
     """
 
-    def __init__(self, threads: int | None = None, memory: int | None = None, progress: Progress | None = None) -> None:
+    holds_events = True  # in this process
+
+    def __init__(
+        self, threads: int | None = None, memory: MemoryLimit | None = None, progress: Progress | None = None
+    ) -> None:
         if threads is not None and not 1 <= threads <= 1024:
             raise InputError(f"--threads: {threads} should be from 1 to 1024.")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.threads = threads or cores
-        if memory:
-            # A thread at work on a shard needs up to half a gigabyte; half of the limit is for the search.
-            self.threads = max(1, min(self.threads, memory >> 30))
+        self.threads = min(threads or cores, memory.threads) if memory else threads or cores
         self.memory = memory
         self.progress = progress or Progress()
         self._pool = ThreadPoolExecutor(self.threads)
         self._spills: list[SpillStore] = []
 
+    def scaled(self, size: int) -> int:
+        """The size of a unit of work, made smaller under a tight memory limit."""
+        return int(size * self.memory.scale) if self.memory else size
+
     def spill(self, events: int) -> SpillStore:
         """A place to keep so many events until the engine closes."""
-        self._spills.append(SpillStore(on_disk=events > _IN_MEMORY))
+        self._spills.append(SpillStore(on_disk=events > self.scaled(_IN_MEMORY)))
         return self._spills[-1]
 
     def share(self, value: Any) -> Any:

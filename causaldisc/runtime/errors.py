@@ -4,6 +4,12 @@ import difflib
 import re
 from collections.abc import Iterable
 
+# A thread that cannot start has found no room for its stack.
+_NO_MEMORY = (
+    r"cannot allocate memory|out of memory|not enough memory|allocation (error|failed)|failed to map segment"
+    r"|(can't|could not|failed to) (start|spawn) (\w+ )?thread|ThreadPoolBuildError"
+)
+
 
 def redacted(text: str) -> str:
     """Text without the user, password and query of any URL in it."""
@@ -26,8 +32,7 @@ class RunError(RuntimeError):
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether an error means a lack of memory. Libraries pass that on under other types, in the system's words."""
-    words = r"cannot allocate memory|out of memory|not enough memory|allocation (error|failed)|failed to map segment"
-    return isinstance(error, MemoryError) or bool(re.search(words, str(error), re.IGNORECASE))
+    return isinstance(error, MemoryError) or bool(re.search(_NO_MEMORY, str(error), re.IGNORECASE))
 
 
 def suggest(value: str, options: Iterable[str]) -> str:

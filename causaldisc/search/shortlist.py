@@ -96,6 +96,7 @@ def shortlist(selector: Selector, rough: Fit, wanted: set[CellId]) -> set[CellId
     blocks, required = list(selector.counts.blocks.values()), selector.required
     has_ands, chosen = selector.options.degree > 1, selector.chosen(rough)
     sizes = {block.space.number: block.sums[:, :, 1].max(axis=1) for block in blocks}
+    numbers = {block.space.number: block.space.cells for block in blocks}
     alone, beside = leading(selector, selector.empty, _MOST_STRONG), leading(selector, rough, _MOST_STRONG)
     near = [variable for bound, variable in beside[:_RUNNERS_UP] if bound > required / 2]
     anchors = [*chosen, *near[: _PARTNERS if chosen else _RUNNERS_UP]]
@@ -108,7 +109,7 @@ def shortlist(selector: Selector, rough: Fit, wanted: set[CellId]) -> set[CellId
     optional += [{scout[0].cell_id, *_partners(selector, scout, sizes)} for scout in scouts]
     spent = 0.0
     for group in [*optional, *({term.cell_id} for _, [term] in beside)]:
-        cost = sum(sizes[space][cell] for space, cell in group - cells)
+        cost = sum(sizes[space][np.searchsorted(numbers[space], cell)] for space, cell in group - cells)
         if spent + cost < _MOST_ENTRIES and len(cells) < _MOST_CELLS:
             cells, spent = cells | group, spent + cost
     return cells

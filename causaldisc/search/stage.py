@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from causaldisc.search.counts import CandidateCounts, counted, detailed
+from causaldisc.search.counts import CandidateCounts, detailed
 from causaldisc.search.fitting import CellId, VariableId
 from causaldisc.search.options import Log, SelectionOptions, required_gain
 from causaldisc.search.rounds import run_rounds
 from causaldisc.search.selection import Selector, stepped
-from causaldisc.search.shortlist import depleted, distinct_candidates, rough_model, shortlist
+from causaldisc.search.shortlist import depleted, rough_model, shortlist
+from causaldisc.search.sparing import screening_counts
 from causaldisc.search.variants import Variants
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.study.study import Study
@@ -72,8 +73,8 @@ def screen(
     """Counts all candidates, and then a shortlist for all rows. Gives a rough model, and the number of candidates."""
     config, engine, fitter = study.config, study.engine, model.fitter
     engine.progress.stage("Counting candidates")
-    blocks = counted(study.store, [space for space in spaces if space.prunable], fitter)
-    n_candidates = distinct_candidates(blocks)
+    prunable = [space for space in spaces if space.prunable]
+    blocks, n_candidates = screening_counts(study.store, prunable, fitter, keep_rare=config.find_protective)
     engine.progress.stage("Screening")
     fixed = list(map(fitter.candidate, model.fixed_rows))
     options = replace(SelectionOptions.of(config, required_gain(config, n_candidates)), most=most)

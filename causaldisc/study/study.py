@@ -14,12 +14,14 @@ from causaldisc.config.settings import Config
 from causaldisc.config.terms import Term
 from causaldisc.config.windows import WindowGrid
 from causaldisc.data.database import Database
+from causaldisc.data.footprint import require_room_for_instances
 from causaldisc.data.reading import Request
 from causaldisc.data.records import Records
 from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Keys
 from causaldisc.runtime.compiled import warm_up
 from causaldisc.runtime.engine import Engine
+from causaldisc.runtime.memory import MemoryLimit
 from causaldisc.study.feeds import feed_warnings, require_fresh
 from causaldisc.study.resolve import with_data_defaults, with_target
 from causaldisc.study.suspects import reported_term
@@ -113,10 +115,13 @@ def _requests(design: Design, plans: Sequence[Plan]) -> dict[str, Request]:
     return requests
 
 
-def _records(database: Database, plans: Sequence[Plan]) -> Records:
+def _records(database: Database, plans: Sequence[Plan], limit: MemoryLimit | None) -> Records:
     """The instances, with the columns that the plans need read in one pass."""
     records = Records(database)
     refs = [ref for plan in plans if plan.is_static for ref in (plan.value, *(axis.ref for axis in plan.axes)) if ref]
+    if limit:
+        numbers = {str(plan.value) for plan in plans if plan.is_static and plan.value}
+        require_room_for_instances(records, len(numbers), len(set(map(str, refs)) - numbers), limit)
     for name in database.lineage(database.model):
         if columns := [ref.dimension for ref in refs if ref.object == name]:
             records.prefetch(name, columns)
@@ -147,7 +152,7 @@ def open_study(
     _refuse_large_crossings(database, plans)
     engine.progress.stage(f"Reading {database.model}")
     with warm_up() if requests else nullcontext():
-        records = _records(database, plans)
+        records = _records(database, plans, engine.memory)
         store = Store(records, engine, requests)
     design = replace(design, config=with_data_defaults(design, store))
     require_fresh(design, store)

@@ -13,8 +13,9 @@ from causaldisc.data.database import Database
 from causaldisc.runtime.arrays import Indices
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
-from causaldisc.search.counts import counted, detailed
+from causaldisc.search.counts import detailed
 from causaldisc.search.fitting import Fitter
+from causaldisc.search.sparing import counted_in_slices
 from causaldisc.study.study import open_study
 from causaldisc.study.suspects import reported_variables
 from causaldisc.variables.evaluator import TermEvaluator
@@ -78,8 +79,9 @@ def wide_table(config: Config, database: Database, engine: Engine, warnings: lis
                 columns.setdefault(column, values.gather(rows.instance).alias(column))
     fitter = Fitter(rows, np.ones(len(rows)))
     spaces = build_spaces(study.dictionary, [plan for plan in study.plans if not plan.is_static], rows)[0]
-    blocks = counted(store, spaces, fitter)
-    sizes = [block.sums[:, len(block.space.windows) - 1, 1] for block in blocks]
+    sizes = [np.zeros(len(space.cells)) for space in spaces]
+    for block in counted_in_slices(store, spaces, fitter):
+        sizes[block.space.number][block.space.cells] = block.sums[:, len(block.space.windows) - 1, 1]
     most = min(MOST_COLUMNS, _MOST_CELLS // len(rows))
     ranked = np.sort(np.concatenate([[0], *sizes]))[::-1]
     least = max(_LEAST_ROWS, ranked[most] + 1 if len(ranked) > most else 0)
