@@ -31,7 +31,7 @@ def predict(
     with open_job(input, **options) as job:
         saved = job.saved_model(model)
         require_risks(saved, "predict")
-        study = open_for_model(job.config, job.tree, job.engine, saved, for_forecast=True)
+        study = open_for_model(job.config.but(held_out=None), job.tree, job.engine, saved, for_forecast=True)
         job.progress.stage("Scoring")
         scores, meaning, warnings = analysis.predict(study, saved, horizon)
         job.publish("predict", {"scores.csv": csv_bytes(scores)}, probabilityOf=meaning)

@@ -24,8 +24,8 @@ def validate(
         saved = None if folds else job.saved_model(model)
         if saved:
             least = max(job.config.min_cell_count, saved.settings.min_cell_count)
-            study = open_for_model(job.config.but(min_cell_count=least), job.tree, job.engine, saved)
-            validation = validate_saved(study, saved)
+            study = open_for_model(job.config.but(min_cell_count=least, held_out=None), job.tree, job.engine, saved)
+            validation = validate_saved(study, saved, job.config.held_out)
         else:
             study = open_study(for_folds(job.config), job.database, job.engine)
             validation = cross_validate(study, folds or 0)

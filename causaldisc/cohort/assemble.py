@@ -13,6 +13,7 @@ from causaldisc.cohort.risk import AtRisk, at_risk
 from causaldisc.cohort.rows import IndexRows, Scope
 from causaldisc.cohort.surrogates import surrogate_rows
 from causaldisc.config.derived import Sampling
+from causaldisc.data.held_out import is_held_out
 from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError
@@ -33,6 +34,8 @@ class Cohort:
 def in_scope(design: Design, store: Store, among: Mask | None = None) -> Scope:
     records = store.records
     scope = Scope(np.ones(len(records), bool) if among is None else among)
+    if table := design.config.held_out:
+        scope.require(~is_held_out(design.database, table, records.keys), "held out for validation")
     if design.scope:
         scope.require(records.matching(design.scope), "outside modelScopeSelections")
     return scope

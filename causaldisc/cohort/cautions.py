@@ -27,9 +27,11 @@ def idle_keys(design: Design) -> list[str]:
         "startOfLifeDimension": config.start_of_life_dimension,
         "startOfEpisodeSelections": config.start_of_episode_selections,
         "endOfLifeDimension": config.end_of_life_dimension,
+        "endOfLifeSelections": config.end_of_life_selections,
         "endOfObservation": config.end_of_observation,
         "observationPeriods": config.observation_periods,
         "birthDimension": config.birth_dimension,
+        "birthSelections": config.birth_selections,
         "nonTargetReferenceEventTimeDimensions": config.non_target_reference_event_time_dimensions,
         "marginIncluded": config.margin_included,
         "relativeTimeAttributeConfiguration": windows.model_dump() != RelativeTime().model_dump(),
@@ -79,8 +81,9 @@ def _codes(design: Design, store: Store, test: Matcher) -> pl.Series | None:
 
 def absent_states(design: Design, store: Store) -> list[str]:
     """A state that occurs nowhere is an error where it picks index times or targets, and elsewhere a warning."""
-    picking, warnings = design.target + design.index + design.space + design.episode, []
-    for test in picking + design.scope + design.required + design.ignored + design.rejected + design.reported:
+    picking, warnings = design.target + design.index + design.space + design.episode + design.birth, []
+    others = design.scope + design.required + design.ignored + design.rejected + design.reported + design.end_of_life
+    for test in picking + others:
         codes = _codes(design, store, test) if test.is_on_states and test.selection.selected_states else None
         if codes is None:
             continue

@@ -28,7 +28,7 @@ def refuse_conflicts(design: Design) -> None:
         design.mode != "space" or holding_object(database, design.space + design.target) != design.object
     ):
         raise InputError("targetAndSurrogateTargetEventSpace: should select timed events of the target's object.")
-    for tests in filter(None, (design.episode, design.index)):
+    for tests in filter(None, (design.episode, design.index, design.birth, design.end_of_life)):
         if not database.time_of(name := holding_object(database, tests)):
             raise InputError(f"{tests[0].place}: {name} has no timeDimension. Select events that have a time.")
     of_events: dict[str, object] = {

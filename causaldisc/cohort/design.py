@@ -16,6 +16,7 @@ from causaldisc.runtime.errors import InputError
 
 # Streams that hold the times of selected events.
 TARGET, EARLIER, SPACE, EPISODE, INDEX = "\0target", "\0earlier", "\0space", "\0episode", "\0index"
+BIRTH, END_OF_LIFE = "\0birth", "\0end of life"
 ALL_TIME: Periods = [(ALWAYS, NEVER)]
 
 # sampled: target events against surrogates. space: the first event of a space is the target or not.
@@ -39,6 +40,8 @@ class Design:
     space: Tests  # of the events among which the first is the target or not
     episode: Tests  # startOfEpisodeSelections
     index: Tests  # indexSelections
+    birth: Tests  # birthSelections
+    end_of_life: Tests  # endOfLifeSelections
     required: Tests  # independentAggregationConstraints
     ignored: Tests  # ignoreEvents
     rejected: Tests  # rejectAsExplanation
@@ -48,6 +51,18 @@ class Design:
     @cached_property
     def grid(self) -> WindowGrid:
         return WindowGrid(self.config)
+
+    @property
+    def marks(self) -> dict[str, Tests]:
+        """The selections of events whose first time means something for an instance, by the name of their stream."""
+        marks = {
+            SPACE: self.space,
+            EPISODE: self.episode,
+            INDEX: self.index,
+            BIRTH: self.birth,
+            END_OF_LIFE: self.end_of_life,
+        }
+        return {mark: tests for mark, tests in marks.items() if tests}
 
     @property
     def least_history(self) -> int:
@@ -142,6 +157,8 @@ def study_design(config: Config, database: Database) -> Design:
         space=matchers(database, space, "targetAndSurrogateTargetEventSpace"),
         episode=matchers(database, config.start_of_episode_selections, "startOfEpisodeSelections"),
         index=matchers(database, config.index_selections, "indexSelections"),
+        birth=matchers(database, config.birth_selections, "birthSelections"),
+        end_of_life=matchers(database, config.end_of_life_selections, "endOfLifeSelections"),
         required=matchers(database, config.independent_aggregation_constraints, "independentAggregationConstraints"),
         ignored=matchers(database, config.ignore_events, "ignoreEvents"),
         rejected=matchers(database, config.reject_as_explanation, "rejectAsExplanation"),

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from causaldisc.cohort import timeline
-from causaldisc.cohort.design import EPISODE, Design
+from causaldisc.cohort.design import BIRTH, END_OF_LIFE, EPISODE, TARGET, Design
 from causaldisc.cohort.ending import inferred_ends
 from causaldisc.cohort.rows import Scope
 from causaldisc.config.selections import Limits, Reference
@@ -14,11 +14,12 @@ from causaldisc.config.settings import PeriodTable
 from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.events import Events
 from causaldisc.data.grains import last_instant, round_down, round_up
-from causaldisc.data.lives import require_possible_births, require_same_zero
+from causaldisc.data.lives import births, require_possible_births, require_same_zero
 from causaldisc.data.records import Records
 from causaldisc.data.selections import Periods
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Indices, Mask, Microseconds
+from causaldisc.data.times import span_ticks
+from causaldisc.runtime.arrays import Floats, Indices, Mask, Microseconds
 
 
 @dataclass(frozen=True)
@@ -109,13 +110,36 @@ def _listed(records: Records, table: PeriodTable) -> Spans:
 
 
 def first_selected(design: Design, store: Store, mark: str) -> Microseconds:
-    """Each instance's first event that passes the episode or index selections; NEVER for none."""
+    """Each instance's first event that passes the selections of one of the design's marks; NEVER for none."""
     if mark in store.sizes:
         return timeline.extent(store, [mark])[0]
-    tests, records = design.episode if mark == EPISODE else design.index, store.records
+    tests, records = design.marks[mark], store.records
     time = design.database.time_of(design.database.deepest([test.ref for test in tests], tests[0].place))
     assert time
     return np.where(records.matching(tests), records.times(time), NEVER)
+
+
+def birth_times(design: Design, store: Store) -> Floats | None:
+    """(n_instances,) in microseconds, or NaN; None if the config gives no births."""
+    if design.birth:
+        times = first_selected(design, store, BIRTH)
+        return np.where(times < NEVER, times, np.nan)
+    ref = design.config.birth_dimension
+    return births(store.records, ref) if ref else None
+
+
+def _within_lives(design: Design, store: Store, spans: Spans) -> Spans:
+    """Cut at the events of endOfLifeSelections. A target there, just after observation, draws observation on to it."""
+    config, died = design.config, first_selected(design, store, END_OF_LIFE)
+    is_date = (died < NEVER) & (died % DAY == 0) & (not design.database.unit)
+    ends = np.where(is_date, last_instant(died, DAY), died)
+    spans = spans.clip(last=ends[spans.instance])
+    if grace := span_ticks(config.end_of_life_grace, config.unit):
+        end = ends[spans.instance]
+        is_final = np.diff(spans.instance, append=-1) != 0
+        is_target = timeline.between(store, [TARGET], spans.instance, died[spans.instance], end) > 0
+        spans = replace(spans, last=np.where(is_final & is_target & (end - grace <= spans.last), end, spans.last))
+    return spans
 
 
 def observe(
@@ -154,6 +178,8 @@ def observe(
         begun = first_selected(design, store, EPISODE)[spans.instance]
         begun = np.maximum(begun, spans.first) if periods else begun
         spans = replace(spans, first=begun, start=begun)
+    if design.end_of_life:
+        spans = _within_lives(design, store, spans)
     spans = spans.clip(last=min(database.horizon, NEVER - 1))
     scope.require(scope.among(spans.instance), "never under observation", always=False)
     return spans

@@ -1,6 +1,6 @@
 """The events that a design needs read, and which of them it hides."""
 
-from causaldisc.cohort.design import ALL_TIME, EARLIER, EPISODE, INDEX, SPACE, TARGET, Design, holding_object
+from causaldisc.cohort.design import ALL_TIME, BIRTH, EARLIER, TARGET, Design, holding_object
 from causaldisc.config.selections import Limits
 from causaldisc.data.reading import Request, Tests, column_name
 from causaldisc.data.selections import Matcher
@@ -31,9 +31,10 @@ def request_for(design: Design, name: str) -> Request:
         hiding=[entry for above in below_model if (entry := _hiding(design, above))],
         limits=(max(first for first, _ in limits), min(last for _, last in limits)),
     )
-    for mark, tests in {SPACE: design.space, EPISODE: design.episode, INDEX: design.index}.items():
-        if tests and holding_object(database, tests) == name:
+    for mark, tests in design.marks.items():
+        if holding_object(database, tests) == name:
             request.marks[mark] = tests
+    request.facts = request.marks.get(BIRTH, ())
     if name == design.object:
         timeless = tuple(test for test in design.target if test.ref != database.time_of(name))
         request.marks[TARGET] = design.target + design.space

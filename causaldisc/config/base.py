@@ -28,6 +28,11 @@ def plain(number: float) -> float:
     return int(number) if number == int(number) and abs(number) < 2**53 else float(number)
 
 
+def saved_if_set(default: Any) -> Any:
+    """A key that a saved model holds only where it differs from its default, so that other models keep their bytes."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
-from causaldisc.config.base import Many, Name, Settings, State
+from causaldisc.config.base import Many, Name, Settings, State, saved_if_set
 from causaldisc.config.units import Unit
 
 
@@ -25,6 +25,7 @@ Source = Annotated[Any, AfterValidator(_source), WithJsonSchema(_PATHS), Field(e
 
 class Sourced(Settings):
     source: Source = None
+    optional_columns: Many[Name] = Field(default=(), exclude=True)
     encoding: str = Field(default="utf-8", exclude=True)
     skip_rows: int = Field(default=0, ge=0, le=10_000, exclude=True)
     quoting: bool = Field(default=True, exclude=True)
@@ -33,6 +34,21 @@ class Sourced(Settings):
 class Ancestors(Sourced):
     ancestor: Name
     descendant: Name
+    parents_only: bool = saved_if_set(False)
+
+
+class HeldOut(Sourced):
+    """A table of the instances that are kept for validation: all that it lists, or those in some states of a column."""
+
+    key: Annotated[Many[Name], Field(min_length=1)]
+    dimension: Name | None = None
+    selected_states: Many[State] = ()
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.dimension is None) != (not self.selected_states):
+            raise ValueError('needs both "dimension" and "selectedStates", or neither')
+        return self
 
 
 class Catalogue(Sourced):

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from causaldisc.config.base import Amount, Many, Name, Settings, plain
+from causaldisc.config.base import Amount, Many, Name, Settings, plain, saved_if_set
 from causaldisc.config.derived import EndOfObservation
 from causaldisc.config.graph import GraphSettings
-from causaldisc.config.objects import Object
+from causaldisc.config.objects import HeldOut, Object
 from causaldisc.config.selections import Limits, Moment, Reference, Selection
 from causaldisc.config.spaces import RelativeTime, VariableSet
 from causaldisc.config.terms import GivenVariable, Suspect
@@ -63,15 +63,19 @@ class Config(Settings):
     target_selections: Many[Selection] = ()
     target_occurrences: Literal["first", "every"] = "first"
     model_scope_selections: Many[Selection] = ()
+    held_out: HeldOut | None = saved_if_set(None)
     constrain_model_scope_prior_to_target: bool = True
     primary_target_selection_attributes: Many[Reference] = ()
     target_and_surrogate_target_event_space: Many[Selection] = ()
     start_of_life_dimension: Reference | None = None
     start_of_episode_selections: Many[Selection] = ()
     end_of_life_dimension: Reference | None = None
+    end_of_life_selections: Many[Selection] = saved_if_set(())
+    end_of_life_grace: Span = saved_if_set(0)
     end_of_observation: EndOfObservation | None = None
     observation_periods: Observation | None = None
     birth_dimension: Reference | None = None
+    birth_selections: Many[Selection] = saved_if_set(())
     min_history: Amount = 0
     non_target_relative_time_reference_type: Strategy = "at_risk"
     non_target_reference_event_time_dimensions: Many[Reference] = ()
@@ -212,6 +216,12 @@ class Config(Settings):
                 len({ref.object for ref in timings}) < len({str(ref) for ref in timings})
             ),
             "startOfLifeDimension and startOfEpisodeSelections both set the start; keep one": all(starts),
+            "birthDimension and birthSelections both give the birth; keep one": (
+                self.birth_dimension and self.birth_selections
+            ),
+            "endOfLifeGrace needs the events that end a life; set endOfLifeSelections": (
+                self.end_of_life_grace and not self.end_of_life_selections
+            ),
             "observationPeriods stands in place of startOfLifeDimension and endOfLifeDimension; keep one way": (
                 self.observation_periods and (self.start_of_life_dimension or self.end_of_life_dimension)
             ),

@@ -105,6 +105,12 @@ class Database:
                 return Reference(object=above, dimension=column)
         return None
 
+    @cached_property
+    def birth_event_time(self) -> Reference | None:
+        """The column that times the events of birthSelections; None without them."""
+        refs = [selection.attribute for selection in self._config.birth_selections]
+        return self.time_of(self.deepest(refs, "birthSelections")) if refs else None
+
     def kinds(self, name: str, columns: Sequence[str]) -> dict[str, Kind]:
         item = self.objects[name]
         known: dict[str, Kind] = dict.fromkeys((*item.key, *item.foreign_key), "id")

@@ -1,66 +1,37 @@
 """Catalogues: the labels of a dimension's states, and the levels above them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-
 import polars as pl
 
-from causaldisc.config.objects import Ancestors, Catalogue, Sourced
-from causaldisc.data.sources import Source
-from causaldisc.data.values import as_text
+from causaldisc.config.selections import Reference
+from causaldisc.data.vocabularies import Ancestry, Vocabularies
 from causaldisc.runtime.errors import InputError, suggest
 
 LEAF = ""  # the level of the codes themselves
 _MOST_PARTS = 12  # levels that a separator gives
-_BATCH = 2_000_000  # rows
 # A rank holds three keys in its bits: first the level, then whether a label is missing, then the descendants.
 _PER_LEVEL, _NAMELESS = 2**40, 2**32
-
-
-def _batches(settings: Sourced, columns: list[str], base: Path, place: str) -> Iterator[pl.DataFrame]:
-    """These columns as text, named by their places from "0". A whole vocabulary may not fit in memory."""
-    source = Source(settings, base, f"{place}.source")
-    for column in columns:
-        source.require(column, place)
-    yield pl.DataFrame(schema={str(k): pl.String for k in range(len(columns))})
-    for part in source.filled:
-        with part.reading():
-            for batch in part.select(list(dict.fromkeys(columns))).collect_batches(chunk_size=_BATCH):
-                yield pl.DataFrame({str(k): as_text(batch[column]) for k, column in enumerate(columns)})
-
-
-def _among(batches: Iterator[pl.DataFrame], codes: pl.Series | None) -> Iterator[pl.DataFrame]:
-    """The rows whose first column is one of these codes; all for None."""
-    return batches if codes is None else (batch.filter(pl.col("0").is_in(codes.implode())) for batch in batches)
 
 
 class Hierarchy:
     """A code is a value in the data. It is its own state at the level LEAF, and belongs to states at other levels."""
 
-    def __init__(
-        self,
-        catalogues: Sequence[tuple[Catalogue, str]] = (),
-        base: Path = Path(),
-        occurring: Callable[[], pl.Series] | None = None,
-    ) -> None:
-        """Each catalogue comes with its place in the config. Of ancestors, only those of `occurring` codes are kept."""
+    def __init__(self, ref: Reference | None = None, vocabularies: Vocabularies | None = None) -> None:
+        """From the catalogues of the column `ref`. Without one, it has no labels and no levels."""
+        catalogues = vocabularies.of(ref) if ref and vocabularies else []
         self._parents: dict[str, pl.DataFrame] = {}  # by level: code, state
         self._prefixes = sorted({length for catalogue, _ in catalogues for length in catalogue.prefix_lengths})
         self._separator = next((catalogue.separator for catalogue, _ in catalogues if catalogue.separator), None)
         self._labels = pl.DataFrame(schema={"code": pl.String, "label": pl.String})
         self._breadths = pl.DataFrame(schema={"state": pl.String, "breadth": pl.Int64})  # an ancestor's descendants
         for catalogue, place in catalogues:
+            assert ref
+            assert vocabularies
             if catalogue.separator not in (None, self._separator):
                 raise InputError(f'{place}.separator: "{catalogue.separator}" is its dimension\'s second. Keep one.')
-            used = None
             if catalogue.ancestors:
-                codes = as_text(occurring()) if occurring else None
-                tops = self._add_ancestors(catalogue.ancestors, codes, base, f"{place}.ancestors")
-                is_alone = len(catalogues) == 1 and not (self._prefixes or self._separator or catalogue.levels)
-                used = pl.concat([codes, tops]) if codes is not None and is_alone else None
+                self._add_ancestors(vocabularies.ancestry(ref, catalogue.ancestors, f"{place}.ancestors"))
             if catalogue.key:
-                names = [catalogue.key, catalogue.label or catalogue.key, *catalogue.levels]
-                keys, labels, *levels = pl.concat(_among(_batches(catalogue, names, base, place), used))
+                keys, labels, *levels = vocabularies.table(catalogue, place)
                 self._labels = self._labels.vstack(pl.DataFrame({"code": keys, "label": labels}))
                 for name, states in zip(catalogue.levels, levels, strict=True):
                     self._add(name, pl.DataFrame({"code": keys, "state": states}))
@@ -68,18 +39,11 @@ class Hierarchy:
                 pairs = [(code, group) for group, members in catalogue.groups.items() for code in members]
                 self._add("group", pl.DataFrame(pairs, {"code": pl.String, "state": pl.String}, orient="row"))
 
-    def _add_ancestors(self, table: Ancestors, codes: pl.Series | None, base: Path, place: str) -> pl.Series:
-        """Gives the ancestors that it added."""
-        below, above = pl.concat(_among(_batches(table, [table.descendant, table.ancestor], base, place), codes))
-        tops = above.unique()
+    def _add_ancestors(self, ancestry: Ancestry) -> None:
         # An ancestor covers its own code too, whether or not the table says so.
-        self._add("ancestor", pl.DataFrame({"code": pl.concat([below, tops]), "state": pl.concat([above, tops])}))
-        counts = [
-            batch.group_by(state="0").agg(breadth=pl.len().cast(pl.Int64))
-            for batch in _among(_batches(table, [table.ancestor], base, place), tops)
-        ]
-        self._breadths = pl.concat([self._breadths, *counts]).group_by("state").sum()
-        return tops
+        tops = ancestry.pairs.select(code="state", state="state").unique()
+        self._add("ancestor", pl.concat([ancestry.pairs, tops]))
+        self._breadths = pl.concat([self._breadths, ancestry.breadths]).group_by("state").sum()
 
     def _add(self, level: str, pairs: pl.DataFrame) -> None:
         self._parents[level] = pl.concat([self._parents.get(level, pairs.clear()), pairs])

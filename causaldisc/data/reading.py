@@ -43,6 +43,7 @@ class Request:
     numbers: set[str] = field(default_factory=set)  # columns to keep as numbers
     with_end: bool = False  # whether to keep the column END
     marks: dict[str, Tests] = field(default_factory=dict)  # more streams: the times of events that pass all tests
+    facts: Tests = ()  # rows that pass all of these, such as births, go into marks but are no events
     required: Tests = ()  # events that fail one of these are hidden
     # Each entry hides the events that match all of its groups. A group matches if any of its tests does.
     hiding: list[list[Tests]] = field(default_factory=list)
@@ -207,12 +208,16 @@ class _Pass:
         columns = self._columns(raw)
         batch = _Batch(raw, parents if reader.owners is None else reader.owners[parents], times, grain, columns)
         kept = self._drop(kept, self._is_coded(columns), "rows with no code")
+        for mark, tests in request.marks.items():
+            self._emit(mark, batch, self._passing(tests, batch, kept), {})
+        if (is_fact := self._passing(request.facts, batch, None)) is not None:
+            kept = _both(kept, ~is_fact)
+            for names, vocabulary in self.vocabularies.items():
+                np.subtract.at(vocabulary.counts, columns[names][is_fact], 1)
         if reader.time and (kept is None or kept.any()):
             seen = times if kept is None else times[kept]
             summary.first = min(summary.first, int(seen.min()) * grain)
             summary.last = max(summary.last, int(seen.max()) * grain)
-        for mark, tests in request.marks.items():
-            self._emit(mark, batch, self._passing(tests, batch, kept), {})
         visible = self._visible(batch, kept)
         if visible is not None and visible is not kept:
             self._emit(reader.name + HIDDEN, batch, _both(kept, ~visible), {k: columns[k] for k in request.coded})

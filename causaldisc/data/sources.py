@@ -47,6 +47,7 @@ class Part:
     rows: tuple[int, int] | None = None
     stamp: tuple[int, int] | None = None  # a local file's size and time when it was listed
     binary_text: tuple[str, ...] = ()  # the columns that store text as bytes
+    absent: tuple[tuple[str, pl.DataType], ...] = ()  # optional columns that it lacks, and that are read as missing
 
     def lines(self, skipped: int, end: str = "\n") -> pl.LazyFrame:
         """A text file's lines after the `skipped` ones, unparsed."""
@@ -115,6 +116,8 @@ class Part:
             frame = pl.scan_parquet(self.data, glob=False, hive_partitioning=False)
         if self.binary_text:
             frame = frame.with_columns(pl.selectors.by_name(self.binary_text).cast(pl.String))
+        if self.absent:
+            frame = frame.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in self.absent)
         if self.rows:
             frame = frame.slice(*self.rows)
         return (
@@ -158,6 +161,19 @@ def _typed_part(part: Part) -> Part:
                 frame.select(pl.selectors.by_name(name)).drop_nulls().head(_GLANCE).collect().cast(pl.String)
                 text.append(name)
     return replace(part, binary_text=tuple(text))
+
+
+def _with_optional(parts: list[Part], columns: Sequence[str]) -> list[Part]:
+    """The parts, each with those of these columns that any has."""
+    schemas = []
+    for part in parts:
+        with part.reading():
+            schemas.append(part.scan().collect_schema())
+    types = {name: schema[name] for schema in schemas for name in columns if name in schema}
+    return [
+        replace(part, absent=tuple((name, dtype) for name, dtype in types.items() if name not in schema))
+        for part, schema in zip(parts, schemas, strict=True)
+    ]
 
 
 def _hive(folders: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
@@ -258,6 +274,8 @@ class Source:
         self.parts = [part for part in parts.values() if part]
         if not self.parts:
             raise InputError(f"{place}: {next(iter(parts))} is empty. Give it a header and rows.")
+        if settings.optional_columns:
+            self.parts = _with_optional(self.parts, settings.optional_columns)
         self.name = self.parts[0].name + (" and the files beside it" if len(self.parts) > 1 else "")
 
     @cached_property

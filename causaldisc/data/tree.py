@@ -14,6 +14,7 @@ from causaldisc.data.kinds import Kind, guess, instance_ids, may_be_amount
 from causaldisc.data.measurements import guess_measurements
 from causaldisc.data.sources import Source
 from causaldisc.data.times import Clock
+from causaldisc.data.vocabularies import Vocabularies
 from causaldisc.data.whole_numbers import readings_among
 from causaldisc.runtime.errors import InputError, suggest
 
@@ -34,6 +35,12 @@ class ObjectTree:
         self._clocks: dict[tuple[str, Unit | None], Clock] = {}
         self._hierarchies: dict[str, Hierarchy] = {}
         self._measurements: dict[str, Measurements | None] = {}
+        catalogues = [
+            (Reference(object=name, dimension=catalogue.dimension), catalogue, f"{self.place(name)}.catalogues[{k}]")
+            for name, item in self.objects.items()
+            for k, catalogue in enumerate(item.catalogues)
+        ]
+        self._vocabularies = Vocabularies(catalogues, base, self.distinct)
         self._check_tree()
         self._check_columns()
 
@@ -134,10 +141,8 @@ class ObjectTree:
     def hierarchy(self, ref: Reference) -> Hierarchy:
         """The labels and levels that a column's catalogues give."""
         if str(ref) not in self._hierarchies:
-            catalogues = enumerate(self.objects[ref.object].catalogues)
-            place = f"{self.place(ref.object)}.catalogues"
-            listed = [(item, f"{place}[{k}]") for k, item in catalogues if item.dimension == ref.dimension]
-            self._hierarchies[str(ref)] = Hierarchy(listed, self.base, lambda: self.distinct(ref))
+            column = Reference(object=ref.object, dimension=ref.dimension)
+            self._hierarchies[str(ref)] = Hierarchy(column, self._vocabularies)
         return self._hierarchies[str(ref)]
 
     def clock(self, ref: Reference, unit: Unit | None) -> Clock:

@@ -9,9 +9,10 @@ import polars as pl
 
 from causaldisc.cohort import timeline
 from causaldisc.cohort.assemble import in_scope
+from causaldisc.cohort.design import END_OF_LIFE
 from causaldisc.cohort.first_targets import drop_earlier_targets, has_had_target
 from causaldisc.cohort.indexed import indexed_rows
-from causaldisc.cohort.observation import Spans, observe
+from causaldisc.cohort.observation import Spans, first_selected, observe
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.units import NEVER
 from causaldisc.data.grains import last_instant
@@ -60,6 +61,8 @@ def _present(study: Study, last_seen: int) -> IndexRows:
     drop_earlier_targets(design, store, scope)
     if study.config.target_occurrences == "first":
         scope.require(~has_had_target(design, store), "has had the target")
+    if design.end_of_life:  # also on the last day, which is observed to its end
+        scope.require(first_selected(design, store, END_OF_LIFE) > last_seen, "life has ended")
     spans = observe(design, store, scope, open_ended=True).clip(first=last_seen)
     spans = spans.take(np.flatnonzero(scope.kept[spans.instance] & (spans.start <= last_seen)))
     return IndexRows.binary(spans.instance, np.full(len(spans), last_seen + 1), np.zeros(len(spans), bool), spans.start)

@@ -10,7 +10,9 @@ from pydantic.alias_generators import to_camel
 
 from causaldisc.cohort.assemble import Cohort, assemble
 from causaldisc.cohort.rows import IndexRows
+from causaldisc.config.objects import HeldOut
 from causaldisc.config.settings import Config
+from causaldisc.data.held_out import is_held_out
 from causaldisc.model.masking import Totals, cell_of, coarse, is_small, masked_roc, share_steps, without_small_groups
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Model
@@ -27,6 +29,7 @@ _SAME_DATA = (
     "This looks like the data that the model was built on, where every cause replicates. Give a config for another "
     "period or site, or use --folds."
 )
+_NOT_HELD_OUT = "heldOut: the model was built without this key. If that was on this data, it has seen these instances."
 
 
 class ScoredRows(NamedTuple):
@@ -152,12 +155,18 @@ def _tested(study: Study, model: Model, among: Mask | None = None) -> tuple[Scor
     return scored, replication(scorer, cohort), hidden
 
 
-def validate_saved(study: Study, model: Model) -> Validation:
+def validate_saved(study: Study, model: Model, held_out: HeldOut | None = None) -> Validation:
+    """On all the study's instances, or on those that are `held_out`."""
+    among = is_held_out(study.database, held_out, study.keys) if held_out else None
+    if among is not None and not among.any():
+        raise InputError("heldOut: none of these instances is in the data. Add their rows, or remove the key.")
     study.engine.progress.stage("Validating")
-    scored, replicated, hidden = _tested(study, model)
+    scored, replicated, hidden = _tested(study, model, among)
     replicated = _masked_causes(replicated, hidden, [scored], study.config.min_cell_count)
     fit = performance([scored], study.config)
     validation = Validation(**vars(fit), folds=None, causes=replicated, warnings=study.warnings)
+    if held_out and not model.settings.held_out:
+        return replace(validation, warnings=[*validation.warnings, _NOT_HELD_OUT])
     is_same_data = fit.targets is not None and (fit.targets, fit.non_targets) == (
         model.scope.targets,
         model.scope.non_targets,

@@ -19,7 +19,7 @@ DEFINING = (
     *("predict_on_relative_time_with_margin_of_days", "relative_independent_events_period", "adjust_for"),
     *("relative_time_attribute_configuration", "independent_aggregation_constraints", "ignore_events"),
     *("index_selections", "index_offset", "time_at_risk", "cluster_dimension", "min_history", "sub_sample_peer_group"),
-    "non_target_reference_event_time_dimensions",
+    *("non_target_reference_event_time_dimensions", "birth_selections"),
 )
 # The default time scale is the first of these units of which the data spans so many.
 _LEAST_SPANS: dict[Unit, int] = {"DAY": 60, "HOUR": 48, "MINUTE": 120, "SECOND": 120, "MILLISECOND": 0}
@@ -33,8 +33,9 @@ def under_model(config: Config, saved: Config) -> Config:
 
 
 def _with_state(database: Database, selection: Selection, place: str) -> Selection:
-    """A selection that names a column alone stands for the state of it that means yes."""
-    if not selection.is_whole:
+    """A selection that names a column alone stands for the state of it that means yes; the time of events, for all."""
+    ref = selection.attribute
+    if not selection.is_whole or (ref.object in database.descendants and ref == database.time_of(ref.object)):
         return selection
     values = database.tree.distinct(database.require(selection.attribute, f"{place}.attribute"))
     return selection.model_copy(update={"selected_states": (positive_state(values, place),)})
@@ -57,10 +58,11 @@ def with_target(config: Config, database: Database, needs_target: bool = True) -
 def _time_scale(config: Config, database: Database, store: Store) -> Unit:
     """A length that the config gives without a unit is in days, whatever the data."""
     timed = [stats for name, stats in store.stats.items() if database.time_of(name)]
-    lengths = config.margin, config.relative_independent_events_period, config.min_history, config.index_offset
+    lengths = [config.margin, config.relative_independent_events_period, config.min_history, config.index_offset]
     others = config.time_at_risk, config.data_lag, config.max_data_age, config.final_variable_set
     windows = config.relative_time_attribute_configuration
     has_window = any(entry.window for entry in config.always_report)
+    lengths += (0 if isinstance(config.end_of_life_grace, str) else config.end_of_life_grace,)
     if config.process_time_scale or config.unit == "CYCLE" or any(lengths) or any(others) or has_window or not timed:
         return config.unit
     if windows.base_unit or windows.bin_boundaries_in_base_units:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 
+import numpy as np
 import polars as pl
 
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
+from causaldisc.data.held_out import is_held_out
 from causaldisc.data.missing import is_marked_missing, with_missing
 from causaldisc.data.records import not_numbers, repeated
 from causaldisc.data.selections import matchers
@@ -23,9 +25,12 @@ def _selected(config: Config, database: Database, frame: pl.DataFrame) -> pl.Dat
     name = database.model
     if key := database.objects[name].key:
         ids = pl.DataFrame([frame[column] for column in key])
-        keys = pl.Series(as_keys(ids))
-        if len(twice := ids.filter(keys.is_duplicated() & (keys != NO_KEY))):
+        numbered = pl.Series(as_keys(ids))
+        if len(twice := ids.filter(numbered.is_duplicated() & (numbered != NO_KEY))):
             raise repeated(database, name, key, id_text(twice)[0])
+    if config.held_out:
+        keys = as_keys(pl.DataFrame([frame[column] for column in key])) if key else np.empty(0, np.int64)
+        frame = frame.filter(~is_held_out(database, config.held_out, keys))
     if time := database.arrival():
         frame = frame.filter(database.is_seen(time, frame[time.dimension]))
     for test in matchers(database, config.model_scope_selections, "modelScopeSelections"):

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from causaldisc.cohort.design import Design
+from causaldisc.cohort.observation import birth_times
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.derived import Activity
 from causaldisc.config.selections import Reference
 from causaldisc.config.settings import Nuisance
 from causaldisc.data.events import Shard
 from causaldisc.data.grains import round_down
-from causaldisc.data.lives import births
 from causaldisc.data.records import Records
 from causaldisc.data.store import Store, TableStats
 from causaldisc.runtime.arrays import Floats, Indices, Microseconds, Numbers
@@ -133,7 +133,7 @@ class Covariates:
     ) -> None:
         config, database = design.config, design.database
         self.store, self._adjust_for = store, adjust_for
-        self._grid, self._birth = design.grid, config.birth_dimension
+        self._grid, self._design = design.grid, design
         self._is_timed, self._has_dates = design.is_timed, not database.unit
         self.counted = list(counted) if "activity" in adjust_for else []
         self._streams = [_activity_stream(design, store, activity) for activity in self.counted]
@@ -143,7 +143,7 @@ class Covariates:
 
     @cached_property
     def _births(self) -> Floats | None:
-        return births(self.store.records, self._birth) if self._birth else None
+        return birth_times(self._design, self.store)
 
     def of_time(self, rows: IndexRows) -> dict[str, Covariate]:
         """The covariates that are known for any time ahead."""

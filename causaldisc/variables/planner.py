@@ -200,6 +200,9 @@ def search_plans(design: Design) -> list[Plan]:
     if (ref := design.config.birth_dimension) and design.is_timed:
         age = Plan(design.database.require(ref, "birthDimension", plain=True).object, aggregation="AGE", value=ref)
         plans |= dict.fromkeys([age, replace(age, below=True)])
+    if (ref := design.database.birth_event_time) and design.is_timed:
+        age = Plan(design.database.model, aggregation="AGE", value=ref)
+        plans |= dict.fromkeys([age, replace(age, below=True)])
     return sorted(
         plans,
         key=lambda p: (

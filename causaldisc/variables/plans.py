@@ -90,6 +90,8 @@ def plan_of(database: Database, term: Term, place: str = "finalVariableSet") -> 
         raise InputError(f"{place}: {term.id} has a window, but {term.object} has no timeDimension. Set one.")
     if term.under_way and not database.objects[term.object].end_dimension:
         raise InputError(f"{place}: {term.id} needs the endDimension of {term.object}. Set it.")
+    if term.aggregation == "AGE" and database.birth_event_time:
+        return Plan(term.object, (), "AGE", database.birth_event_time, below=term.below is not None, place=place)
     names = [term.selection.attribute.dimension] if term.selection else term.states
     axes = sorted_axes(term.object, [Axis(reference(database, term.object, name, place)) for name in names])
     is_number = term.dimension and (term.aggregation != "VALUE" or not axes)

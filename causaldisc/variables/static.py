@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from causaldisc.cohort.observation import birth_times
 from causaldisc.config.units import MICROSECONDS
 from causaldisc.data.events import Column, Events
 from causaldisc.data.lives import births
@@ -23,6 +24,8 @@ def numbers_of(dictionary: CodeDictionary, plan: Plan) -> Floats:
     """(n_instances,) a plan's column of numbers, or births for AGE; NaN where missing or hidden by a constraint."""
     assert plan.value
     records = dictionary.records
+    if plan.aggregation == "AGE" and dictionary.design.birth:
+        return np.asarray(birth_times(dictionary.design, dictionary.store))
     values = births(records, plan.value) if plan.aggregation == "AGE" else records.numbers(plan.value)
     visible = dictionary.is_visible(plan.value)
     return values if visible is None else np.where(visible, values, np.nan)

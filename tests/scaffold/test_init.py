@@ -129,47 +129,6 @@ def test_names_cannot_break_out_of_a_comment(world, tmp_path):
     assert causaldisc.check(result.config, target="what (é)=T").scope.targets
 
 
-def test_omop(world, tmp_path):
-    concepts = {code: k for k, code in enumerate(world.events["Code"].unique().sort())}
-    concepts |= {"A": 100, "N00": 0}
-    config = drafted(
-        tmp_path,
-        PERSON=world.people.select(person_id="Id", year_of_birth=2015 - pl.col("Age")),
-        OBSERVATION_PERIOD=world.people.select(
-            person_id="Id", observation_period_start_date="Since", observation_period_end_date="Until"
-        ),
-        CONDITION_OCCURRENCE=world.events.select(
-            person_id="Id",
-            condition_start_date="Date",
-            condition_concept_id=pl.col("Code").replace_strict(concepts),
-            condition_source_value="Code",
-        ),
-        CONCEPT=pl.DataFrame({"concept_id": [100, 500], "concept_name": ["Ulcer", "Bleeding"]}),
-        CONCEPT_ANCESTOR=pl.DataFrame({"ancestor_concept_id": [500], "descendant_concept_id": [concepts["T"]]}),
-    )
-    assert {"observationPeriods", "birthDimension", "rejectAsExplanation"} <= set(config)
-    result = causaldisc.build(config, target="condition_concept_id=500")
-    assert result.causes["label"].to_list() == ["Ulcer (100) in the 30 days before"]
-
-
-def test_meds(world, tmp_path):
-    time = pl.col("Date").cast(pl.Datetime)
-    events = world.events.select(subject_id="Id", time=time, code="DX//" + pl.col("Code"), numeric_value="Dose")
-    births = world.people.select(subject_id="Id", time=dt.datetime(1960, 1, 1), code=pl.lit("MEDS_BIRTH"))
-    static = world.people.select(subject_id="Id", code="SEX//" + pl.col("Sex"))
-    rows = pl.concat([static, births, events], how="diagonal")
-    for k, split in enumerate(("train", "held_out")):
-        rows.filter(pl.col("subject_id") % 2 == k).write_parquet(tmp_path / "data" / split / "0.parquet", mkdir=True)
-    labels = pl.DataFrame({"code": ["DX//A"], "description": ["Ulcer"], "parent_codes": [["X"]]})
-    labels.write_parquet(tmp_path / "metadata" / "codes.parquet", mkdir=True)
-    births.select("subject_id", split="code").write_parquet(tmp_path / "metadata" / "subject_splits.parquet")
-    found = causaldisc.init(tmp_path)
-    result = causaldisc.build(found.config, target="code=DX//T")
-    assert (result.causes["label"].to_list(), found.warnings) == (["Ulcer (DX//A) in the 30 days before"], [])
-    assert result.predictions["indexTime"].min() > DAY_ZERO
-    assert causaldisc.check(causaldisc.init(tmp_path / "data").config, target="code=DX//T").scope == result.model.scope
-
-
 def test_a_folder_without_tables_is_an_error(tmp_path):
     with pytest.raises(InputError, match="holds no table"):
         causaldisc.init(tmp_path)

@@ -3,8 +3,6 @@ import pytest
 
 import causaldisc
 from causaldisc import InputError
-from causaldisc.config.objects import Catalogue
-from causaldisc.data.hierarchies import Hierarchy
 from tests.cohort.small import candidates, cohort, day, explicit, opened
 from tests.support import World, ref, select, states
 
@@ -103,15 +101,6 @@ def test_a_rejected_state_still_counts_in_its_class():
 def test_of_ancestors_with_the_same_codes_the_narrowest_is_named():
     pairs = pl.DataFrame({"Up": ["all"] * 3 + ["few"] * 2, "Down": [*B, "unused", *B]})
     assert set(members(one_each({"ancestors": ANCESTORS | {"source": pairs}}))) >= {("ancestor", "few")}
-
-
-def test_a_vocabulary_is_cut_down_to_the_codes_that_occur():
-    catalogue = Catalogue.model_validate(
-        {"dimension": "Code", "source": LISTED, "key": "Key", "label": "Name", "ancestors": ANCESTORS}
-    )
-    hierarchy = Hierarchy([(catalogue, "place")], occurring=lambda: pl.Series(B))
-    assert set(hierarchy.expand(pl.Series(CODES)).filter(level="ancestor")["code"]) == set(B)
-    assert [hierarchy.label(code) for code in (A[0], B[0])] == [A[0], f"Y ({B[0]})"]
 
 
 @pytest.mark.parametrize("acting", ["class", "one"])

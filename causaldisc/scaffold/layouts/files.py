@@ -1,0 +1,25 @@
+"""Opening the files that a layout names."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from causaldisc.config.objects import Sourced
+from causaldisc.data.sources import Source
+from causaldisc.scaffold.tables import Table
+
+
+def table_at(name: str, paths: list[Path], **options: Any) -> Table:
+    """These files or folders as one table. `options` are further keys of its source."""
+    settings = {"source": str(paths[0]) if len(paths) == 1 else list(map(str, paths)), **options}
+    return Table(name, settings, Source(Sourced.model_validate(settings), Path(), name))
+
+
+def holds(table: Table, column: str, test: pl.Expr) -> bool:
+    """Whether any value of a column passes a test of `pl.first()`. A sorted table's first rows would not tell."""
+    for part in table.source.filled:
+        with part.reading():
+            if not part.select([column], is_sample=True).filter(test).head(1).collect(engine="streaming").is_empty():
+                return True
+    return False
