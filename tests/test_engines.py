@@ -109,6 +109,17 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
+def test_many_targets_on_shards_in_files_and_on_a_cluster(world, small_shards, cluster):
+    def models(**options):
+        result = causaldisc.build(world.config(estimateRisk=False), each="Code=T,N01,N02", **options)
+        return [model.to_bytes() for model in result.models.values()]
+
+    one_by_one = models(memory_limit="1GB")
+    assert len(one_by_one) == 3
+    assert models(scheduler=cluster[0], threads=2) == one_by_one
+    assert models(threads=2) == one_by_one
+
+
 def test_a_cluster_even_when_a_worker_is_killed(world, folder, expected, small_shards, cluster):
     address, workers = cluster
     assert built(world, folder, scheduler=address) == expected

@@ -1,5 +1,6 @@
-"""--target and --ignore, as config."""
+"""--target, --each and --ignore, as config."""
 
+import csv
 import re
 from collections.abc import Sequence
 
@@ -42,14 +43,37 @@ def _selections(database: Database, texts: list[str], flag: str) -> list[Selecti
     ]
 
 
-def with_flags(config: Config, database: Database, targets: list[str], ignored: list[str]) -> Config:
-    """The config as --target and --ignore change it."""
-    if targets:
-        selections = tuple(_selections(database, targets, "--target"))
-        # The primary part of the config's own target need not be a part of this one.
-        named = {str(selection.attribute) for selection in selections}
-        primary = tuple(ref for ref in config.primary_target_selection_attributes if str(ref) in named)
-        config = config.but(target_selections=selections, primary_target_selection_attributes=primary)
+def _each(database: Database, text: str) -> Selection:
+    """[OBJECT.]DIMENSION[=A,B,…]. The states are a line of CSV, so one with a comma goes in double quotes."""
+    ref, line = parse_state(database, text, "--each")
+    try:
+        states = [] if line is None else next(csv.reader([line], skipinitialspace=True, strict=True), []) or [""]
+    except csv.Error:
+        raise InputError(f'--each: "{line}" is not a list of states. Write A,B or, with a comma, "A, a",B.') from None
+    if "" in states:
+        raise InputError(f'--each: "{text}" has an empty state. List states as A,B, or leave out the equals sign.')
+    return Selection(attribute=ref, selected_states=tuple(states))
+
+
+def _with_targets(config: Config, targets: list[Selection], each: Selection | None) -> Config:
+    """The flags replace the config's target. One that picks from its eachTarget keeps what narrows those."""
+    if each and any(str(selection.attribute) == str(each.attribute) for selection in targets):
+        raise InputError(f'--target: "{each.attribute}" is the column of --each. List its states there, as =A,B.')
+    if not each and config.each_target and [str(t.attribute) for t in targets] == [str(config.each_target.attribute)]:
+        return config.with_each(targets[0]).but(each_target=None)
+    # The primary part of the config's own target need not be a part of this one.
+    named = {str(selection.attribute) for selection in (*targets, each) if selection}
+    primary = tuple(ref for ref in config.primary_target_selection_attributes if str(ref) in named)
+    return config.but(target_selections=tuple(targets), each_target=each, primary_target_selection_attributes=primary)
+
+
+def with_flags(
+    config: Config, database: Database, targets: list[str], ignored: list[str], each: str | None = None
+) -> Config:
+    """The config as --target, --ignore and --each change it."""
+    if targets or each is not None:
+        many = None if each is None else _each(database, each)
+        config = _with_targets(config, _selections(database, targets, "--target"), many)
     for selection in _selections(database, ignored, "--ignore"):
         if selection.selected_states:
             # Constraints are ANDed, so each negated one hides its own events whatever the others say.

@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import polars as pl
 
 import causaldisc
-from causaldisc.api.flags import listed, with_flags
+from causaldisc.api.flags import listed, parse_state, with_flags
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.config.documents import as_state
 from causaldisc.config.load import load
@@ -25,14 +25,17 @@ from causaldisc.data.database import Database
 from causaldisc.data.footprint import require_room_for_table
 from causaldisc.data.tree import ObjectTree
 from causaldisc.output import folder
+from causaldisc.output.target_folders import folder_of, is_run, target_folders
 from causaldisc.runtime.engine import Engine
-from causaldisc.runtime.errors import InputError, RunError
+from causaldisc.runtime.errors import InputError, RunError, suggest
 from causaldisc.runtime.memory import MemoryLimit
 from causaldisc.runtime.progress import Progress
 from causaldisc.tabular.flat import typed_table
 
 if TYPE_CHECKING:
     from causaldisc.model.saved import Model
+
+_EACH = "each-"  # how the part of a trial's folder that --each adds begins
 
 
 def _flags(given: str | Sequence[str] | None) -> list[str]:
@@ -42,7 +45,7 @@ def _flags(given: str | Sequence[str] | None) -> list[str]:
 class Job:
     """One run of a command. Use `open_job`."""
 
-    def __init__(self, given: Input, options: Options, stack: ExitStack) -> None:
+    def __init__(self, given: Input, each: str | None, options: Options, stack: ExitStack) -> None:
         if unknown := set(options) - set(Options.__annotations__):
             raise TypeError(f"unexpected option {min(unknown)!r}")
         self._began = time.time()
@@ -57,7 +60,9 @@ class Job:
         self.tree = ObjectTree(loaded.config.objects, loaded.base)
         self.database = Database(self.tree, loaded.config)
         targets, ignored = _flags(options.get("target")), _flags(options.get("ignore"))
-        self.config = with_flags(loaded.config, self.database, targets, ignored)
+        self.config = with_flags(loaded.config, self.database, targets, ignored, each and as_state(each))
+        self._targets, self._has_ignored = targets, bool(ignored)
+        self._dated: list[str] = []  # what --as-of adds to the folder's name
         self.folder: Path | None = None
         self._undated: Path | None = None  # the folder of the same run without --as-of
         self._lacks_target = False
@@ -66,9 +71,10 @@ class Job:
         elif loaded.on_disk:
             # A trial gets a folder of its own, so that it replaces no other run.
             results, name = loaded.base / "results", self.config.name
-            trial = [*sorted(targets), *(f"without-{text}" for text in sorted(ignored))]
-            dated = [f"as-of-{as_of}".replace(":", ".")] if (as_of := options.get("as_of")) else []
-            self.folder = results / folder.trial_name(name, trial + dated)
+            trial = [f"{_EACH}{each}"] * bool(each)
+            trial += [*sorted(targets), *(f"without-{text}" for text in sorted(ignored))]
+            self._dated = [f"as-of-{as_of}".replace(":", ".")] if (as_of := options.get("as_of")) else []
+            self.folder = results / folder.trial_name(name, trial + self._dated)
             self._undated = results / folder.trial_name(name, trial)
             self._lacks_target = not loaded.is_config and not trial
         self._given = given
@@ -124,6 +130,52 @@ class Job:
                 self.hold()
         return built[0] if built else self.folder
 
+    def _runs(self) -> tuple[list[Path], list[Path]]:
+        """Where a run with many targets may lie that this command means: its own folders, and those of --each."""
+        assert self.folder
+        if self._undated is None or self._has_ignored:
+            return [self.folder], []
+        results, name = self.folder.parent, self.config.name
+        own = [results / folder.trial_name(name, flags) for flags in (self._dated, [])]
+        return own, sorted(results.glob(folder.folder_name(f"{name}--{_EACH}") + "*"))
+
+    def enter_target(self) -> None:
+        """Where --target names one target of a run with many, and has no build of its own, takes its subfolder."""
+        is_built = any((path / folder.MODEL).exists() for path in (self.folder, self._undated) if path)
+        if len(self._targets) != 1 or self.folder is None or is_built or self._is_held:
+            return
+        ref, state = parse_state(self.database, self._targets[0], "--target")
+        own, trials = ([run for run in runs if is_run(run)] for runs in self._runs())
+        paths = [path for run in own if (path := folder_of(run, str(ref), state))][:1]
+        paths = paths or [path for run in trials if (path := folder_of(run, str(ref), state))]
+        if len(paths) > 1:
+            runs = ", ".join(str(path.parent) for path in paths)
+            raise InputError(f"--target: several runs have it, in {runs}. Name one with --out.")
+        if paths:
+            # As with a single build, a command with --as-of leaves the undated results alone.
+            is_undated = self._dated and self._dated[0] not in paths[0].parent.name
+            self.folder, self._undated = (self.folder, paths[0]) if is_undated else (paths[0], None)
+            self._targets = []
+        elif self.folder in own:
+            known = suggest(state or "", target_folders(self.folder))
+            raise InputError(f'--target: "{self._targets[0]}" is not among the targets in {self.folder}.{known}')
+
+    def _adopt_target(self, model: "Model") -> None:
+        """A model of a run with many targets brings its own target, and its subfolder takes the results."""
+        each, own = model.settings.each_target, self.config.each_target
+        if not each or self._targets:
+            return
+        [state] = each.selected_states
+        if own and own.attribute == each.attribute:
+            self.config = self.config.for_state(state)
+        else:
+            self.config = self.config.but(target_selections=model.settings.target_selections)
+        if self.folder and is_run(self.folder) and (path := folder_of(self.folder, str(each.attribute), state)):
+            was_held, self._is_held, self.folder = self._is_held, False, path
+            if was_held:
+                self.hold()
+
+    @cached_property
     def _inputs(self) -> list[Path]:
         """The local files that the command line and the config name."""
         sources = [each.source for item in self.config.objects for each in (item, *item.catalogues)]
@@ -134,6 +186,13 @@ class Job:
 
     def saved_model(self, given: "SavedModel | None") -> "Model":
         """The model named, or else the one in the results folder."""
+        if given is None:
+            self.enter_target()
+        model = self._read_model(given)
+        self._adopt_target(model)
+        return model
+
+    def _read_model(self, given: "SavedModel | None") -> "Model":
         from causaldisc.model.saved import Model, read_model
 
         if isinstance(given, Model):
@@ -141,6 +200,9 @@ class Job:
         if given is None and self.folder is None:
             raise InputError("model: is missing, and there is no results folder to find one in. Pass one.")
         path = Path(given) if given else self._model_folder() / folder.MODEL
+        if is_run(run := path if given else path.parent):
+            raise InputError(f"{run}: holds the models of many targets. Name one with --target DIMENSION=STATE.")
+        path = path / folder.MODEL if path.is_dir() else path
         model = read_model(path)
         if stale := folder.stale_files(path.parent, [path.name]):
             self.warnings.append(
@@ -167,6 +229,13 @@ class Job:
             return
         self.hold()
         self.progress.stage("Writing")
+        self.publish_in(self.folder, command, files, **facts)
+
+    def require_replaceable(self, command: str, names: Collection[str], path: Path) -> None:
+        folder.require_replaceable(path, command, names, self._inputs)
+
+    def publish_in(self, path: Path, command: str, files: Mapping[str, bytes], **facts: Any) -> None:
+        """As `publish`, in a folder that the caller holds."""
         run = {
             "version": causaldisc.__version__,
             "started": datetime.fromtimestamp(self._began, UTC).isoformat(timespec="seconds"),
@@ -175,7 +244,7 @@ class Job:
             "python": platform.python_version(),
             "polars": pl.__version__,
         }
-        folder.publish(self.folder, command, files, run | facts, self._inputs())
+        folder.publish(path, command, files, run | facts, self._inputs)
 
 
 @contextmanager
@@ -197,9 +266,9 @@ def _placed(where: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_job(given: Input, **options: Unpack[Options]) -> Iterator[Job]:
+def open_job(given: Input, each: str | None = None, /, **options: Unpack[Options]) -> Iterator[Job]:
     """`with open_job(input, **options) as job:` releases the folder, threads and temporary files at its end."""
     with ExitStack() as stack:
-        job = Job(given, options, stack)
+        job = Job(given, each, options, stack)
         yield job
         job.progress.stage("Done")

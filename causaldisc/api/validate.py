@@ -21,6 +21,10 @@ def validate(
     if folds is not None and (model is not None or not 2 <= folds <= 100):
         raise InputError(f"--folds: {folds} should be from 2 to 100, and takes no --model: each fold builds its own.")
     with open_job(input, **options) as job:
+        if folds and job.config.each_target:
+            raise InputError("--folds: tests the search for one target. Name one with --target DIMENSION=STATE.")
+        if folds:
+            job.enter_target()
         saved = None if folds else job.saved_model(model)
         if saved:
             least = max(job.config.min_cell_count, saved.settings.min_cell_count)

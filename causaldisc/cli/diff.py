@@ -34,9 +34,10 @@ def diff(
         # Git gives up on all other files if a driver fails.
         console.say(f"Not compared: {error} To see the text, use git diff --no-ext-diff.")
         return
-    for change, is_material, role, label, detail in result.changes.iter_rows():
+    for *target, change, is_material, role, label, detail in result.changes.iter_rows():
         if is_material or not quiet:
-            console.say(f"{change}: {label}{'' if role == 'cause' else f' [{role}]'}{detail and f' ({detail})'}")
+            lead = f"{target[0]}: " if target and label != target[0] else ""
+            console.say(f"{lead}{change}: {label}{'' if role == 'cause' else f' [{role}]'}{detail and f' ({detail})'}")
     if result.is_material or not quiet:
         for warning in result.warnings:
             console.say(f"new warning: {warning}")

@@ -14,6 +14,12 @@ from causaldisc.cli import console, limits
 # Not a Path, which would fold the // of a URL.
 InputArgument = Annotated[str, typer.Argument(metavar="INPUT", help="A config (.json), or one Parquet or CSV table.")]
 ModelOption = Annotated[Path | None, typer.Option(help="The saved model. Default: model.json in the results folder.")]
+EachOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[OBJECT.]DIMENSION[=A,B,...]", help="Many targets: these states, or all that are common enough."
+    ),
+]
 _SELECTION = "[OBJECT.]DIMENSION[=STATE]"
 
 

@@ -15,6 +15,20 @@ def _hiding(design: Design, name: str) -> list[Tests]:
     return [tuple(tests) for tests in dimensions.values()]
 
 
+def _timeless(design: Design) -> Tests:
+    return tuple(test for test in design.target if test.ref != design.database.time_of(design.object))
+
+
+def _is_in_reach(design: Design) -> bool:
+    """Whether nothing but time would keep the target from explaining itself, and time does not."""
+    return design.mode == "fixed" or (design.config.margin_included and not design.config.margin)
+
+
+def hidden_target(design: Design) -> Tests:
+    """The events that pass all of these tests are hidden for being the target. With no test, none is."""
+    return design.primary or (_timeless(design) if _is_in_reach(design) else ())
+
+
 def request_for(design: Design, name: str) -> Request:
     """Which events of one object are read, which are hidden from the search, and which go into marked streams."""
     config, database = design.config, design.database
@@ -36,15 +50,12 @@ def request_for(design: Design, name: str) -> Request:
             request.marks[mark] = tests
     request.facts = request.marks.get(BIRTH, ())
     if name == design.object:
-        timeless = tuple(test for test in design.target if test.ref != database.time_of(name))
         request.marks[TARGET] = design.target + design.space
         if design.period != ALL_TIME:
-            request.marks[EARLIER] = design.primary or timeless
-        # The target must not explain itself, where nothing but time would keep it from doing so.
-        is_in_reach = design.mode == "fixed" or (config.margin_included and not config.margin)
-        if hidden := design.primary or (timeless if is_in_reach else ()):
+            request.marks[EARLIER] = design.primary or _timeless(design)
+        if hidden := hidden_target(design):
             request.hiding.append([(test,) for test in hidden])
-        if is_in_reach and design.space:  # the absence of another event of the space would give it away
+        if _is_in_reach(design) and design.space:  # the absence of another event of the space would give it away
             request.hiding.append([(test,) for test in design.space])
     request.refs = {column_name(name, test.ref): test.ref for test in request.tests()}
     return request

@@ -61,6 +61,7 @@ class Config(Settings):
     predictive_model_object: str | None = None
     predictive_model_type: Literal["NOR"] = "NOR"
     target_selections: Many[Selection] = ()
+    each_target: Selection | None = None
     target_occurrences: Literal["first", "every"] = "first"
     model_scope_selections: Many[Selection] = ()
     held_out: HeldOut | None = saved_if_set(None)
@@ -180,6 +181,17 @@ class Config(Settings):
 
     def but(self, **changes: Any) -> "Config":
         return self.model_copy(update=changes)
+
+    def with_each(self, selection: Selection) -> "Config":
+        """With this selection of eachTarget's column as the target, which those of other columns narrow."""
+        others = (other for other in self.target_selections if str(other.attribute) != str(selection.attribute))
+        return self.but(target_selections=(selection, *others))
+
+    def for_state(self, state: str) -> "Config":
+        """The config of one target of eachTarget. That key then names just this state, and so marks its model."""
+        assert self.each_target
+        selection = Selection(attribute=self.each_target.attribute, selected_states=(state,))
+        return self.with_each(selection).but(each_target=selection)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

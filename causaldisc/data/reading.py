@@ -44,6 +44,7 @@ class Request:
     with_end: bool = False  # whether to keep the column END
     marks: dict[str, Tests] = field(default_factory=dict)  # more streams: the times of events that pass all tests
     facts: Tests = ()  # rows that pass all of these, such as births, go into marks but are no events
+    mark_codes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by mark: a tested column that it keeps
     required: Tests = ()  # events that fail one of these are hidden
     # Each entry hides the events that match all of its groups. A group matches if any of its tests does.
     hiding: list[list[Tests]] = field(default_factory=list)
@@ -209,7 +210,8 @@ class _Pass:
         batch = _Batch(raw, parents if reader.owners is None else reader.owners[parents], times, grain, columns)
         kept = self._drop(kept, self._is_coded(columns), "rows with no code")
         for mark, tests in request.marks.items():
-            self._emit(mark, batch, self._passing(tests, batch, kept), {})
+            key = request.mark_codes.get(mark)
+            self._emit(mark, batch, self._passing(tests, batch, kept), {key: columns[key]} if key else {})
         if (is_fact := self._passing(request.facts, batch, None)) is not None:
             kept = _both(kept, ~is_fact)
             for names, vocabulary in self.vocabularies.items():

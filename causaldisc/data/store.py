@@ -1,5 +1,6 @@
 """All events that a run needs, read once and kept by shard. Every later pass is a pure function of a shard."""
 
+import copy
 import itertools
 import math
 from collections import Counter
@@ -66,6 +67,10 @@ def _apply(function: Callable[..., T], parts: list[Shard], *arguments: Any) -> T
 
 def _narrow(shard: Shard, source: str, column: Column, is_wanted: Mask, stream: str, spill: SpillStore) -> Shard:
     return {stream: shard[source].where(column, is_wanted).kept(spill)}
+
+
+def _size(shard: Shard, stream: str) -> int:
+    return shard[stream].times.size
 
 
 class Store:
@@ -140,11 +145,13 @@ class Store:
             require_room_for_sorting(name, [s.sizes[name] for s in summaries if name in s.sizes], engine.memory)
         types: ColumnTypes = dict.fromkeys([*request.numbers, *([END] if reader.end else [])], np.float32)
         coded: ColumnTypes = dict.fromkeys(request.coded, np.uint16)
+        of_streams: dict[str, ColumnTypes] = {mark: {key: np.uint16} for mark, key in request.mark_codes.items()}
+        of_streams |= {name: types | coded, name + HIDDEN: coded}
         calls = []
         for shard, count in enumerate(np.diff(self.bounds)):
             inside = [k for k, s in enumerate(summaries) if any(sizes[shard] for sizes in s.sizes.values())]
             cuts = engine.derive(cut, [(pieces[k], shard, renumberings[k]) for k in inside])
-            calls.append((cuts, int(count), grains, {name: types | coded, name + HIDDEN: coded}, self._spill))
+            calls.append((cuts, int(count), grains, of_streams, self._spill))
         self._attach(engine.hold(assemble, calls))
         scratch.close()
         if reader.time and not self._database.unit:
@@ -219,6 +226,21 @@ class Store:
     def _attach(self, handles: list[Any]) -> None:
         for shard, handle in zip(self._shards, handles, strict=True):
             shard.append(handle)
+
+    def branch(self, engine: Engine, requests: dict[str, Request]) -> "Store":
+        """A store of the same events, whose further streams are its own and last as long as its engine."""
+        branch = copy.copy(self)
+        branch.engine, branch.requests, branch._spill = engine, requests, engine.spill(self.sizes.total())
+        branch.sizes, branch._shards = self.sizes.copy(), [list(shard) for shard in self._shards]
+        branch._narrowed = {key: list(streams) for key, streams in self._narrowed.items()}
+        return branch
+
+    def narrow_mark(self, mark: str, column: Column, is_wanted: Mask) -> None:
+        """Leaves in a stream of `Request.mark_codes` only the events whose code is wanted."""
+        wanted = self.engine.share(is_wanted)
+        calls = [(_narrow, list(shard), mark, column, wanted, mark, self._spill) for shard in self._shards]
+        self._attach(self.engine.hold(_apply, calls))
+        self.sizes[mark] = sum(self.engine.map(_apply, [(_size, list(shard), mark) for shard in self._shards]))
 
     def add(self, events: Callable[[int, int], Events]) -> str:
         """Adds a stream and gives its name. `events(first, end)` makes the part of the instances in that range."""

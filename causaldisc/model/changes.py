@@ -1,7 +1,7 @@
 """What changed between two models."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from causaldisc.config.terms import variable_id
 from causaldisc.config.windows import Window, overlap
 from causaldisc.model.findings import findings, match_groups
 from causaldisc.model.saved import Interval, Model, Variable
+from causaldisc.model.warnings import merged_warnings
 
 _SAME_ROWS = 1.25  # a numeric threshold may shift until the rows that meet it change by this factor
 _SHARED_TIME = 0.6  # of what either of two windows holds: 30 days may become 20 or 45, but not 14 or 60
@@ -193,3 +194,19 @@ def compare(old: Model | None, new: Model | None) -> Diff:
         changes.insert(0, Change("changed", False, "target", "targetSelections", detail))
     warnings = [warning for warning in (new.warnings if new else ()) if not old or warning not in old.warnings]
     return Diff(pl.DataFrame(changes, _SCHEMA, orient="row"), warnings)
+
+
+def compare_each(old: Mapping[str, Model], new: Mapping[str, Model]) -> Diff:
+    """Of two runs with many targets, by state. The changes have a first column more, `target`."""
+    tables, warnings = [pl.DataFrame(schema={"target": pl.String} | _SCHEMA)], {}
+    for state in sorted({*old, *new}):
+        diff = compare(old.get(state), new.get(state))
+        whole = (
+            []
+            if state in old and state in new
+            else [Change("went" if state in old else "came", True, "target", state, "")]
+        )
+        changes = pl.concat([pl.DataFrame(whole, _SCHEMA, orient="row"), diff.changes])
+        tables.append(changes.select(pl.lit(state, pl.String).alias("target"), pl.all()))
+        warnings[state] = diff.warnings
+    return Diff(pl.concat(tables), merged_warnings({state: warnings[state] for state in sorted(new)}))

@@ -14,7 +14,7 @@ import orjson
 
 from causaldisc.runtime.errors import InputError, RunError
 
-MODEL, RUN = "model.json", "run.json"
+MODEL, RUN, REPORT = "model.json", "run.json", "report.html"
 WHY_INSTANCE = "why-instance"  # the stem of the files on one instance
 EXPLORE_INSTANCE = "explore-instance"
 _STAGED = ".staged-"
@@ -105,7 +105,7 @@ def facts_of(folder: Path, command: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def uninterrupted() -> Iterator[None]:
     """Puts off SIGTERM and SIGINT, which would leave files of two runs side by side."""
     caught: list[int] = []
     numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
@@ -129,7 +129,7 @@ def _ignore_rules(folder: Path) -> dict[str, bytes]:
     return {path.name: b"\n".join([*rules, *missing, b""])} if missing else {}
 
 
-def _dropped(folder: Path, command: str, kept: Mapping[str, bytes]) -> list[str]:
+def _dropped(folder: Path, command: str, kept: Collection[str]) -> list[str]:
     """The files that this command wrote last time but not now. One that somebody has changed since stays."""
     earlier = facts_of(folder, command).get("files")
     known = _record(folder)["files"] if isinstance(earlier, list) else {}
@@ -157,6 +157,37 @@ def _refuse_foreign(folder: Path, names: Collection[str], own: Collection[str], 
                 f"{path}: a result would replace this file, which causaldisc has no record of writing. Move it away, "
                 "or choose another --out."
             )
+
+
+def require_replaceable(folder: Path, command: str, names: Collection[str], inputs: Collection[Path]) -> None:
+    """Raises an InputError unless a command may put files of these names in the place of its earlier ones."""
+    record = _record(folder)
+    own = [*record["files"], *_inherited(folder, record), *[RUN] * bool(record["commands"])]
+    _refuse_foreign(folder, [*names, *_dropped(folder, command, names), RUN], own, inputs)
+
+
+def clear(folder: Path, usual: Collection[str]) -> bool:
+    """Deletes the files that commands wrote and nobody has changed, and then the folder if it can. Says whether it did.
+
+    usual: the names that count as results among the files that a folder without run.json has inherited.
+    """
+    try:
+        with locked(folder):
+            record = _record(folder)
+            names = [name for name in record["files"] if name == Path(name).name]
+            inherited = (name for name in _inherited(folder, record) if name in usual and name not in names)
+            for name in {*names, *inherited} - set(stale_files(folder, names)):
+                (folder / name).unlink(missing_ok=True)
+            _clear_staged(folder)
+            bookkeeping = [RUN] * bool(record["commands"]) + [".gitignore", ".lock"]
+            if any(path.name not in bookkeeping for path in folder.iterdir()):
+                return False
+        for name in bookkeeping:
+            (folder / name).unlink(missing_ok=True)
+        folder.rmdir()
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+    return True
 
 
 def _sync(folder: Path) -> None:
@@ -187,8 +218,7 @@ def publish(
         record, dropped = _record(folder), _dropped(folder, command, files)
         if inherited := _inherited(folder, record):
             record["inherited"] = inherited
-        own = [*record["files"], *inherited, *[RUN] * bool(record["commands"])]
-        _refuse_foreign(folder, [*files, *dropped, RUN], own, inputs)
+        require_replaceable(folder, command, files, inputs)
         record["files"] = {name: value for name, value in record["files"].items() if name not in dropped}
         record["files"] |= {name: digest(content) for name, content in files.items()}
         record["commands"][command] = {**facts, "files": sorted(files)}
@@ -201,7 +231,7 @@ def publish(
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-        with _uninterrupted():
+        with uninterrupted():
             # These go while run.json still lists them, so that none is left behind unnoticed.
             for name in dropped:
                 (folder / name).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """From a study to its model."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +80,8 @@ def _saved_config(study: Study) -> dict[str, Any]:
                 return value | {"selectedStates": [f"({len(ids)} ids)"]}
         return {key: without_ids(inner) for key, inner in value.items()}
 
-    saved: dict[str, Any] = without_ids(study.config.model_dump(mode="json", exclude={"graph"}))
+    unsaved = {"graph"} if study.config.each_target else {"graph", "each_target"}
+    saved: dict[str, Any] = without_ids(study.config.model_dump(mode="json", exclude=unsaved))
     return saved
 
 
@@ -92,7 +94,8 @@ def _steps(selection: Selection, model: Model) -> pl.DataFrame:
     return steps.with_columns(gain=pl.when(pl.col("variable").is_in(pl.lit(shown, pl.List(pl.String)))).then("gain"))
 
 
-def _build(study: Study, among: Mask | None) -> Built:
+def run_stages(study: Study, among: Mask | None = None) -> Built:
+    """As `build_model`, for a caller that has entered `repeatable_sums` itself."""
     config, progress = study.config, study.engine.progress
     progress.stage("Drawing index times")
     cohort = assemble(study.design, study.store, among)
@@ -142,8 +145,13 @@ def _build(study: Study, among: Mask | None) -> Built:
     )
 
 
+def repeatable_sums() -> AbstractContextManager[object]:
+    """Holds the whole process's linear algebra to one thread, with which sums come out the same on every run."""
+    limits: AbstractContextManager[object] = threadpool_limits(1, "blas")
+    return limits
+
+
 def build_model(study: Study, among: Mask | None = None) -> Built:
     """among: (n_instances,) who may take part; by default, all."""
-    # The fits are small, and with one thread their sums come out the same on every run.
-    with threadpool_limits(1, "blas"):
-        return _build(study, among)
+    with repeatable_sums():
+        return run_stages(study, among)

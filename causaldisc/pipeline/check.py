@@ -1,7 +1,7 @@
 """What a config finds in its data, without a fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,7 @@ class Check:
     scope: Scope | None  # None until a target is named
     search_space: int | None
     warnings: list[str]
+    targets: pl.DataFrame | None = None  # with many: target, occurrences
 
 
 def _duplicate_share(database: Database, name: str) -> float:
@@ -72,13 +73,18 @@ def _searched(dictionary: CodeDictionary, plans: Sequence[Plan]) -> pl.DataFrame
     return pl.DataFrame(list(dict.fromkeys(table)), columns, orient="row", infer_schema_length=None)
 
 
+def check_data(study: Study) -> Check:
+    """Without the scope of a target."""
+    return Check(_objects(study), _searched(study.dictionary, study.plans), None, None, study.warnings)
+
+
 def check(study: Study) -> Check:
     study.engine.progress.stage("Checking")
-    objects, searched = _objects(study), _searched(study.dictionary, study.plans)
+    found = check_data(study)
     scope, size, warnings = None, None, ["No target is named yet, so none was counted. Name one with --target."]
     if study.design.target:
         cohort = assemble(study.design, study.store)
         study.covariates.at(cohort.rows.take(np.arange(1)))  # raises if a column cannot be adjusted for
         spaces, warnings = build_spaces(study.dictionary, study.plans, cohort.rows)
         scope, size, warnings = scope_of(study, cohort), sum(space.size for space in spaces), cohort.warnings + warnings
-    return Check(objects, searched, scope, size, study.warnings + warnings)
+    return replace(found, scope=scope, search_space=size, warnings=study.warnings + warnings)

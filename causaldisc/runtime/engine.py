@@ -1,10 +1,12 @@
 """Where pure functions of shards run."""
 
+import copy
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
 
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.memory import MemoryLimit
@@ -46,6 +48,17 @@ class Engine:
         """A place to keep so many events until the engine closes."""
         self._spills.append(SpillStore(on_disk=events > self.scaled(_IN_MEMORY)))
         return self._spills[-1]
+
+    @contextmanager
+    def branch(self) -> Iterator[Self]:
+        """The same threads or workers for one of several tasks. It reports no progress, and its files end with it."""
+        branch = copy.copy(self)
+        branch.progress, branch._spills = Progress(), []
+        try:
+            yield branch
+        finally:
+            for spill in branch._spills:
+                spill.close()
 
     def share(self, value: Any) -> Any:
         """A handle on a value that many calls need."""

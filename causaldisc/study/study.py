@@ -36,6 +36,15 @@ _SAMPLED_ROWS = 100_000  # whose states show, before all is read, that a crossin
 
 
 @dataclass(frozen=True)
+class Outline:
+    """What a config asks for, before any event is read."""
+
+    design: Design
+    plans: Sequence[Plan]
+    requests: dict[str, Request]  # by object
+
+
+@dataclass(frozen=True)
 class Study:
     """Made by `open_study`. `config` is resolved: every default that depends on the data is filled in."""
 
@@ -142,18 +151,43 @@ def open_study(
 
     To score a saved model, give its `terms`, `activity` and `ending`: only what those need is then read.
     """
+    outline = outline_study(config, database, terms, activity, ending, needs_target)
+    return settle_study(outline, read_events(outline, engine), activity, ending)
+
+
+def outline_study(
+    config: Config,
+    database: Database,
+    terms: Sequence[Term] = (),
+    activity: Sequence[Activity] | None = None,
+    ending: Ending | None = None,
+    needs_target: bool = True,
+) -> Outline:
+    """The first step of `open_study`, which reads no events."""
     design = study_design(with_target(config, database, needs_target), database)
     refuse_conflicts(design)
     given = [term for variable in config.final_variable_set or () for term in variable.terms]
     given += [*terms, *(reported_term(design, k) for k in range(len(design.reported)))]
     plans = search_plans(design) if activity is None else _activity_plans(database, activity)
     closing = _closing_plans(database, ending) if ending and design.infers_end else []
-    requests = _requests(design, [*plans, *closing, *(plan_of(database, term) for term in given)])
-    _refuse_large_crossings(database, plans)
+    return Outline(design, plans, _requests(design, [*plans, *closing, *(plan_of(database, term) for term in given)]))
+
+
+def read_events(outline: Outline, engine: Engine) -> Store:
+    """The second step of `open_study`."""
+    database = outline.design.database
+    _refuse_large_crossings(database, outline.plans)
     engine.progress.stage(f"Reading {database.model}")
-    with warm_up() if requests else nullcontext():
-        records = _records(database, plans, engine.memory)
-        store = Store(records, engine, requests)
+    with warm_up() if outline.requests else nullcontext():
+        return Store(_records(database, outline.plans, engine.memory), engine, outline.requests)
+
+
+def settle_study(
+    outline: Outline, store: Store, activity: Sequence[Activity] | None = None, ending: Ending | None = None
+) -> Study:
+    """The last step of `open_study`: fills in what only the events can tell."""
+    design, plans = outline.design, outline.plans
+    config, database, engine, records = design.config, design.database, store.engine, store.records
     design = replace(design, config=with_data_defaults(design, store))
     require_fresh(design, store)
     design = replace(design, ending=ending or infer_ending(design, store))

@@ -27,6 +27,7 @@ _SLIVER, _FINER_UNITS = 0.1, ("DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND")
 _SIZES = {str(unit): size for unit, size in MICROSECONDS.items() if unit != "CYCLE"}
 # As `_timing` writes them. Saved models of release 0.1.0 have "from 30 to 3 days before".
 _WINDOW_WORDS = re.compile(r" (at any time|(in the |more than |at least |(from )?\d\S* to )?\d\S* [a-z]+) before$")
+_LAG_WORDS = re.compile(r"^(\d\S* to )?\d\S* [a-z]+ after ")
 
 
 def _quoted(numbers: Sequence[float], unit: str) -> str:
@@ -79,6 +80,12 @@ def window_words(label: str) -> str:
     """The words for a window that a label ends in, after a space; or none."""
     match = _WINDOW_WORDS.search(label)
     return match[0] if match else ""
+
+
+def without_windows(label: str) -> str:
+    """A variable's label, less the words on when its events happen."""
+    parts = (_LAG_WORDS.sub("", part.removesuffix(window_words(part))) for part in label.split(" AND "))
+    return " AND ".join(part.removesuffix(",") for part in parts)
 
 
 def labelled(database: Database, selection: Selection) -> Selection:

@@ -88,6 +88,27 @@ def _header(model: Model, evidence: ReportFigures) -> Html:
     )
 
 
+def meaning_section(is_timed: bool) -> Html:
+    caution = _CAUTION if is_timed else _CAUTION + _UNORDERED
+    return section("meaning", "What a result means", tag("p", _MEANING), tag("p", caution))
+
+
+def whole_page(title: str, header: Html, main: Html, more_styles: Sequence[str] = ()) -> str:
+    """more_styles: the names of style sheets in this package, beside the one that every page has."""
+    styles = (
+        files("causaldisc.output.report").joinpath(name).read_text("utf-8") for name in ("style.css", *more_styles)
+    )
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        Html('<meta name="viewport" content="width=device-width, initial-scale=1">'),
+        tag("title", title),
+        tag("style", Html("".join(styles))),
+    )
+    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', header, main), lang='en')}\n"
+
+
 def report_html(
     model: Model,
     evidence: ReportFigures,
@@ -97,15 +118,6 @@ def report_html(
 ) -> str:
     sections = FindingSections(model, evidence)
     shown = [masked_text(warning, evidence.least) for warning in warnings]
-    caution = _CAUTION if evidence.is_timed else _CAUTION + _UNORDERED
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        Html('<meta name="viewport" content="width=device-width, initial-scale=1">'),
-        tag("title", f"{model.name}: causes of {evidence.target}"),
-        tag("style", Html(files("causaldisc.output.report").joinpath("style.css").read_text("utf-8"))),
-    )
     main = tag(
         "main",
         section("warnings", "Warnings", bullets(shown)) if shown else None,
@@ -117,10 +129,10 @@ def report_html(
         sections.cards(),
         sections.protective(),
         sections.reported(),
-        section("meaning", "What a result means", tag("p", _MEANING), tag("p", caution)),
+        meaning_section(evidence.is_timed),
         sections.background(),
         _scope(model, evidence),
         _fit(evidence),
         *analysis_sections(found, evidence.least),
     )
-    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', _header(model, evidence), main), lang='en')}\n"
+    return whole_page(f"{model.name}: causes of {evidence.target}", _header(model, evidence), main)
