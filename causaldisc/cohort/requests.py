@@ -44,6 +44,7 @@ def request_for(design: Design, name: str) -> Request:
         required=tuple(test for test in design.required if test.ref.object in below_model),
         hiding=[entry for above in below_model if (entry := _hiding(design, above))],
         limits=(max(first for first, _ in limits), min(last for _, last in limits)),
+        shows_end=design.infers_end,
     )
     for mark, tests in design.marks.items():
         if holding_object(database, tests) == name:

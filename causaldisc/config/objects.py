@@ -86,7 +86,8 @@ class Object(Sourced):
     time_format: str | None = None
     dimension_types: dict[str, Literal["category", "number", "ignore"]] = Field(default_factory=dict)
     catalogues: Many[Catalogue] = ()
-    measurements: Measurements | Literal[False] | None = None
+    measurements: Measurements | Literal[False] | None = saved_if_set(None)
+    signals: Many[Name] | None = saved_if_set(None)
     missing_values: Many[str] = Field(default=("NA", "NULL", "\\N"), exclude=True)  # as R and databases export them
 
     @model_validator(mode="after")

@@ -154,6 +154,8 @@ class Config(Settings):
             if self.predict_on_relative_time_with_margin_of_days
             else None,
             "birthDimension": "YEAR" if self.birth_dimension else None,
+            "birthSelections": "YEAR" if self.birth_selections else None,
+            "endOfLifeGrace": "DAY" if isinstance(self.end_of_life_grace, str) else None,
             "dataLag": "DAY" if isinstance(self.data_lag, str) else None,
             "maxDataAge": "DAY" if isinstance(self.max_data_age, str) else None,
         }

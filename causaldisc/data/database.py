@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from causaldisc.config.objects import Measurements
+from causaldisc.config.objects import Measurements, Object
 from causaldisc.config.selections import Limits, Moment, Reference
 from causaldisc.config.settings import Config
 from causaldisc.config.units import ALWAYS, DAY, NEVER, Unit, duration
@@ -17,8 +17,8 @@ from causaldisc.data.clocks import local_zone, sample_of
 from causaldisc.data.coverage import coverage
 from causaldisc.data.grains import last_instant, round_down
 from causaldisc.data.kinds import Kind
-from causaldisc.data.measurements import kind_of_value
 from causaldisc.data.midnights import MANY_MIDNIGHTS, could_be_midnights, follows_summer_time
+from causaldisc.data.results import Contents
 from causaldisc.data.times import Clock, period, shifted, shown, span_ticks
 from causaldisc.data.tree import ObjectTree
 from causaldisc.runtime.arrays import Counts, Mask, Microseconds
@@ -120,13 +120,26 @@ class Database:
         unknown = [column for column in columns if column not in known]
         known |= self.tree.guessed_kinds(name, unknown, of_events=not self.is_static(name))
         if unknown and (long := self.measurements(name)):
-            known |= {column: kind_of_value(self.source(name), column) for column in unknown if column in long.value}
+            known |= {column: self.contents(name, column).kind for column in unknown if column in long.value}
             known |= {long.name: "category"} if long.name in unknown else {}
         return {column: known[column] for column in columns}
 
     def measurements(self, name: str) -> Measurements | None:
         """The columns that make an object a long table of tests or signals; None for any other."""
-        return None if self.is_static(name) or not self.time_of(name) else self.tree.measurements(name)
+        if self.is_static(name) or not self.time_of(name):
+            return None
+        stated = self.settings_of(name).measurements
+        return self.tree.guessed_measurements(name) if stated is None else stated or None
+
+    def contents(self, name: str, column: str) -> Contents:
+        """Whether one of a long table's columns of values holds numbers, states or both."""
+        long = self.measurements(name)
+        assert long
+        return self.tree.contents(name, column, long.value)
+
+    def settings_of(self, name: str) -> Object:
+        """An object as this config has it: under a saved model, with the model's `measurements` and `signals`."""
+        return next((item for item in self._config.objects if item.name == name), self.objects[name])
 
     def kind(self, ref: Reference) -> Kind:
         return self.kinds(ref.object, [ref.dimension])[ref.dimension]

@@ -185,6 +185,11 @@ class Events:
         rows = rows[: _where(self.starts[:], codes, typed(is_wanted, bool), starts, rows)]
         return self._picked(starts, rows)
 
+    def among(self, is_kept: Mask) -> "Events":
+        """The events in a mask, (n_events,)."""
+        rows = np.flatnonzero(is_kept)
+        return self._picked(np.searchsorted(rows, self.starts[:]).astype(np.int32), rows)
+
     def of_instances(self, instances: Indices) -> "Events":
         """The events of these rising, distinct instances, which are numbered anew from 0."""
         starts = self.starts[:]

@@ -8,7 +8,7 @@ import polars as pl
 
 from causaldisc.data.sources import Source
 from causaldisc.data.times import STYLES
-from causaldisc.data.values import DRESSED, MISSING, parse_number
+from causaldisc.data.values import CENSORED, DRESSED, MISSING, parse_number
 from causaldisc.runtime.errors import InputError
 
 Kind = Literal["category", "number", "time", "id", "text", "ignore"]
@@ -58,7 +58,7 @@ def _profiles(cells: pl.DataFrame) -> pl.DataFrame:
     said, is_number, is_fraction = pl.col("said"), pl.col("is_number"), pl.col("is_fraction")
     marked = cells.lazy().with_columns(
         said=~text.str.to_lowercase().is_in(MISSING),
-        is_number=number.is_not_null() | text.str.contains(DRESSED + r"|^[<>≤≥]=?\s*[-.,]?\d"),
+        is_number=number.is_not_null() | text.str.contains(f"{DRESSED}|{CENSORED}"),
         is_fraction=number.is_finite() & (number % 1 != 0),
     )
     return (

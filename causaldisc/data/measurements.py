@@ -10,7 +10,6 @@ from pathlib import PurePath
 import polars as pl
 
 from causaldisc.config.objects import Measurements
-from causaldisc.data.kinds import Kind, may_be_amount
 from causaldisc.data.sources import Source
 from causaldisc.data.values import as_text, parse_number
 
@@ -19,13 +18,13 @@ _MANY_VALUES = 12  # a test gives more distinct results than this, and a drug co
 _MOST = 0.5  # the share of rows that makes something the rule in a table
 
 # These match the whole of a column's name, in lower case and without its separators.
-_TESTS = (
-    "(lb|vs|lab|laboratory)?test|lab|analyte|assay|(bio)?marker|loinc|vital(sign)?|measure(ment)?|metric|param(eter)?"
-    "|sensor|signal|tag|node|channel|(data)?point"
-)
+_LABS = "(lb|vs|lab|laboratory)?test|lab|analyte|assay|(bio)?marker|loinc|vital(sign)?"
+_MACHINES = "sensor|signal|tag|node|channel|(data)?point"
+_TESTS = f"{_LABS}|{_MACHINES}|measure(ment)?|metric|param(eter)?"
 _ANYTHING = "obs(ervation)?|item|variable|var|component|concept|attribute|feature|property|quantity|key|event|"
 _NAMING = "(name|code|cd|id|conceptid|label|type|desc|description)?"
 _TEST_NAME = re.compile(f"({_TESTS}){_NAMING}")
+_OF_LABS, _OF_MACHINES = (re.compile(f"({words}){_NAMING}") for words in (_LABS, _MACHINES))
 _ANY_NAME = re.compile(f"({_ANYTHING}){_NAMING}")
 _FORMS = "num|numeric|number|text|string|str|char|float|double|int|bool|boolean"
 _VALUE = re.compile(
@@ -111,14 +110,9 @@ def guess_measurements(source: Source, taken: Sequence[str] = ()) -> Measurement
     return Measurements(name=name, value=tuple(values)) if is_long else None
 
 
-def kind_of_value(source: Source, column: str) -> Kind:
-    """A long table's values are numbers, also whole ones, unless they are all words or are named as codes."""
-    if not may_be_amount(column) or source.schema[column] == pl.Boolean:
-        return "category"
-    if source.schema[column].is_numeric():
-        return "number"
-    text = as_text(source.read([column], _ROWS).to_series())
-    return "number" if pl.select(parse_number(pl.lit(text)).is_finite().any()).item() else "category"
+def names_signals(column: str) -> bool | None:
+    """Whether a column of names is called after signals (True), after tests (False), or after neither."""
+    return True if _matching([column], _OF_MACHINES) else False if _matching([column], _OF_LABS) else None
 
 
 def is_treatment(names: pl.Series) -> pl.Series:

@@ -16,8 +16,10 @@ from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.events import Column, grouping
 from causaldisc.data.grains import coarsest, microseconds, regrained, whole_grains
 from causaldisc.data.keys import KeyIndex, Vocabulary, hashed
+from causaldisc.data.results import Contents, states_of, without_words
 from causaldisc.data.selections import Matcher
 from causaldisc.data.sheets import blank_rows
+from causaldisc.data.signals import ROLES, Key
 from causaldisc.data.sources import Part
 from causaldisc.data.times import Clock
 from causaldisc.data.values import NO_KEY, as_keys, as_number, id_text
@@ -49,6 +51,12 @@ class Request:
     # Each entry hides the events that match all of its groups. A group matches if any of its tests does.
     hiding: list[list[Tests]] = field(default_factory=list)
     limits: tuple[int, int] = (ALWAYS, NEVER)  # events before the first time or after the second are hidden
+    shows_end: bool = False  # whether the last events must show when observation ends
+
+    @property
+    def event_marks(self) -> dict[str, Tests]:
+        """The marks of events, and not of facts."""
+        return {mark: tests for mark, tests in self.marks.items() if tests is not self.facts}
 
     def tests(self) -> list[Matcher]:
         hiding = (test for entry in self.hiding for tests in entry for test in tests)
@@ -83,6 +91,8 @@ class Reader:
     shard_size: int  # instances
     shards: int
     batch: int  # rows
+    results: dict[str, Contents] = field(default_factory=dict)  # a long table's columns of values
+    signals: tuple[Key, ...] = ()  # with any, all rows go into one stream, with the column ROLES
 
 
 @dataclass(frozen=True)
@@ -182,7 +192,11 @@ class _Pass:
         self.summary = Summary()
         self.chunks: dict[str, list[Chunk]] = {}
         tested = {(self._name(test),) for test in self.request.tests() if test.is_on_states}
-        self.vocabularies = {columns: Vocabulary(columns) for columns in sorted(self.request.coded | tested)}
+        self._asked = self.request.coded | tested
+        self.vocabularies = {columns: Vocabulary(columns) for columns in sorted({*self._asked, *reader.signals})}
+        # Crossed with its test's name, a result is a state only if it is no number.
+        stating = {name for name, contents in reader.results.items() if contents.has_states}
+        self._of_results = {columns for columns in self.vocabularies if len(columns) > 1 and stating & set(columns)}
         self._passing_codes: dict[int, Mask] = {}  # by the id of a test: (n_codes,)
 
     def _name(self, test: Matcher) -> str:
@@ -191,10 +205,11 @@ class _Pass:
     def read(self, part: Part) -> None:
         reader = self.reader
         timing = [column.name for column in (reader.time, reader.end) if column]
-        names = [*reader.foreign_key, *timing, *self.request.refs]
+        names = [*reader.foreign_key, *timing, *self.request.refs, *(name for key in reader.signals for name in key)]
         query = part.select([name for name in dict.fromkeys(names) if name not in reader.inherited.columns])
         schema = query.collect_schema()
         in_file = [columns for columns in self.vocabularies if all(name in schema for name in columns)]
+        in_file = [columns for columns in in_file if columns not in self._of_results]
         query = query.with_columns(hashed(columns, schema).alias(_hash_name(columns)) for columns in in_file)
         for raw in query.collect_batches(chunk_size=reader.batch):
             self._read_batch(raw)
@@ -210,6 +225,8 @@ class _Pass:
         batch = _Batch(raw, parents if reader.owners is None else reader.owners[parents], times, grain, columns)
         kept = self._drop(kept, self._is_coded(columns), "rows with no code")
         for mark, tests in request.marks.items():
+            if reader.signals and mark in request.event_marks:
+                continue
             key = request.mark_codes.get(mark)
             self._emit(mark, batch, self._passing(tests, batch, kept), {key: columns[key]} if key else {})
         if (is_fact := self._passing(request.facts, batch, None)) is not None:
@@ -220,11 +237,27 @@ class _Pass:
             seen = times if kept is None else times[kept]
             summary.first = min(summary.first, int(seen.min()) * grain)
             summary.last = max(summary.last, int(seen.max()) * grain)
+        if reader.signals:
+            self._emit_with_roles(batch, kept)
+            return
         visible = self._visible(batch, kept)
         if visible is not None and visible is not kept:
             self._emit(reader.name + HIDDEN, batch, _both(kept, ~visible), {k: columns[k] for k in request.coded})
         stored = {key: values for key, values in columns.items() if isinstance(key, str) or key in request.coded}
         self._emit(reader.name, batch, visible, stored)
+
+    def _emit_with_roles(self, batch: _Batch, kept: Mask | None) -> None:
+        """Adds all `kept` rows to the object's stream, each with the streams that it is meant for."""
+        masks = [
+            self._visible(batch, None),
+            *(self._passing(tests, batch, None) for tests in self.request.event_marks.values()),
+        ]
+        roles = np.zeros(len(batch.times), np.float32)
+        for bit, mask in enumerate(masks):
+            roles[slice(None) if mask is None else mask] += 1 << bit
+        coded = {*self.request.coded, *self.reader.signals, *self.request.mark_codes.values()}
+        stored = {key: values for key, values in batch.columns.items() if isinstance(key, str) or key in coded}
+        self._emit(self.reader.name, batch, kept, stored | {ROLES: roles})
 
     def _drop(self, kept: Mask | None, is_good: Mask | None, reason: str) -> Mask | None:
         """The `kept` rows that are good. The others among them are counted as left out."""
@@ -272,12 +305,15 @@ class _Pass:
     def _columns(self, raw: pl.DataFrame) -> dict[Column, Array]:
         """The codes of all columns that are kept or tested, the numbers, and END."""
         columns: dict[Column, Array] = {}
+        results = self.reader.results
         for names, vocabulary in self.vocabularies.items():
-            key = _hash_name(names)
-            hashes = raw[key] if key in raw.columns else raw.select(hashed(names, raw.schema)).to_series()
-            columns[names] = vocabulary.number(pl.DataFrame([raw[name] for name in names]), hashes.to_numpy())
+            key, stating = _hash_name(names), results if names in self._of_results else {}
+            states = pl.DataFrame([states_of(raw[n], results[n]) if n in stating else raw[n] for n in names])
+            hashes = raw[key] if key in raw.columns else states.select(hashed(names, states.schema)).to_series()
+            columns[names] = vocabulary.number(states, hashes.to_numpy())
         for name in self.request.numbers:
-            numbers, odd = as_number(raw[name], f"{self.reader.name}.{name}", self.reader.separator)
+            values = without_words(raw[name]) if name in results and results[name].has_words else raw[name]
+            numbers, odd = as_number(values, f"{self.reader.name}.{name}", self.reader.separator)
             if len(odd):
                 count, example = self.summary.odd.get(name, (0, odd[0]))
                 self.summary.odd[name] = count + len(odd), min(example, odd.sort()[0])
@@ -289,7 +325,7 @@ class _Pass:
     def _is_coded(self, columns: dict[Column, Array]) -> Mask | None:
         """Which rows have a state or a number in any of the columns."""
         says = []
-        for names, vocabulary in self.vocabularies.items():
+        for names, vocabulary in ((names, self.vocabularies[names]) for names in self._asked):
             if not all(column.has_nulls() for column in vocabulary.states):
                 return None
             has_state = vocabulary.states.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()

@@ -32,6 +32,8 @@ from causaldisc.data.reading import (
 )
 from causaldisc.data.records import Records, not_numbers, unjoined
 from causaldisc.data.shards import ColumnTypes, Renumbering, assemble, cut
+from causaldisc.data.signal_columns import Candidates, signal_candidates
+from causaldisc.data.signals import ROLES, Logging, logging_of, signal_of, split, tally
 from causaldisc.data.spellings import refuse_respelt_codes
 from causaldisc.runtime.arrays import Array, Codes, Indices, Mask, Numbers
 from causaldisc.runtime.engine import Engine
@@ -54,6 +56,7 @@ class TableStats:
     coverage: Coverage = field(default_factory=Coverage)
     vocabularies: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)  # sorted; a code is a row number
     counts: dict[tuple[str, ...], Numbers] = field(default_factory=dict)  # (n_codes,) rows
+    signals: tuple[str, ...] = ()  # the columns of which only changes are events
 
 
 def _summary(piece: Piece) -> Summary:
@@ -95,9 +98,10 @@ class Store:
         self._spill, self._serial = engine.spill(events), itertools.count()
         for name, request in requests.items():
             engine.progress.stage(f"Reading {name}")
-            self._read(self._reader(name, request))
+            candidates = signal_candidates(database, name, request)
+            self._read(self._reader(name, request, candidates), candidates)
 
-    def _reader(self, name: str, request: Request) -> Reader:
+    def _reader(self, name: str, request: Request, candidates: Candidates) -> Reader:
         records, database = self.records, self._database
         item, time = database.objects[name], database.time_of(name)
         parent = str(item.parent)
@@ -107,6 +111,7 @@ class Store:
 
         above = {str(ref): ref for ref in (*request.refs.values(), time) if ref and ref.object != name}
         end = Reference(object=name, dimension=item.end_dimension) if request.with_end and item.end_dimension else None
+        values = long.value if (long := database.measurements(name)) else ()
         return Reader(
             name=name,
             parent=parent,
@@ -122,9 +127,11 @@ class Store:
             shard_size=self._shard_size,
             shards=len(self._shards),
             batch=self.engine.scaled(BATCH),
+            results={column: database.contents(name, column) for column in values if column in request.refs},
+            signals=tuple(candidates.keys.values()),
         )
 
-    def _read(self, reader: Reader) -> None:
+    def _read(self, reader: Reader, candidates: Candidates) -> None:
         """Reads the pieces, agrees on codes and grains, and sorts each shard's events."""
         engine, name, request = self.engine, reader.name, reader.request
         source = self._database.source(name)
@@ -146,18 +153,49 @@ class Store:
         types: ColumnTypes = dict.fromkeys([*request.numbers, *([END] if reader.end else [])], np.float32)
         coded: ColumnTypes = dict.fromkeys(request.coded, np.uint16)
         of_streams: dict[str, ColumnTypes] = {mark: {key: np.uint16} for mark, key in request.mark_codes.items()}
+        if reader.signals:
+            types |= {ROLES: np.float32} | dict.fromkeys([*reader.signals, *request.mark_codes.values()], np.uint16)
         of_streams |= {name: types | coded, name + HIDDEN: coded}
-        calls = []
+        calls, spill = [], scratch if reader.signals else self._spill
         for shard, count in enumerate(np.diff(self.bounds)):
             inside = [k for k, s in enumerate(summaries) if any(sizes[shard] for sizes in s.sizes.values())]
             cuts = engine.derive(cut, [(pieces[k], shard, renumberings[k]) for k in inside])
-            calls.append((cuts, int(count), grains, of_streams, self._spill))
-        self._attach(engine.hold(assemble, calls))
+            calls.append((cuts, int(count), grains, of_streams, spill))
+        shards = engine.hold(assemble, calls)
+        self._attach(self._split(reader, candidates, shards) if reader.signals else shards)
         scratch.close()
         if reader.time and not self._database.unit:
             self._find_coverage(name)
         if reader.time and not reader.time.clock.unit and self.sizes[name] and grains[name] < DAY:
             self._keep_dates(name, any(summary.has_bare_dates for summary in summaries))
+
+    def _split(self, reader: Reader, candidates: Candidates, shards: list[Any]) -> list[Any]:
+        """Splits the one stream of an object that may have signals, and counts its events anew."""
+        engine, name, stats = self.engine, reader.name, self.stats[reader.name]
+        signals = [signal_of(stats.vocabularies[key], column) for column, key in candidates.keys.items()]
+        if not candidates.is_stated:
+            calls = [(shard, name, signals, candidates.longest_step) for shard in shards]
+            if not sum(engine.map(logging_of, calls), Logging()).shows_signals(candidates.names_signals):
+                signals = []
+        stats.signals = tuple(candidates.keys) if signals else ()
+        blanks = {}
+        for key in reader.request.coded:
+            states = stats.vocabularies[key]
+            if signals and not (len(states) and all(column[-1] is None for column in states)):
+                stats.vocabularies[key] = states = states.vstack(states.clear(1))
+            blanks[key] = max(len(states) - 1, 0)
+        how = engine.share(candidates.split(reader, signals, blanks))
+        shards = engine.hold(split, [(shard, how, self._spill) for shard in shards])
+        streams, sizes = [name, name + HIDDEN], {key: len(stats.vocabularies[key]) for key in blanks}
+        events, counts = zip(*engine.map(tally, [(shard, streams, sizes) for shard in shards]), strict=True)
+        n_rows = self.sizes[name]
+        for stream in events[0]:
+            self.sizes[stream] = sum(each[stream] for each in events)
+        self.grains |= dict.fromkeys([*streams, *reader.request.event_marks], self.grains[name])
+        stats.counts |= {key: np.sum([each[key] for each in counts], axis=0) for key in blanks}
+        reason = f"{name}: first readings of signals, and repeats of their states"
+        self.records.left_out[reason] += n_rows - sum(self.sizes[stream] for stream in streams)
+        return shards
 
     def _find_coverage(self, name: str) -> None:
         """Notes the period that an object covers, and keeps stray dates from stretching it."""
@@ -207,12 +245,12 @@ class Store:
             if odd := [summary.odd[column] for summary in summaries if column in summary.odd]:
                 records.warnings.append(not_numbers(f"{name}.{column}", sum(count for count, _ in odd)))
         renumberings: list[Renumbering] = [{} for _ in summaries]
-        for key in summaries[0].vocabularies if summaries else reader.request.coded:
+        for key in summaries[0].vocabularies if summaries else {*reader.request.coded, *reader.signals}:
             parts = [summary.vocabularies[key] for summary in summaries]
             states = pl.concat([pl.DataFrame(schema=dict.fromkeys(key, pl.String)), *parts])
             stats.vocabularies[key], codes = number_rows(states)
             for column in key:
-                if column not in self._database.objects[name].dimension_types:
+                if column not in self._database.objects[name].dimension_types and column not in reader.results:
                     refuse_respelt_codes(stats.vocabularies[key][column], f"{name}.{column}")
             seen = np.concatenate([[], *(summary.counts[key] for summary in summaries)])
             stats.counts[key] = np.bincount(codes, seen, len(stats.vocabularies[key]))

@@ -12,6 +12,7 @@ from causaldisc.data.clocks import new_clock
 from causaldisc.data.hierarchies import Hierarchy
 from causaldisc.data.kinds import Kind, guess, instance_ids, may_be_amount
 from causaldisc.data.measurements import guess_measurements
+from causaldisc.data.results import Contents, contents_of
 from causaldisc.data.sources import Source
 from causaldisc.data.times import Clock
 from causaldisc.data.vocabularies import Vocabularies
@@ -41,6 +42,7 @@ class ObjectTree:
             for k, catalogue in enumerate(item.catalogues)
         ]
         self._vocabularies = Vocabularies(catalogues, base, self.distinct)
+        self._contents: dict[tuple[str, str], Contents] = {}
         self._check_tree()
         self._check_columns()
 
@@ -74,6 +76,7 @@ class ObjectTree:
                 "endDimension": filter(None, [item.end_dimension]),
                 "dimensionTypes": item.dimension_types,
                 "measurements": (item.measurements.name, *item.measurements.value) if item.measurements else (),
+                "signals": item.signals or (),
                 "catalogues": (catalogue.dimension for catalogue in item.catalogues),
             }
             for key, columns in named.items():
@@ -122,17 +125,24 @@ class ObjectTree:
             self._kinds |= {(name, column, of_events): kind for column, kind in guessed.items()}
         return {column: self._kinds[name, column, of_events] for column in columns}
 
-    def measurements(self, name: str) -> Measurements | None:
-        """The columns of names and values of an object of events: as the config gives them, or else as guessed."""
+    def guessed_measurements(self, name: str) -> Measurements | None:
+        """The guess at the columns of names and values of an object of events."""
         item = self.objects[name]
-        if item.measurements is not None:
-            return item.measurements or None
         if name not in self._measurements:
             ignored = [column for column, kind in item.dimension_types.items() if kind == "ignore"]
             times = filter(None, (item.time_dimension, item.end_dimension))
             taken = [*item.key, *item.foreign_key, *times, *ignored]
             self._measurements[name] = guess_measurements(self.source(name), taken)
         return self._measurements[name]
+
+    def contents(self, name: str, column: str, siblings: Sequence[str]) -> Contents:
+        """Of one of a long table's columns of values, the `siblings`. For text, it costs a scan."""
+        if (name, column) not in self._contents:
+            item = self.objects[name]
+            is_listed = any(catalogue.dimension == column for catalogue in item.catalogues)
+            stated = item.dimension_types.get(column, "category" if is_listed else None)
+            self._contents[name, column] = contents_of(self.source(name), column, siblings, stated)
+        return self._contents[name, column]
 
     def distinct(self, ref: Reference) -> pl.Series:
         """A column's distinct values. It costs a scan."""

@@ -12,6 +12,7 @@ DECIMAL_COMMA = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 # Digits with grouping, a currency or a percent sign: a number, but not one that can be read with certainty.
 DRESSED = r"^[-+−(]?\s*[$€£¥]?\s*[-+−]?\d[\d.,'’\uff0e\uff0c\s]*[%$€£¥]?[)-]?$"
+CENSORED = r"^[<>≤≥]=?\s*[-.,]?\d"  # beyond what a test can measure
 MISSING = ("na", "n/a", "nan", "null", "none", "-", ".", "?", "#n/a", "\\n", "unknown", "missing")
 _STATE = pl.first().cast(pl.String).str.strip_chars()
 _STATE = pl.when(_STATE != "").then(_STATE)

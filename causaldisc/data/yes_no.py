@@ -23,6 +23,13 @@ def yes_among(states: Sequence[str], *, is_response: bool = False) -> str | None
     return states[meanings.index(True)] if meanings in ([True], [True, False], [False, True]) else None
 
 
+def as_spelt(state: str, known: pl.Series) -> str:
+    """True or false as these states spell it, if they lack the given spelling. Any other state stays as it is."""
+    if state.lower() not in ("true", "false"):
+        return state
+    return next((each for each in (state, state.title(), state.lower(), state.upper()) if each in known), state)
+
+
 def positive_state(values: pl.Series, place: str) -> str:
     """The state that means yes in a target column of at most two. The other may be any state that does not."""
     states: list[str] = as_text(nameless(values).unique()).drop_nulls().unique().sort().to_list()

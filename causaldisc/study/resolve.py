@@ -3,6 +3,7 @@
 from causaldisc.cohort.assemble import in_scope
 from causaldisc.cohort.cases import is_sample_of_cases
 from causaldisc.cohort.design import Design
+from causaldisc.config.objects import Object
 from causaldisc.config.selections import Selection
 from causaldisc.config.settings import Config
 from causaldisc.config.units import DAY, MICROSECONDS, Unit
@@ -29,6 +30,13 @@ def under_model(config: Config, saved: Config) -> Config:
     """This config's data, scope and target, with the definitions of the config that a model was built with."""
     definitions = {key: getattr(saved, key) for key in DEFINING}
     targets = config.target_selections or saved.target_selections
+    as_built = {item.name: item for item in saved.objects}
+    definitions["objects"] = tuple(
+        item.model_copy(update={"measurements": built.measurements or False, "signals": built.signals or ()})
+        if (built := as_built.get(item.name))
+        else item
+        for item in config.objects
+    )
     return config.but(**definitions, target_selections=targets, final_variable_set=None, always_report=())
 
 
@@ -73,9 +81,18 @@ def _time_scale(config: Config, database: Database, store: Store) -> Unit:
     return next(unit for unit, least in _LEAST_SPANS.items() if span >= least * MICROSECONDS[unit])
 
 
+def _with_guesses(item: Object, database: Database, store: Store) -> Object:
+    """An object with the `measurements` and `signals` that it was read by, so that new data is read alike."""
+    if item.name not in store.stats:
+        return item
+    guesses = {"measurements": database.measurements(item.name), "signals": store.stats[item.name].signals}
+    return item.model_copy(update={key: guess for key, guess in guesses.items() if guess})
+
+
 def with_data_defaults(design: Design, store: Store) -> Config:
     """The design's config with the defaults that only its events can settle."""
     config, database = design.config, design.database
+    config = config.but(objects=tuple(_with_guesses(item, database, store) for item in config.objects))
     is_open = design.mode == "sampled" and "non_target_relative_time_reference_type" not in config.model_fields_set
     if is_open and is_sample_of_cases(design, store, in_scope(design, store)):
         config = config.but(non_target_relative_time_reference_type="self_controlled")

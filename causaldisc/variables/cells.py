@@ -14,6 +14,7 @@ from causaldisc.data.hierarchies import LEAF, Hierarchy
 from causaldisc.data.selections import matcher
 from causaldisc.data.store import Store, number_rows
 from causaldisc.data.values import as_text, nameless
+from causaldisc.data.yes_no import as_spelt
 from causaldisc.runtime.arrays import Codes, Indices, Mask, Numbers
 from causaldisc.runtime.errors import InputError, suggest
 from causaldisc.runtime.randomness import mix
@@ -120,8 +121,9 @@ class CodeDictionary:
         if axis.levels is not None:
             pairs = pairs.filter(pl.col("level").is_in(axis.levels))
         if axis.states:
-            known, pairs = pairs["state"], pairs.filter(pl.col("state").is_in(axis.states))
-            for state in sorted(set(axis.states) - set(pairs["state"]))[:_MOST_NAMED]:
+            states = [as_spelt(state, pairs["state"]) for state in axis.states]
+            known, pairs = pairs["state"], pairs.filter(pl.col("state").is_in(states))
+            for state in sorted(set(states) - set(pairs["state"]))[:_MOST_NAMED]:
                 nearest = suggest(state, known.unique().sort().head(_MOST_SUGGESTED))
                 message = f'{plan.place}.groupByStates: "{state}" occurs nowhere in {axis.ref}.'
                 if pairs.is_empty():
@@ -185,6 +187,7 @@ class CodeDictionary:
         codes = np.arange(len(vocabulary))
         for k, name in enumerate(plan.column):
             pairs, state, level = self._levels(plan, k), term.states[name], term.level_of(name)
+            state = as_spelt(state, pairs["state"])
             if level:
                 level = self.database.hierarchy(plan.axes[k].ref).level(level, name, plan.place)
             on_axis = pairs["code"].filter((pairs["state"] == state) & (pairs["level"] == (level or LEAF))).to_numpy()

@@ -98,9 +98,16 @@ def _cell(database: Database, term: Term) -> str:
     if term.selection:
         dimension = term.selection.attribute.dimension
         return f"{dimension} {labelled(database, term.selection).describe()}"
-    parts = []
+    parts, long = [], database.measurements(term.object)
+    texts = {
+        name: database.hierarchy(reference(database, term.object, name, "terms")).label(state)
+        for name, state in term.states.items()
+    }
+    if long and len(texts) == 2 and long.name in texts and not term.level:
+        for value in set(long.value) & set(texts):
+            return f"{texts[long.name]} = {texts[value]}"
     for name, state in term.states.items():
-        text = database.hierarchy(reference(database, term.object, name, "terms")).label(state)
+        text = texts[name]
         if level := term.level_of(name):
             text = (
                 f"any {name} under {text}"

@@ -139,6 +139,11 @@ class _Planner:
                 )
             if column in aggregated and not is_static:
                 continue
+            if (long := database.measurements(name)) and column in long.value:
+                if database.contents(name, column).has_states:
+                    groups.append([Axis(Reference(object=name, dimension=long.name)), axis])
+                if kind != "number":
+                    continue
             if kind == "number" and is_static:
                 yield from self.plans([axis], Aggregation(), base)
             elif kind == "number" and asked is not None:
