@@ -130,32 +130,3 @@ def test_a_cluster_even_when_a_worker_is_killed(world, folder, expected, small_s
 
     assert built(world, folder, scheduler=address, progress=kill) == expected
     assert workers[0].wait(10) < 0
-
-
-def test_sources_on_s3(world, folder, expected, monkeypatch):
-    boto3, server = pytest.importorskip("boto3"), pytest.importorskip("moto.server")
-    port = free_port()
-    s3 = server.ThreadedMotoServer("127.0.0.1", port, verbose=False)
-    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}
-    settings |= {
-        "REGION": "us-east-1",
-        "DEFAULT_REGION": "us-east-1",
-        "ALLOW_HTTP": "true",
-        "EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    s3.start()
-    try:
-        client = boto3.client("s3")
-        client.create_bucket(Bucket="clinic")
-        for path in folder.iterdir():
-            client.upload_file(str(path), "clinic", f"data/{path.name}")
-        client.put_object(Bucket="clinic", Key="text/events.csv", Body=world.events.write_csv().encode())
-        assert built(world, "s3://clinic/data") == expected
-        as_text = world.config("s3://clinic/data/people.parquet", "s3://clinic/text/events.csv", **KEYS)
-        assert causaldisc.build(as_text).model.to_bytes() == expected
-        with pytest.raises(causaldisc.InputError, match="s3://clinic/other"):
-            built(world, "s3://clinic/other")
-    finally:
-        s3.stop()

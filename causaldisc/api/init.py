@@ -24,7 +24,7 @@ class InitResult:
 def _any_layout(path: Path, place: str) -> tuple[Draft, list[str]]:
     tables, problems = find_tables(path)
     if not tables:
-        reasons = " ".join(problems[:3]) or "Name a folder that holds Parquet or CSV files."
+        reasons = " ".join(problems[:3]) or "Name a folder that holds tables, such as CSV files."
         raise InputError(f"{place}: holds no table that can be read. {reasons}")
     draft = generic(tables)
     warnings = [f"Left out {problem}" for problem in problems]

@@ -52,7 +52,7 @@ class Job:
         self._options, self._stack = options, stack
         self.progress = Progress(options.get("progress"))
         overrides = {key: options.get(key) for key in ("name", "significance", "seed")}
-        loaded = load(given, overrides | {"asOf": options.get("as_of")})
+        loaded = load(given, overrides | {"asOf": options.get("as_of")}, options.get("table"))
         stack.enter_context(_placed(loaded.where))
         self.warnings = list(loaded.warnings)
         limit = options.get("memory_limit")

@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
 
     out: str | os.PathLike[str] | None
     name: str | None
+    table: str | None
     target: str | Sequence[str] | None
     ignore: str | Sequence[str] | None
     significance: float | None

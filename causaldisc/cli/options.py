@@ -12,7 +12,9 @@ import typer
 from causaldisc.cli import console, limits
 
 # Not a Path, which would fold the // of a URL.
-InputArgument = Annotated[str, typer.Argument(metavar="INPUT", help="A config (.json), or one Parquet or CSV table.")]
+InputArgument = Annotated[
+    str, typer.Argument(metavar="INPUT", help="A config (.json), or one table, such as a CSV file.")
+]
 ModelOption = Annotated[Path | None, typer.Option(help="The saved model. Default: model.json in the results folder.")]
 EachOption = Annotated[
     str | None,
@@ -34,6 +36,7 @@ def _shared(
     target: Annotated[list[str] | None, typer.Option(metavar=_SELECTION, help="The target; repeatable.")] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar=_SELECTION, help="Hide these; repeatable.")] = None,
     name: Annotated[str | None, typer.Option(help="Overrides the config's name.")] = None,
+    table: Annotated[str | None, typer.Option(help="The table or sheet, if INPUT is a database or workbook.")] = None,
     significance: Annotated[float | None, typer.Option(help="The chance that pure noise gives nothing.")] = None,
     seed: Annotated[int | None, typer.Option(help="Overrides the config's seed.")] = None,
     as_of: Annotated[str | None, typer.Option(metavar="TIME", help="See nothing later than this.")] = None,

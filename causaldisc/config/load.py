@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from causaldisc.config.documents import as_plain, read_json, validated
 from causaldisc.config.settings import FOREIGN_KEYS, Config
+from causaldisc.runtime.errors import InputError
 
 FLAT_OBJECT = "Table"
 
@@ -22,19 +24,25 @@ class Loaded:
     warnings: tuple[str, ...]
 
 
-def load(given: Any, overrides: Mapping[str, Any]) -> Loaded:
-    """`given` is a config file or dict, or a flat table as a file or frame. Overrides of None are skipped."""
+def load(given: Any, overrides: Mapping[str, Any], table: str | None = None) -> Loaded:
+    """`given` is a config file or dict, or a flat table as a file or frame. Overrides of None are skipped.
+
+    `table` picks the flat table from a database or workbook.
+    """
     path = Path(given) if isinstance(given, str | os.PathLike) and "://" not in str(given) else None
     where = str(path or "config")
     is_config = isinstance(given, Mapping) or (path is not None and path.suffix.lower() in (".json", ".jsonc"))
+    if table and is_config:
+        raise InputError('--table: is for a database or workbook as INPUT. In a config, set "table" beside "source".')
     if isinstance(given, Mapping):
         raw = as_plain(given, where)
     elif path and is_config:
         raw = read_json(path)
     else:
-        raw = {"objects": [{"name": FLAT_OBJECT, "source": path.name if path else given}]}
+        raw = {"objects": [{"name": FLAT_OBJECT, "source": path.name if path else given, "table": table}]}
     if path:
-        raw.setdefault("name", Path(path.name.removesuffix(".gz")).stem or "model")
+        stem = Path(path.name.removesuffix(".gz")).stem or "model"
+        raw.setdefault("name", f"{stem}-{quote(table, safe=' ')}" if table else stem)
     raw.pop("$schema", None)
     warnings = tuple(
         f"{key} belongs to another product's user interface and has no effect here. Use {instead}."

@@ -29,6 +29,18 @@ class Sourced(Settings):
     encoding: str = Field(default="utf-8", exclude=True)
     skip_rows: int = Field(default=0, ge=0, le=10_000, exclude=True)
     quoting: bool = Field(default=True, exclude=True)
+    table: Name | None = Field(default=None, exclude=True)  # of a database, or a workbook's sheet
+    query: str | None = Field(default=None, min_length=1, exclude=True, repr=False)
+
+    @property
+    def is_utf8(self) -> bool:
+        return self.encoding.lower().replace("-", "") == "utf8"
+
+    @model_validator(mode="after")
+    def _one_table(self) -> Self:
+        if self.table and self.query:
+            raise ValueError('takes "table" or "query", not both')
+        return self
 
 
 class Ancestors(Sourced):

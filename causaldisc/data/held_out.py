@@ -5,7 +5,6 @@ import polars as pl
 
 from causaldisc.config.objects import HeldOut
 from causaldisc.data.database import Database
-from causaldisc.data.sources import Source
 from causaldisc.data.values import as_keys, as_text, id_text, nameless
 from causaldisc.runtime.arrays import Keys, Mask
 from causaldisc.runtime.errors import InputError, suggest
@@ -13,7 +12,7 @@ from causaldisc.runtime.errors import InputError, suggest
 
 def is_held_out(database: Database, table: HeldOut, keys: Keys) -> Mask:
     """(n_instances,) which of these instances the table holds out. A slip would train on them, so it is refused."""
-    item, source = database.objects[database.model], Source(table, database.base, "heldOut.source")
+    item, source = database.objects[database.model], database.tree.side_table(table, "heldOut.source")
     if item.source is not None and len(item.key) != len(table.key):
         raise InputError(f'heldOut.key: should match the "key" of {item.name}. Give both the same number of columns.')
     columns = [*table.key, *filter(None, [table.dimension])]

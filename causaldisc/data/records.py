@@ -58,7 +58,7 @@ class Records:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.left_out: Counter[str] = Counter()  # rows, by object and reason
-        self.warnings: list[str] = database.tree.warnings
+        self.warnings: list[str] = []
         self._tables: dict[str, Table] = {}
         self._numbers: dict[str, Floats] = {}
         self._frames: dict[str, dict[str, pl.Series]] = {}

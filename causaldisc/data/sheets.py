@@ -12,8 +12,8 @@ from causaldisc.runtime.errors import InputError
 
 TITLE = 'If a title stands above the header, set "skipRows" to the number of lines above it.'
 ENCODING = (
-    'its encoding is not UTF-8, or its format is neither CSV nor Parquet. Save it as UTF-8, or set "encoding", such as '
-    '"cp1252" or "utf-16".'
+    'its encoding is not UTF-8, or it is no CSV file. Save it as UTF-8, or set "encoding", such as "cp1252" or '
+    '"utf-16". A file in another format needs the ending of that format.'
 )
 _SEPARATORS = "\t;,|"
 _NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
@@ -23,6 +23,15 @@ _TOTAL = re.compile(r"\s*(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal):?
 def _skeleton(text: str) -> str:
     """The first row of this text, with an x for all that is not a separator."""
     return re.sub(f"[^{_SEPARATORS}]+", "x", re.sub(r'"[^"]*"', "x", text).partition("\n")[0])
+
+
+def column_names(header: list[str], name: str) -> list[str]:
+    """The cells of a header, with a name for each empty one."""
+    named = [cell for cell in header if cell]
+    if len(set(named)) < len(named):
+        twice = next(cell for cell in named if named.count(cell) > 1)
+        raise InputError(f'{name}: the header names "{twice}" twice. Rename one of the columns.')
+    return [cell or f"Unnamed: {k}" for k, cell in enumerate(header)]
 
 
 def csv_options(lines: list[str], name: str, skipped: int) -> dict[str, Any] | None:
@@ -44,14 +53,11 @@ def csv_options(lines: list[str], name: str, skipped: int) -> dict[str, Any] | N
     named = [cell for cell in names if cell]
     if len(named) == 1 and any(_skeleton(line).count("x") > (2 if names[0] == "" else 1) for line in lines[blank:]):
         raise InputError(f'{name}: the header names only "{named[0]}". {TITLE}')
-    if len(set(named)) < len(named):
-        twice = next(cell for cell in named if named.count(cell) > 1)
-        raise InputError(f'{name}: the header names "{twice}" twice. Rename one of the columns.')
     return {
         "separator": separator,
         "skip_lines": skipped + blank,
         "eol_char": "\r" if return_only else "\n",
-        "new_columns": [cell or f"Unnamed: {k}" for k, cell in enumerate(names)],
+        "new_columns": column_names(names, name),
     }
 
 

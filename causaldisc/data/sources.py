@@ -1,22 +1,24 @@
-"""Files, folders, globs and frames as lazy frames. CSV is read as text; roles give it types later."""
+"""Files, folders, globs, databases and frames as lazy frames. CSV is read as text; roles give it types later."""
 
 import csv
 import os
 import re
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from functools import cached_property, partial
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
 
 from causaldisc.config.objects import Sourced
-from causaldisc.data.listing import PARQUET, TEXT, list_files, refuse_other_format
+from causaldisc.data import buckets, postgres
+from causaldisc.data.formats import ENDINGS, Format, format_of, library
+from causaldisc.data.listing import list_files
 from causaldisc.data.quotes import long_row, stray_quote
+from causaldisc.data.readers import as_utf8, is_arrow_file, read_file, unreadable
 from causaldisc.data.sheets import ENCODING, TITLE, csv_options
 from causaldisc.data.values import as_text
 from causaldisc.runtime.errors import InputError, RunError, is_out_of_memory, redacted, suggest
@@ -45,6 +47,7 @@ class Part:
     csv_options: dict[str, Any] | None = None
     hive: tuple[tuple[str, str | None], ...] = ()
     rows: tuple[int, int] | None = None
+    format: Format | None = None  # None for a frame or a database
     stamp: tuple[int, int] | None = None  # a local file's size and time when it was listed
     binary_text: tuple[str, ...] = ()  # the columns that store text as bytes
     absent: tuple[tuple[str, pl.DataType], ...] = ()  # optional columns that it lacks, and that are read as missing
@@ -96,10 +99,14 @@ class Part:
                 raise MemoryError from None
             self._require_unchanged()
             reason = redacted(str(error).strip().split("\n")[0])
-            if "utf" in reason.lower():
-                raise InputError(f"{self.name}: {ENCODING}") from None
-            if "://" in self.name and isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+            if "://" in self.name and isinstance(error, OSError):
+                if "403 Forbidden" in str(error):
+                    raise InputError(f"{self.name}: {buckets.DENIED}") from None
+                if isinstance(error, FileNotFoundError) or "404 Not Found" in str(error):
+                    raise InputError(f"{self.name}: is not there (404). Check the URL.") from None
                 raise RunError(f"{self.name}: cannot be fetched ({reason}).") from None
+            if self.format == "CSV" and re.search("utf-?8", reason.lower()):
+                raise InputError(f"{self.name}: {ENCODING}") from None
             self._refuse_broken_line("more fields" in reason)
             if "more fields" in reason:
                 reason = "a row has more cells than the header"
@@ -112,6 +119,8 @@ class Part:
             frame = self.data
         elif self.csv_options:
             frame = pl.scan_csv(self.data, infer_schema=False, glob=False, **self.csv_options)
+        elif self.format == "Arrow":
+            frame = pl.scan_ipc(self.data, glob=False, hive_partitioning=False)
         else:
             frame = pl.scan_parquet(self.data, glob=False, hive_partitioning=False)
         if self.binary_text:
@@ -138,15 +147,24 @@ class Part:
         return frame.select(pl.selectors.by_name(columns))
 
 
-def _csv_part(part: Part, settings: Sourced) -> Part | None:
-    if settings.encoding.lower().replace("-", "") != "utf8":
-        import gzip
+class File(NamedTuple):
+    """A file that is listed and not yet opened."""
 
-        try:
-            with (gzip.open if part.data.lower().endswith(".gz") else open)(part.data, "rb") as file:
-                part = replace(part, data=file.read().decode(settings.encoding).encode(), stamp=None)
-        except (ValueError, LookupError, EOFError, zlib.error) as error:
-            raise InputError(f'{part.name}: is not in the "encoding" "{settings.encoding}" ({error}).') from None
+    part: Part
+    is_empty: bool
+    on_disk: Callable[[], AbstractContextManager[Path]] | None  # None for a URL that only Polars can fetch
+
+    def local(self) -> AbstractContextManager[Path]:
+        if self.on_disk is None:
+            raise InputError(f"{self.part.name}: only Parquet and UTF-8 CSV are read from such a URL. Download it.")
+        return self.on_disk()
+
+
+def _csv_part(file: File, settings: Sourced) -> Part | None:
+    part = file.part
+    if not settings.is_utf8:
+        with file.local() as path:
+            part = replace(part, data=as_utf8(path, part.name, settings.encoding), stamp=None)
     top = part.lines(settings.skip_rows).head(20).collect()["line"]
     options = csv_options([line or "" for line in top], part.name, settings.skip_rows)
     return replace(part, csv_options=options | {"quote_char": '"' if settings.quoting else None}) if options else None
@@ -181,31 +199,78 @@ def _hive(folders: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
     return tuple((key, None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)) for key, _, value in pairs)
 
 
-def _files(pattern: str, base: Path, place: str) -> tuple[list[Part], list[str]]:
-    """The parts that a path, glob or URL names, and a warning about the files that are skipped."""
-    if "://" in pattern:
-        scan: Any = pl.scan_csv if pattern.lower().endswith(TEXT) else pl.scan_parquet
-        root = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
-        with Part(redacted(pattern), pattern).reading():
-            urls = scan(pattern, include_file_paths="\0").select("\0").unique().collect().to_series().sort()
-        parts = [Part(redacted(url), url, hive=_hive(url.removeprefix(f"{root}/").split("/")[:-1])) for url in urls]
-        warnings = []
-    else:
-        listing = list_files(pattern, base)
-        parts, warnings = [], listing.warnings(place)
-        for path in listing.files:
-            hive = _hive(path.relative_to(listing.root).parts[:-1])
-            parts.append(Part(str(path), str(path.absolute()), hive=hive, stamp=_stamp(str(path))))
-    if not parts:
-        raise InputError(f'{place}: "{redacted(pattern)}" matches no Parquet or CSV file. Paths start at the config.')
-    return parts, warnings
+def _delta_part(name: str, location: str, version: int) -> Part:
+    library("deltalake", "delta", name)
+    try:
+        frame = pl.scan_delta(location, version=version)
+        frame.collect_schema()
+    except Exception as error:  # deltalake has errors of its own
+        raise unreadable("Delta", name, error) from None
+    return Part(name, frame, format="Delta")
+
+
+def _other_urls(pattern: str, place: str) -> list[File]:
+    """The files of a URL outside S3, which Polars lists."""
+    if not re.match(r"(?i)(https?|file|gcs|gs|az|azure|adl|abfss?|hf)://", pattern):
+        raise InputError(
+            f'{place}: a URL that starts with "{pattern.partition("://")[0]}" cannot be read. Of databases, '
+            "PostgreSQL is, and a SQLite file by its path. Export the table as Parquet."
+        )
+    is_text = pattern.partition("?")[0].lower().endswith(ENDINGS["CSV"])
+    if not is_text and (kind := format_of(redacted(pattern))) not in ("Parquet", "CSV"):
+        raise InputError(f"{place}: {kind} is read from disk or S3 only. Download the file.")
+    scan: Any = pl.scan_csv if is_text else pl.scan_parquet
+    root = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+    with Part(redacted(pattern), pattern, format="CSV" if is_text else "Parquet").reading():
+        urls = scan(pattern, include_file_paths="\0").select("\0").unique().collect().to_series().sort()
+    hives = (_hive(url.removeprefix(f"{root}/").split("/")[:-1]) for url in urls)
+    return [
+        File(Part(redacted(url), url, hive=hive, format=format_of(redacted(url))), False, None)
+        for url, hive in zip(urls, hives, strict=True)
+    ]
+
+
+def _files(pattern: str, base: Path, place: str) -> tuple[list[File], list[str]]:
+    """The files that a path, glob or URL names, and a warning about those that are skipped."""
+    bucket = buckets.Bucket(pattern) if buckets.SCHEME.match(pattern) else None
+    if not bucket and "://" in pattern:
+        return _other_urls(pattern, place), []
+    listing = bucket.listing() if bucket else list_files(pattern, base)
+
+    def file(path: PurePath) -> File:
+        name, location = (bucket.url(path),) * 2 if bucket else (str(path), str(Path(path).absolute()))
+        if listing.delta_version is not None:
+            return File(_delta_part(name, location, listing.delta_version), False, None)
+        part = Part(name, location, hive=_hive(path.relative_to(listing.root).parts[:-1]), format=format_of(name))
+        if bucket:
+            return File(part, bucket.is_empty(path), partial(bucket.fetched, path))
+        stamp = _stamp(location)
+        return File(replace(part, stamp=stamp), bool(stamp and not stamp[0]), lambda: nullcontext(Path(location)))
+
+    return list(map(file, listing.files)), listing.warnings(place)
+
+
+def _refuse_idle_keys(settings: Sourced, kind: str, place: str) -> None:
+    """A query that is passed over would let in the rows that it was to keep out."""
+    if settings.query and kind != "SQLite":
+        raise InputError(f'{place}: "query" is for SQLite and PostgreSQL, and this is {kind}. Remove it.')
+    if settings.table and kind not in ("SQLite", "Excel", "XES"):
+        raise InputError(f'{place}: "table" is for databases, workbooks and XES, and this is {kind}. Remove it.')
 
 
 def _refuse_copies(parts: Sequence[Part], sizes: Sequence[int]) -> None:
     """Two files with the same rows would double every count. Only files that are alike in size are compared."""
     alike: dict[object, list[Part]] = {}
+    namesakes: dict[object, Part] = {}
     for part, rows in zip(parts, sizes, strict=True):
-        if rows and not isinstance(part.data, pl.LazyFrame):
+        if rows and part.format:
+            # Formats store the same rows in other types, so there the name has to tell.
+            stem = os.path.splitext(part.name.removesuffix(".gz").removesuffix(".zst"))[0]  # noqa: PTH122 (a URL too)
+            if (other := namesakes.setdefault((stem, rows), part)).format != part.format:
+                raise InputError(
+                    f"{other.name} and {part.name} look like one table in two formats, whose rows would count twice. "
+                    "Remove or rename one."
+                )
             # The bytes of a text file change with its compression and line ends.
             length = part.stamp[0] if part.stamp and not part.csv_options else None
             alike.setdefault((rows, length, part.hive), []).append(part)
@@ -251,32 +316,56 @@ class Source:
         given = settings.source
         if given is None:
             raise InputError(f"{place}: is missing. Name a file, folder or glob.")
-        parts: dict[str, Part | None] = {}
+        self._settings, self._place = settings, place
         self.warnings: list[str] = []
+        parts: dict[str, Part | None] = {}
         for k, item in enumerate(given if isinstance(given, list | tuple) else [given]):
             if not isinstance(item, str | os.PathLike):
+                _refuse_idle_keys(settings, "a frame", place)
                 frame = item if isinstance(item, pl.DataFrame | pl.LazyFrame) else pl.from_pandas(item)
                 parts[str(k)] = _typed_part(Part(place, frame.lazy()))
-                continue
-            try:
-                files, warnings = _files(str(item), base, place)
-            except (OSError, UnicodeError) as error:
-                raise InputError(f'{place}: "{item}" cannot be listed ({error}). Check the path.') from None
-            self.warnings += warnings
-            for part in files:
-                refuse_other_format(part.name)
-                with part.reading():
-                    is_empty = part.stamp and not part.stamp[0]
-                    is_parquet = part.name.lower().endswith(PARQUET)
-                    parts[part.data] = (
-                        _typed_part(part) if is_parquet else None if is_empty else _csv_part(part, settings)
-                    )
+            elif postgres.SCHEME.match(str(item)):
+                name = f"{place} (PostgreSQL)"
+                parts[str(item)] = Part(name, postgres.read_postgres(str(item), name, settings).lazy())
+            else:
+                for file in self._listed(str(item), base):
+                    parts[file.part.name if file.part.format == "Delta" else file.part.data] = self._opened(file)
         self.parts = [part for part in parts.values() if part]
         if not self.parts:
             raise InputError(f"{place}: {next(iter(parts))} is empty. Give it a header and rows.")
         if settings.optional_columns:
             self.parts = _with_optional(self.parts, settings.optional_columns)
         self.name = self.parts[0].name + (" and the files beside it" if len(self.parts) > 1 else "")
+
+    def _listed(self, pattern: str, base: Path) -> list[File]:
+        try:
+            files, warnings = _files(pattern, base, self._place)
+        except (OSError, UnicodeError) as error:
+            raise InputError(f'{self._place}: "{pattern}" cannot be listed ({error}). Check the path.') from None
+        if not files:
+            fix = "Check the URL." if "://" in pattern else "Paths start at the config."
+            raise InputError(" ".join([f'{self._place}: "{pattern}" matches no table. {fix}', *warnings]))
+        self.warnings += warnings
+        return files
+
+    def _opened(self, file: File) -> Part | None:
+        """None for a text file that holds nothing."""
+        part, kind = file.part, file.part.format
+        assert kind
+        _refuse_idle_keys(self._settings, kind, self._place)
+        with part.reading():
+            if kind in ("Parquet", "Delta") or (kind == "Arrow" and part.stamp and is_arrow_file(Path(part.data))):
+                return _typed_part(part)
+            if kind == "CSV":
+                return None if file.is_empty else _csv_part(file, self._settings)
+            with file.local() as path:
+                frame, unlabelled = read_file(kind, path, part.name, self._settings)
+        if unlabelled:
+            self.warnings.append(
+                f"{self._place}: the value labels of {', '.join(unlabelled)} cover few of the values, so the values "
+                "are read as they are stored. If a label stands for no answer, declare its value missing."
+            )
+        return _typed_part(replace(part, data=frame.lazy(), stamp=None)) if frame.width else None
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -306,7 +395,8 @@ class Source:
 
     @property
     def is_text(self) -> bool:
-        return self.filled[0].csv_options is not None
+        """Whether people may have typed it, so that it may hold totals, blank rows and words for missing values."""
+        return self.filled[0].format in ("CSV", "Excel")
 
     @property
     def separator(self) -> str:
@@ -335,12 +425,13 @@ class Source:
     def batches(self, size: int, longest: int) -> list[list[Part]]:
         """The parts in groups of about `size` rows.
 
-        Parquet is cut into slices of at most `longest` rows, since Polars decodes far ahead of its reader.
+        Parquet is cut into slices of at most `longest` rows, since Polars decodes far ahead of its reader. A Delta
+        table is not, since two workers may find its files in different orders.
         """
         groups: list[list[Part]] = []
         room = 0
         for part, rows in zip(self.parts, self.sizes, strict=True):
-            step = rows if part.csv_options else -(-rows // (1 + rows // longest))
+            step = rows if part.format in ("CSV", "Delta") else -(-rows // (1 + rows // longest))
             for start in range(0, rows, step or 1):
                 if room <= 0:
                     groups.append([])

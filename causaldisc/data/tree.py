@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from causaldisc.config.objects import Measurements, Object
+from causaldisc.config.objects import Measurements, Object, Sourced
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import Unit
 from causaldisc.data.clocks import new_clock
@@ -32,6 +32,7 @@ class ObjectTree:
                 raise InputError(f'objects[{k}].name: "{item.name}" is used twice. Rename one.')
             self.objects[item.name] = item
         self._sources: dict[str, Source] = {}
+        self._side_tables: dict[str, Source] = {}
         self._kinds: dict[tuple[str, str, bool], Kind] = {}
         self._clocks: dict[tuple[str, Unit | None], Clock] = {}
         self._hierarchies: dict[str, Hierarchy] = {}
@@ -103,10 +104,16 @@ class ObjectTree:
             self._sources[name] = Source(self.objects[name], self.base, f"{self.place(name)}.source")
         return self._sources[name]
 
+    def side_table(self, settings: Sourced, place: str) -> Source:
+        """A table that is no object's, such as one of links. The files that it skips are named in `warnings` too."""
+        self._side_tables[place] = Source(settings, self.base, place)
+        return self._side_tables[place]
+
     @property
     def warnings(self) -> list[str]:
-        """About the files that the objects' sources skip."""
-        return [warning for source in self._sources.values() for warning in source.warnings]
+        """About the files that the sources skip. A catalogue is listed on first use."""
+        opened = [*self._sources.values(), *self._side_tables.values()]
+        return [warning for source in opened for warning in source.warnings] + self._vocabularies.warnings
 
     def columns(self, name: str) -> list[str]:
         return [] if self.objects[name].source is None else self.source(name).schema.names()

@@ -30,6 +30,17 @@ def as_text(values: pl.Series) -> pl.Series:
     return _text(nameless(values)).alias(values.name)
 
 
+def _exact_limit(dtype: pl.DataType) -> float:
+    """Floats of this type hold every whole number below it."""
+    return 2.0 ** (53 if dtype == pl.Float64 else 24)
+
+
+def whole_as_integers(floats: pl.Series) -> pl.Series:
+    """For formats that store every number as a float. A column that may have been rounded stays as it is."""
+    is_whole = (floats == floats.floor()) & (floats.abs() < _exact_limit(floats.dtype))
+    return floats.cast(pl.Int64) if is_whole.all() else floats
+
+
 def id_text(ids: pl.DataFrame) -> pl.Series:
     return pl.select(pl.concat_str([pl.lit(as_text(column)) for column in ids], separator="|")).to_series()
 
@@ -117,7 +128,7 @@ def _keys(ids: pl.Series) -> Keys:
     # An id mostly repeats in the rows that follow, so each run is converted once.
     runs = nameless(ids.cast(pl.String) if ids.dtype in (pl.Categorical, pl.Enum) else ids).rle().struct.unnest()
     if ids.dtype.is_float():
-        exact = 2.0 ** (53 if ids.dtype == pl.Float64 else 24)
+        exact = _exact_limit(ids.dtype)
         if len(rounded := runs["value"].filter(runs["value"].is_finite() & (runs["value"].abs() >= exact))):
             raise InputError(
                 f"{ids.name}: the id {rounded[0]:.0f} is stored as {ids.dtype}, which rounds ids of that size. "

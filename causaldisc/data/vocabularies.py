@@ -137,6 +137,12 @@ class Vocabularies:
         self._codes: dict[Reference, pl.Series] = {}
         self._ancestries: dict[Hashable, Ancestry] = {}
         self._tables: dict[Hashable, pl.DataFrame] = {}
+        self.warnings: list[str] = []  # about the files that the tables read so far skip
+
+    def _source(self, settings: Sourced, place: str) -> Source:
+        source = Source(settings, self._base, f"{place}.source")
+        self.warnings += source.warnings
+        return source
 
     def of(self, ref: Reference) -> list[tuple[Catalogue, str]]:
         """A column's catalogues, with their places."""
@@ -151,7 +157,7 @@ class Vocabularies:
         """The classes above the codes that occur in a column."""
         if (identity := _ancestors_identity(table)) not in self._ancestries:
             users = [r for r, c, _ in self._catalogues if c.ancestors and _ancestors_identity(c.ancestors) == identity]
-            source = Source(table, self._base, f"{place}.source")
+            source = self._source(table, place)
             batches = _batches(source, table, [table.descendant, table.ancestor], place)
             read = _climbed_ancestry if table.parents_only else _listed_ancestry
             self._ancestries[identity] = read(batches, pl.concat(map(self._occurring, users)).unique())
@@ -177,7 +183,7 @@ class Vocabularies:
         columns = _label_columns(catalogue)
         if (identity := _identity(catalogue, columns)) not in self._tables:
             users = [u for u in self._catalogues if u[1].key and _identity(u[1], _label_columns(u[1])) == identity]
-            source = Source(catalogue, self._base, f"{place}.source")
+            source = self._source(catalogue, place)
             states = self._labelled(users, source)
             batches = [_rows_of(batch, states) for batch in _batches(source, catalogue, columns, place)]
             self._tables[identity] = _joined(batches, len(columns))

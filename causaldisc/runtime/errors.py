@@ -12,7 +12,9 @@ _NO_MEMORY = (
 
 
 def redacted(text: str) -> str:
-    """Text without the user, password and query of any URL in it."""
+    """Text without the user, password and query of any URL in it, and without all of a PostgreSQL URL."""
+    text = re.sub(r'(?i)\b(postgres(?:ql)?)(?:\+\w+)?:[/\\]+(?:[^\n]*@)?[^\s"]*', r"\1://…", text)
+    text = re.sub(r"""(?i)\b(password\s*=\s*)('[^']*'|[^\s"]+)""", r"\1…", text)
     return re.sub(r'(://[^\s"?]*)\?[^\s"]*', r"\1", re.sub(r"://\S*@", "://", text))
 
 

@@ -9,14 +9,16 @@ from typing import Any
 import polars as pl
 
 from causaldisc.config.objects import Sourced
+from causaldisc.data.formats import TABLES
 from causaldisc.data.kinds import Kind, guess
-from causaldisc.data.listing import TABLES
+from causaldisc.data.readers import tables_in
 from causaldisc.data.sources import Source
 from causaldisc.data.values import as_text, nameless
 from causaldisc.runtime.errors import InputError
 
 _ROWS, _CELLS = 200_000, 5_000_000  # at most, in the sample that the guesses rest on
 _MOST_TITLE_LINES = 5
+_UNNAMED_SHEET = re.compile(r"(?i)(sheet|tabelle|feuil|hoja|foglio|blad) ?\d*")
 _NOT_DATA = re.compile(r"(?i)[._~]|(results|licen[cs]e|readme|changelog|notice|sha\d+sums)\b")
 
 
@@ -86,10 +88,14 @@ def _read(name: str, paths: list[Path], options: dict[str, Any]) -> Table:
     return table
 
 
-def open_table(name: str, paths: list[Path]) -> Table:
-    """Tries other encodings, and a title above the header, before it gives up with the first complaint."""
+def open_table(name: str, paths: list[Path], inner: str | None = None) -> Table:
+    """Tries other encodings, and a title above the header, before it gives up with the first complaint.
+
+    `inner` is the table of a database, or the sheet of a workbook.
+    """
+    chosen = {"table": inner} if inner else {}
     try:
-        return _read(name, paths, {})
+        return _read(name, paths, chosen)
     except InputError as error:
         encodings: list[dict[str, Any]] = [{}]
         if "encoding" in str(error) and paths[0].is_file():
@@ -97,7 +103,7 @@ def open_table(name: str, paths: list[Path]) -> Table:
                 encodings = [{"encoding": "utf-16" if file.read(2) in (b"\xff\xfe", b"\xfe\xff") else "cp1252"}]
         for lines in range(_MOST_TITLE_LINES + 1 if paths[0].is_file() else 0):
             try:
-                return _read(name, paths, encodings[0] | ({"skipRows": lines} if lines else {}))
+                return _read(name, paths, chosen | encodings[0] | ({"skipRows": lines} if lines else {}))
             except InputError:
                 continue
         raise
@@ -111,24 +117,34 @@ def _holds_table(path: Path) -> bool:
     return any(file.name.lower().endswith(TABLES) for file in (path.rglob("*") if path.is_dir() else [path]))
 
 
+def _contents(path: Path, problems: list[str]) -> list[tuple[str, str | None]]:
+    """A name for each table that a path holds, and its `table` where it is one of a database or of several sheets."""
+    try:
+        inner = tables_in(path) if path.is_file() else []
+    except InputError as error:
+        problems.append(str(error))
+        return []
+    return [(f"{_stem(path)}_{n}" if _UNNAMED_SHEET.fullmatch(n) else n, n) for n in inner] or [(_stem(path), None)]
+
+
 def find_tables(folder: Path) -> tuple[list[Table], list[str]]:
     """The tables, and why others could not be read. A subfolder is one table, and so are numbered files."""
     paths = [path for path in sorted(folder.iterdir()) if not _NOT_DATA.match(path.name) and _holds_table(path)]
     if paths and all(path.is_dir() and "=" in path.name for path in paths):
         paths = [folder]
-    groups: dict[tuple[str, frozenset[str]], list[tuple[Path, Table]]] = {}
-    problems = []
-    for path in paths:
+    groups: dict[tuple[str, str | None, frozenset[str]], list[tuple[Path, Table]]] = {}
+    problems: list[str] = []
+    for path, name, inner in [(file, *each) for file in paths for each in _contents(file, problems)]:
         try:
-            table = open_table(_stem(path), [path])
+            table = open_table(name, [path], inner)
         except InputError as error:
-            problems.append(str(error))
+            problems.append(f'"{inner}" of {error}' if inner else str(error))
         else:
             series = re.sub(r"[\W_]*\d[\d\W_]*", "", table.name) or "data"
-            groups.setdefault((series, frozenset(table.columns)), []).append((path, table))
+            groups.setdefault((series, inner, frozenset(table.columns)), []).append((path, table))
     tables: dict[str, Table] = {}
-    for (series, _), group in groups.items():
-        table = group[0][1] if len(group) == 1 else open_table(series, [path for path, _ in group])
+    for (series, inner, _), group in groups.items():
+        table = group[0][1] if len(group) == 1 else open_table(series, [path for path, _ in group], inner)
         if tables.setdefault(table.name, table) is not table:
             problems.append(f'{group[0][0]}: another table is named "{table.name}" too. Rename one.')
     return list(tables.values()), problems

@@ -70,7 +70,7 @@ class Study:
     def warnings(self) -> list[str]:
         """Ask last: a column of the instances is read, and may warn, only when a stage needs it."""
         feeds = feed_warnings(self.design, self.store, self.plans)
-        return list(dict.fromkeys([*self.records.warnings, *self.idle, *feeds]))
+        return list(dict.fromkeys([*self.database.tree.warnings, *self.records.warnings, *self.idle, *feeds]))
 
     def without_activity_of(self, terms: Sequence[Term]) -> "Study":
         """The study in which the events of these terms are no activity. It is this one if they were none anyway."""

@@ -76,6 +76,7 @@ def typed_table(config: Config, database: Database, warnings: list[str]) -> pl.D
         if (is_blank := blank_rows(frame)).any():
             frame = frame.filter(~is_blank)
     frame = _selected(config, database, frame)
+    warnings += [warning for warning in database.tree.warnings if warning not in warnings]
     if not len(frame):
         raise InputError(f"{source.name}: has no rows. Check the file.")
     typed: dict[str, pl.Series] = {}

@@ -74,8 +74,8 @@ def test_a_note_may_span_lines_and_a_long_row_is_named(tmp_path):
 
 
 def test_another_format_is_named(tmp_path):
-    written(tmp_path / "a.sas7bdat", b"\0\xff")
-    with pytest.raises(InputError, match=r'format "\.sas7bdat" is not supported'):
+    written(tmp_path / "a.rds", b"\0\xff")
+    with pytest.raises(InputError, match=r'format "\.rds" is not supported'):
         source(tmp_path)
 
 

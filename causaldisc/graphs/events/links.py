@@ -9,7 +9,6 @@ from causaldisc.cohort.timeline import spread
 from causaldisc.config.graph import LinkSettings
 from causaldisc.data.events import Events, arrange
 from causaldisc.data.records import Records
-from causaldisc.data.sources import Source
 from causaldisc.data.values import as_keys
 from causaldisc.graphs.events.nodes import Family, Nodes, listed
 from causaldisc.runtime.arrays import Indices
@@ -21,7 +20,7 @@ _PLACE = "graph.links"
 
 def read_links(settings: LinkSettings, records: Records, warnings: list[str]) -> Indices:
     """(links, 2): each pair of linked instances, both ways round, in order."""
-    source = Source(settings, records.database.base, f"{_PLACE}.source")
+    source = records.database.tree.side_table(settings, f"{_PLACE}.source")
     first_two = source.schema.names()[:2]
     columns = [given or usual for given, usual in zip((settings.from_, settings.to), first_two, strict=False)]
     if len(set(columns)) < 2:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from causaldisc.data.listing import TABLES
+from causaldisc.data.formats import TABLES
 from causaldisc.runtime.errors import InputError
 from causaldisc.scaffold.draft import TIMED_OPTIONS, Draft, Noted, reference, space
 from causaldisc.scaffold.layouts.files import holds, table_at

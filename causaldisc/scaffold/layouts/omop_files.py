@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from causaldisc.data.listing import PARQUET, TABLES
+from causaldisc.data.formats import ENDINGS, TABLES
 from causaldisc.runtime.errors import InputError
 from causaldisc.scaffold.layouts.files import table_at
 from causaldisc.scaffold.tables import Table
@@ -30,7 +30,9 @@ def _stem(path: Path) -> str | None:
 def _by_table(folder: Path) -> dict[str, list[Path]]:
     """The files and folders of each table. Of one that was saved in two formats, the Parquet."""
     by_stem: dict[str, Path] = {}
-    for path in sorted(folder.iterdir(), key=lambda path: (not path.name.lower().endswith(PARQUET), path.name)):
+    for path in sorted(
+        folder.iterdir(), key=lambda path: (not path.name.lower().endswith(ENDINGS["Parquet"]), path.name)
+    ):
         if stem := _stem(path):
             by_stem.setdefault(re.sub(r"\.(snappy|gz|zstd|parquet|csv)$", "", stem), path)
     tables: dict[str, list[Path]] = {}
