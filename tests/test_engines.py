@@ -120,6 +120,36 @@ def test_many_targets_on_shards_in_files_and_on_a_cluster(world, small_shards, c
     assert models(threads=2) == one_by_one
 
 
+@pytest.mark.parametrize(
+    ("package", "complaint", "joins_at"),
+    [
+        ("__version__ = '0.0.1'", "has causaldisc 0.0.1", "Reading People"),
+        ("raise ModuleNotFoundError", "cannot import causaldisc", None),
+    ],
+)
+def test_a_worker_with_another_version_or_none_is_named(world, folder, cluster, tmp_path, package, complaint, joins_at):
+    (tmp_path / "causaldisc.py").write_text(package)  # in the worker's folder, so it hides the real one
+    address, port, started = cluster[0], free_port(), []
+    options = ["--host", "127.0.0.1", "--worker-port", str(port), "--no-dashboard", "--no-nanny", "--nthreads", "1"]
+    command = [sys.executable, "-m", "dask", "worker", address, *options, "--dashboard-address", "127.0.0.1:0"]
+    with pytest.importorskip("distributed").Client(address, set_as_default=False) as client:
+
+        def join(stage, *_):
+            if stage == joins_at and not started:
+                started.append(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
+                client.wait_for_workers(3, timeout=120)
+
+        try:
+            join(None)
+            with pytest.raises(causaldisc.RunError, match=f"the worker at tcp://127.0.0.1:{port} {complaint}"):
+                built(world, folder, scheduler=address, progress=join)
+        finally:
+            client.retire_workers([f"tcp://127.0.0.1:{port}"])
+            for process in started:
+                process.kill()
+                process.wait()
+
+
 def test_a_cluster_even_when_a_worker_is_killed(world, folder, expected, small_shards, cluster):
     address, workers = cluster
     assert built(world, folder, scheduler=address) == expected

@@ -1,8 +1,10 @@
 """The engine that runs the same functions on Dask workers."""
 
+import importlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from causaldisc.runtime.engine import Engine
@@ -13,6 +15,20 @@ from causaldisc.runtime.spill import SpillStore
 
 T = TypeVar("T")
 _PATIENCE = 30  # seconds
+_SHARED = ("causaldisc", "polars")  # another version of either may read, code or count events otherwise
+
+
+def _version_probe() -> Callable[[], dict[str, str | None]]:
+    """A function that gives the version of each shared package, or None. It is local, so that Dask sends its code."""
+
+    def versions() -> dict[str, str | None]:
+        found: dict[str, str | None] = dict.fromkeys(_SHARED)
+        for name in _SHARED:
+            with suppress(ImportError, AttributeError):
+                found[name] = importlib.import_module(name).__version__
+        return found
+
+    return versions
 
 
 class _Call:
@@ -45,6 +61,29 @@ class Cluster(Engine):
             raise InputError(f'--scheduler: "{address}" should look like tcp://host:8786 ({error}).') from None
         except (OSError, TimeoutError) as error:
             raise RunError(f"--scheduler: no worker answers at {address} ({error}). Start one.") from None
+        self._checked: set[str] = set()  # the addresses of workers
+        try:
+            self._require_same(f"the scheduler at {address}", self._client.run_on_scheduler(_version_probe()))
+            self._check_new_workers()
+        except RunError:
+            self.close()
+            raise
+
+    @staticmethod
+    def _require_same(who: str, theirs: dict[str, str | None]) -> None:
+        for name, ours in _version_probe()().items():
+            if theirs[name] != ours:
+                has = f"has {name} {theirs[name]}" if theirs[name] else f"cannot import {name}"
+                raise RunError(f"--scheduler: {who} {has}, and this machine has {ours}. Install that version there.")
+
+    def _check_new_workers(self) -> None:
+        """Workers may join at any time, so this follows every pass and every failure."""
+        if new := sorted(set(self._client.nthreads()) - self._checked):
+            # A worker that has just died gives no answer, and is asked again if it is still listed.
+            answers = self._client.run(_version_probe(), workers=new, on_error="ignore")
+            for address, versions in sorted(answers.items()):
+                self._require_same(f"the worker at {address}", versions)
+                self._checked.add(address)
 
     def spill(self, events: int) -> SpillStore:
         return SpillStore(on_disk=False)  # a worker spills to disk by itself
@@ -73,16 +112,20 @@ class Cluster(Engine):
         while futures:
             yield self._result(futures.pop())
             self.progress.step(len(calls) - len(futures), len(calls))
+        self._check_new_workers()
 
     def _result(self, future: Any) -> Any:
         while True:
             try:
                 return future.result(timeout=_PATIENCE)
-            except TimeoutError:
+            except Exception as error:
+                self._check_new_workers()
+                if isinstance(error, self._dask.KilledWorker | self._dask.client.FutureCancelledError):
+                    raise RunError(f"--scheduler: the cluster gave up on a task ({error}).") from None
+                if not isinstance(error, TimeoutError):
+                    raise
                 if not self._client.nthreads():
                     raise RunError("--scheduler: every worker is gone. Start one and run again.") from None
-            except (self._dask.KilledWorker, self._dask.client.FutureCancelledError) as error:
-                raise RunError(f"--scheduler: the cluster gave up on a task ({error}).") from None
 
     def close(self) -> None:
         self._client.close()
