@@ -4,6 +4,7 @@ import gc
 import importlib
 import importlib.util
 import io
+import logging
 import os
 import signal
 import sys
@@ -50,6 +51,8 @@ def _unexpected(error: BaseException) -> str:
     if is_out_of_memory(error):
         fix = f"{cap}: raise it." if cap else "Try --memory-limit, a smaller search space or --scheduler."
         return f"out of memory. {fix}"
+    if isinstance(error, OSError) and "MPLCONFIGDIR" in str(error):
+        return "Matplotlib needs a folder that it can write to, and found none. Set TMPDIR or MPLCONFIGDIR to one."
     what = f"{type(error).__name__}: {error}"
     hint = traceback.format_exc() if console.volume.verbose else "Run with --verbose to see where."
     # A library that is loaded only in part fails in any way at all.
@@ -103,6 +106,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # cron's locale may know only ASCII
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # or cron would mail its notes on a cache every night
     limits.process.is_ours = True
     material_change = limits.continue_in_child() if limits.system_limit() else 1
     code = run(sys.argv[1:])

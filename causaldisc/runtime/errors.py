@@ -33,8 +33,10 @@ class RunError(RuntimeError):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Whether an error means a lack of memory. Libraries pass that on under other types, in the system's words."""
-    return isinstance(error, MemoryError) or bool(re.search(_NO_MEMORY, str(error), re.IGNORECASE))
+    """Whether an error means a lack of memory. Libraries pass that on in the system's words, or behind another."""
+    if isinstance(error, MemoryError) or re.search(_NO_MEMORY, str(error), re.IGNORECASE):
+        return True
+    return error.__context__ is not None and is_out_of_memory(error.__context__)
 
 
 def suggest(value: str, options: Iterable[str]) -> str:

@@ -1,10 +1,33 @@
 """Numba's cache of machine code, made optional: a fault in it costs the time to compile, and never the run."""
 
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+
+_CHECKSUM_BYTES = 4
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(_CHECKSUM_BYTES)
+
+
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Files that end in a checksum. Damaged machine code would load all the same, and crash or give wrong numbers."""
+
+    def _dump(self, obj: Any) -> bytes:
+        content: bytes = super()._dump(obj)
+        return content + _checksum(content)
+
+    def _load_data(self, name: str) -> Any:
+        saved = Path(self._data_path(name)).read_bytes()
+        if _checksum(saved[:-_CHECKSUM_BYTES]) != saved[-_CHECKSUM_BYTES:]:
+            raise ValueError(f"{name} is damaged")
+        return pickle.loads(saved)
 
 
 class _OptionalCache(NullCache):  # type: ignore[misc]
@@ -27,6 +50,8 @@ class _OptionalCache(NullCache):  # type: ignore[misc]
 def cache_for(function: Callable[..., Any]) -> Any:
     """The cache of a function that is to be compiled. It keeps nothing if no folder can be written to."""
     try:
-        return _OptionalCache(FunctionCache(function))
+        stored = FunctionCache(function)
     except (RuntimeError, OSError):
         return NullCache()
+    stored._cache_file.__class__ = _CheckedFiles
+    return _OptionalCache(stored)

@@ -21,9 +21,13 @@ def test_a_closed_pipe_is_a_failed_run(argument):
     assert done.returncode == 3
 
 
+UNLOADED = OSError("Could not find/load shared object file")
+UNLOADED.__context__ = OSError("failed to map segment from shared object")
+
+
 @pytest.mark.parametrize(
     "error",
-    [OSError("Cannot allocate memory (os error 12)"), pl.exceptions.PanicException("OS can't spawn worker thread")],
+    [OSError("Cannot allocate memory"), pl.exceptions.PanicException("OS can't spawn worker thread"), UNLOADED],
 )
 def test_lack_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch, capsys, error):
     def fail(*_, **__):
@@ -45,3 +49,25 @@ def test_quiet_ends_with_its_command(tmp_path, capsys):
     assert run(["check", str(tmp_path / "none.json"), "--quiet"]) == 2
     console.say("heard")
     assert capsys.readouterr().out == "heard\n"
+
+
+@pytest.mark.parametrize(("has_temporary_folder", "code"), [(True, 0), (False, 3)])
+def test_matplotlib_without_a_cache_folder(tmp_path, has_temporary_folder, code):
+    (tmp_path / "file").touch()
+    nowhere = str(tmp_path / "file" / "folder")
+    script = f"""
+import tempfile
+import causaldisc.cli.schema
+from causaldisc.cli.main import main
+
+def schema():
+    import matplotlib
+
+tempfile.tempdir = {str(tmp_path) if has_temporary_folder else nowhere!r}
+causaldisc.cli.schema.schema = schema
+main()
+"""
+    environment = os.environ | {"MPLCONFIGDIR": nowhere}
+    done = subprocess.run([sys.executable, "-c", script, "schema"], cwd=ROOT, env=environment, capture_output=True)
+    assert done.returncode == code
+    assert done.stderr == b"" if has_temporary_folder else b"Set TMPDIR or MPLCONFIGDIR" in done.stderr

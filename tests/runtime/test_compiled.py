@@ -71,3 +71,16 @@ def test_a_cache_that_cannot_be_written_is_passed_over(tmp_path, monkeypatch, st
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(f"numba.core.caching.{step}", refuse)
     assert kernel(twice)(2) == 4
+
+
+def test_damaged_machine_code_is_never_run(tmp_path, monkeypatch):
+    """The file is still a sound pickle, and only a constant in its code has changed."""
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert kernel(shifted)(0) == 0x12345678
+    [file] = tmp_path.rglob("*.nbc")
+    file.write_bytes(file.read_bytes().replace(b"\x78\x56\x34\x12", b"\x00\x56\x34\x12"))
+    assert kernel(shifted)(0) == 0x12345678
+
+
+def shifted(x):
+    return x + 0x12345678
