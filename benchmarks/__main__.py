@@ -18,6 +18,7 @@ from benchmarks import (
     speed,
     subgroups,
     traffic,
+    vocabulary,
     why,
     worlds,
 )
@@ -36,6 +37,7 @@ def parser() -> argparse.ArgumentParser:
         nightly,
         why,
         speed,
+        vocabulary,
         traffic,
         graph,
         subgroups,

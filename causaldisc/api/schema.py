@@ -19,8 +19,15 @@ def schema() -> dict[str, Any]:
     found = Config.model_json_schema(schema_generator=_Untitled)
     # The other spellings that the settings take.
     parts = found["$defs"]
-    parts["Aggregation"]["properties"]["aggregationType"] = parts["Aggregation"]["properties"]["type"]
-    parts["GroupBy"] = {"anyOf": [parts["GroupBy"], {"$ref": "#/$defs/Reference"}, {"type": "string"}]}
+    how = parts["Aggregation"]["properties"]
+    quantiles = {"type": "array", "items": how["quantile"]}
+    how |= {"aggregationType": how["type"], "aggregationName": {"type": "string"}, "quantiles": quantiles}
+    parts["Reference"]["properties"]["name"] = {"type": "string"}
+    parts["GroupBy"]["properties"]["groupByLevelNumber"] = {"type": "integer"}
+    crossed = {"subGroupings": {"type": "array", "items": {"$ref": "#/$defs/GroupBy"}}}
+    wrapped = {"type": "object", "properties": crossed, "required": list(crossed), "additionalProperties": False}
+    parts["GroupBy"] = {"anyOf": [parts["GroupBy"], {"$ref": "#/$defs/Reference"}, {"type": "string"}, wrapped]}
+    found["properties"]["primaryTargetSelectionAttributes"]["anyOf"].append({"type": "null"})
     found["properties"]["$schema"] = {"type": "string"}
     found["properties"] |= {
         key: {"deprecated": True, "description": f"Use {use}."} for key, use in FOREIGN_KEYS.items()

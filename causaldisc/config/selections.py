@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from causaldisc.config import spellings
 from causaldisc.config.base import Many, Name, Number, Settings, State
 
 
@@ -25,6 +26,8 @@ class Reference(Settings):
     object: Name
     dimension: Name
     attribute: str | None = None
+
+    _other_spellings = model_validator(mode="before")(spellings.reference)
 
     def __str__(self) -> str:
         return f"{self.object}.{self.dimension}"

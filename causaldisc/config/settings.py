@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from causaldisc.config.base import Amount, Many, Name, Settings, plain, saved_if_set
 from causaldisc.config.derived import EndOfObservation
@@ -53,6 +53,10 @@ Observation = Annotated[
 ]
 
 
+def _none_as_empty(raw: Any) -> Any:
+    return () if raw is None else raw
+
+
 class Config(Settings):
     name: str = Field(default="model", min_length=1, max_length=200)
     description: str = ""
@@ -66,7 +70,7 @@ class Config(Settings):
     model_scope_selections: Many[Selection] = ()
     held_out: HeldOut | None = saved_if_set(None)
     constrain_model_scope_prior_to_target: bool = True
-    primary_target_selection_attributes: Many[Reference] = ()
+    primary_target_selection_attributes: Annotated[Many[Reference], BeforeValidator(_none_as_empty)] = ()
     target_and_surrogate_target_event_space: Many[Selection] = ()
     start_of_life_dimension: Reference | None = None
     start_of_episode_selections: Many[Selection] = ()
@@ -116,7 +120,7 @@ class Config(Settings):
     generate_interactions: bool = False
     max_degree_interactions: int = Field(default=2, ge=1, le=10)
     leave_one_out_search: bool = True
-    compute_related_factors: bool = True
+    compute_related_factors: bool | Annotated[int, Field(ge=0, le=1000)] = True
     compute_all_alternatives: bool = False
     estimate_risk: bool = True
     stability_resamples: int = Field(default=0, ge=0, le=1000)
@@ -160,6 +164,12 @@ class Config(Settings):
             "maxDataAge": "DAY" if isinstance(self.max_data_age, str) else None,
         }
         return {key: unit for key, unit in units.items() if unit}
+
+    @property
+    def stated_model_object(self) -> str | None:
+        """The config's predictiveModelObject, or else that of its sets of variables."""
+        of_sets = (item.predictive_model_object for item in self.independent_variable_sets)
+        return next(filter(None, (self.predictive_model_object, *of_sets)), None)
 
     @property
     def margin(self) -> float:
@@ -246,6 +256,12 @@ class Config(Settings):
                 f"{others[0]}: is in clock time, but {in_cycles[0]} counts cycles, which have no length; "
                 "give it in cycles, or remove it"
             )
+        for k, item in enumerate(self.independent_variable_sets):
+            if item.predictive_model_object not in (None, self.stated_model_object):
+                raise ValueError(
+                    f'independentVariableSets[{k}].predictiveModelObject: "{item.predictive_model_object}" is not the '
+                    f'model\'s "{self.stated_model_object}". A model has one kind of instance, so remove it'
+                )
         for message, clash in clashes.items():
             if clash:
                 raise ValueError(message)

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from causaldisc.config.base import Many, Name, Number, Settings, State
+from causaldisc.config import spellings
+from causaldisc.config.base import Many, Name, Number, Settings, State, saved_if_set
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import Unit
 
@@ -18,14 +19,10 @@ class Aggregation(Settings):
     type: Kind = "COUNT"
     object: str | None = None
     dimension: str | None = None
+    attribute: Name | None = saved_if_set(None)
     quantile: float | None = Field(default=None, ge=0, le=1)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _other_spelling(cls, raw: Any) -> Any:
-        if isinstance(raw, dict) and "type" not in raw:
-            return {"type" if key == "aggregationType" else key: value for key, value in raw.items()}
-        return raw
+    _other_spellings = model_validator(mode="before")(spellings.aggregation)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -42,16 +39,15 @@ class GroupBy(Settings):
     include_upper_levels: bool = False
     group_by_states: Many[State] = ()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare(cls, raw: Any) -> Any:
-        is_bare = isinstance(raw, str) or (isinstance(raw, dict) and "dimension" in raw)
-        return {"attribute": raw} if is_bare else raw
+    _other_spellings = model_validator(mode="before")(spellings.group_by)
+
+
+Crossed = Annotated[Many[GroupBy], BeforeValidator(spellings.crossed)]
 
 
 class SpaceOptions(Settings):
     thresholds: Thresholds = ()
-    combinations: Many[Many[GroupBy]] = ()
+    combinations: Many[Crossed] = ()
     allow_negations: bool = False
     allowed_to_prune: bool = True
 
@@ -60,19 +56,20 @@ class AutoSpace(SpaceOptions):
     object: Name
     inclusion_pattern: Many[str] | None = None
     exclusion_pattern: Many[str] = ()
-    aggregations: Many[Aggregation] = ()
+    aggregations: Annotated[Many[Aggregation], BeforeValidator(spellings.aggregations)] = ()
     max_number_variables_per_attribute: int | None = Field(default=None, ge=1)
 
 
 class VariableSpace(SpaceOptions):
-    group_by: Many[GroupBy] = ()
+    group_by: Crossed = ()
     aggregation: Aggregation = Field(default_factory=Aggregation)
 
 
 class VariableSet(Settings):
+    predictive_model_object: Name | None = saved_if_set(None)
     default_thresholds: Thresholds = ()
     auto_space_definitions: Many[AutoSpace] = ()
-    variable_space_definitions: Many[VariableSpace] = ()
+    variable_space_definitions: Annotated[Many[VariableSpace], BeforeValidator(spellings.variable_spaces)] = ()
 
 
 class RelativeTime(Settings):

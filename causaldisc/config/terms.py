@@ -13,7 +13,7 @@ from causaldisc.config.selections import Selection
 from causaldisc.config.spaces import Kind
 
 Role = Literal["cause", "default", "adjustment", "marker", "sign", "protective", "reported"]
-_ONLY_WHERE_SET = ("below", "level", "quantile", "underWay", "selection", "atIndex")
+_ONLY_WHERE_SET = ("below", "level", "quantile", "underWay", "selection", "atIndex", "attribute")
 _STRUCTURE = re.compile(r'[",&()\[\]=@\n]')
 
 
@@ -56,6 +56,7 @@ class Term(Settings):
     under_way: bool = False
     selection: Selection | None = None
     at_index: bool = False
+    attribute: Name | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -68,6 +69,8 @@ class Term(Settings):
             raise ValueError('needs "quantile"')
         if self.aggregation == "COUNT" and (self.at_least or 0) <= 0:
             raise ValueError('needs "atLeast" above 0 for a COUNT; use "negated" for fewer')
+        if self.attribute and self.aggregation != "COUNTDISTINCT":
+            raise ValueError('takes "attribute" only for COUNTDISTINCT')
         _check_window(self.window)
         return self
 
@@ -89,6 +92,7 @@ class Term(Settings):
         if self.selection:
             cell = [f"{self.selection.attribute.dimension}={_quoted(self.selection.describe())}"]
         column = f".{_quoted(self.dimension)}" if self.dimension and self.dimension not in self.states else ""
+        column += f"@{_quoted(self.attribute)}" if self.attribute else ""
         what = _quoted(self.object) + column + (f"[{','.join(cell)}]" if cell else "")
         if self.aggregation == "VALUE":
             return what

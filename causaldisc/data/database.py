@@ -37,7 +37,7 @@ class Database:
         self.source, self.columns, self.hierarchy = tree.source, tree.columns, tree.hierarchy
         self._config, self._for_forecast = config, for_forecast
         self.birth = config.birth_dimension
-        self.model = config.predictive_model_object or self.lineage(config.objects[0].name)[-1]
+        self.model = config.stated_model_object or self.lineage(config.objects[0].name)[-1]
         self.object(self.model, "predictiveModelObject")
         overrides = (*config.non_target_reference_event_time_dimensions, *config.time_dimensions)
         self._times = {name: item.time_dimension for name, item in self.objects.items()}

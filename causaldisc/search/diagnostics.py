@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from causaldisc.config.settings import Config
 from causaldisc.runtime.arrays import Indices
 from causaldisc.runtime.randomness import Stream, uniform
 from causaldisc.search.counts import CandidateCounts
@@ -33,7 +34,7 @@ def _states(terms: Variable) -> set[tuple[str, str]]:
     return {(term.object, str(sorted(term.states.items()) or term.dimension)) for term in terms}
 
 
-def related(counts: CandidateCounts, terms: Variable, rows: Indices) -> Scored:
+def related(counts: CandidateCounts, terms: Variable, rows: Indices, config: Config) -> Scored:
     """Other states whose best term correlates, over the index rows, with a variable that is true for `rows`."""
     n_rows, ranked = len(counts.fitter.rows), []
     for block in counts.blocks.values():
@@ -48,7 +49,7 @@ def related(counts: CandidateCounts, terms: Variable, rows: Indices) -> Scored:
         if not (states := _states(counts.terms((term,)))) & named:
             named |= states
             kept.append((counts.terms((term,)), -score))
-    return kept[:_MOST_RELATED]
+    return kept[: _MOST_RELATED if config.compute_related_factors is True else config.compute_related_factors]
 
 
 def alternatives(selector: Selector, chosen: list[VariableId], cause: VariableId) -> Scored:
@@ -105,7 +106,7 @@ def diagnose(
         study.engine.progress.stage("Finding alternatives")
     return {
         cause.terms: Diagnostics(
-            related(counts, cause.terms, cause.rows) if config.compute_related_factors else None,
+            related(counts, cause.terms, cause.rows, config) if config.compute_related_factors else None,
             alternatives(selector, ids, cause_id) if config.compute_all_alternatives else None,
             share,
         )

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from causaldisc.cohort.assemble import Cohort
+from causaldisc.config.settings import Config
 from causaldisc.config.terms import Term, variable_id
 from causaldisc.config.windows import Window, overlap
 from causaldisc.runtime.arrays import Floats
@@ -58,13 +59,13 @@ class Windowed:
         return {**ties, **carried}
 
     def diagnostics(
-        self, diagnostics: Mapping[Variable, Diagnostics], counts: CandidateCounts
+        self, diagnostics: Mapping[Variable, Diagnostics], counts: CandidateCounts, config: Config
     ) -> dict[Variable, Diagnostics]:
         """With those of each moved variable: its listed form's, but for what correlates with it."""
         carried = dict(diagnostics)
         for variable in (variable for variable in self.model.variables if variable.terms in self.origins):
             before = diagnostics[self.origins[variable.terms][0]]
-            beside = None if before.related is None else related(counts, variable.terms, variable.rows)
+            beside = None if before.related is None else related(counts, variable.terms, variable.rows, config)
             carried[variable.terms] = replace(before, related=beside)
         return carried
 

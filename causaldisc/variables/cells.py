@@ -173,6 +173,7 @@ class CodeDictionary:
             dimension=plan.value_name or (plan.column[0] if plan.is_static and len(plan.axes) == 1 else None),
             level=(levels if len(plan.axes) > 1 else next(iter(levels.values()))) if levels else None,
             quantile=plan.quantile,
+            attribute=plan.value and plan.value.attribute,
             under_way=plan.under_way,
         )
 

@@ -4,11 +4,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
+from causaldisc.config.selections import Reference
+from causaldisc.data.hierarchies import Hierarchy
 from causaldisc.data.reading import END
+from causaldisc.runtime.arrays import Floats
+from causaldisc.runtime.errors import InputError
 from causaldisc.variables.aggregations import WindowAggregation
 from causaldisc.variables.cells import CodeCells, CodeDictionary, code_map
 from causaldisc.variables.plans import Plan
+
+
+def _classes(hierarchy: Hierarchy, states: pl.Series, ref: Reference, place: str) -> Floats:
+    """(n_codes,) a number for each code's class at the reference's level; NaN where it has none."""
+    level = hierarchy.level(str(ref.attribute), ref.dimension, f"{place}: attribute")
+    classes = hierarchy.expand(states).filter(level=level)
+    if classes["code"].is_duplicated().any():
+        raise InputError(f'{place}: a code of {ref} lies in several classes of "{level}". Count another level.')
+    classes = states.to_frame("code").join(classes, on="code", how="left", maintain_order="left")
+    return classes["state"].rank("dense").cast(pl.Float64).to_numpy()
 
 
 def event_aggregation(
@@ -37,5 +52,7 @@ def event_aggregation(
         # What is counted is a column of states. Each stands for its code, and a missing one is skipped.
         states = store.stats[plan.object].vocabularies[(plan.value_name,)].to_series()
         numbers = np.where(states.is_null().to_numpy(), np.nan, np.arange(len(states)))
+        if plan.value and plan.value.attribute:
+            numbers = _classes(dictionary.database.hierarchy(plan.value), states, plan.value, plan.place)
         return replace(aggregation, value=(plan.value_name,), value_of_code=numbers)
     return aggregation

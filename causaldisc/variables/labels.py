@@ -143,7 +143,7 @@ def _term_label(database: Database, store: Store, grid: WindowGrid, term: Term, 
     else:
         how = _AGGREGATES.get(term.aggregation) or f"{term.quantile} quantile of"
         # The comma keeps the threshold apart from the lag's first number.
-        text = f"{how} {term.dimension}{f' of {cell}' if cell else ''} {test}{',' * has_lag}{when}"
+        text = f"{how} {term.attribute or term.dimension}{f' of {cell}' if cell else ''} {test}{',' * has_lag}{when}"
     return f"not ({text})" if term.negated else text
 
 

@@ -82,7 +82,9 @@ class _Planner:
         name = database.deepest(refs, place) if refs else how.object or base.object
         database.usable(how.object or name, f"{place}.aggregation.object")
         value = (
-            database.require(Reference(object=how.object or name, dimension=how.dimension), place)
+            database.require(
+                Reference(object=how.object or name, dimension=how.dimension, attribute=how.attribute), place
+            )
             if how.dimension
             else None
         )

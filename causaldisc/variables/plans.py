@@ -96,6 +96,7 @@ def plan_of(database: Database, term: Term, place: str = "finalVariableSet") -> 
     axes = sorted_axes(term.object, [Axis(reference(database, term.object, name, place)) for name in names])
     is_number = term.dimension and (term.aggregation != "VALUE" or not axes)
     value = reference(database, term.object, term.dimension, place) if term.dimension and is_number else None
+    value = value and value.model_copy(update={"attribute": term.attribute})
     below = term.below is not None
     return Plan(term.object, axes, term.aggregation, value, term.quantile, below, term.under_way, place=place)
 
