@@ -137,12 +137,12 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     finder = WindowFinder(study, cohort, evaluator, precedence, required, log)
     if signs:
         moved = finder.of_signs(model, exact, signs)
-        ties, diagnostics = moved.ties(ties), moved.diagnostics(diagnostics, stage.selector.counts)
+        ties, diagnostics = moved.ties(ties), moved.diagnostics(diagnostics, stage.selector.counts, study.config)
         signs = moved.model.having("sign")
         model = moved.model.without(*signs).refitted()
         exact = moved.exact and moved.exact.following(model).refitted()
     moved = finder.of_causes(model, exact and exact.following(model))
-    ties, diagnostics = moved.ties(ties), moved.diagnostics(diagnostics, stage.selector.counts)
+    ties, diagnostics = moved.ties(ties), moved.diagnostics(diagnostics, stage.selector.counts, study.config)
     scoring_model = within_limits(_scoring_model(moved.model, signs), study.config, log)
     model = moved.model.without(*(c for c in moved.model.having("cause") if c not in scoring_model.variables))
     if exact := moved.exact:
