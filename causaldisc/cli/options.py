@@ -33,7 +33,10 @@ def tune_numpy() -> None:
 
 def _shared(
     out: Annotated[Path | None, typer.Option(help="The results folder. Default: results/NAME beside INPUT.")] = None,
-    target: Annotated[list[str] | None, typer.Option(metavar=_SELECTION, help="The target; repeatable.")] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(metavar=_SELECTION, help="The target. Repeated, it means OR on one column and AND on several."),
+    ] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar=_SELECTION, help="Hide these; repeatable.")] = None,
     name: Annotated[str | None, typer.Option(help="Overrides the config's name.")] = None,
     table: Annotated[str | None, typer.Option(help="The table or sheet, if INPUT is a database or workbook.")] = None,

@@ -27,8 +27,10 @@ def show_scope(scope: "Scope") -> None:
 
 
 def show_model(model: "Model", candidates: "pl.DataFrame | None" = None) -> None:
-    from causaldisc.output.terminal import summary
+    from causaldisc.output.terminal import joint_target, summary
 
+    if words := joint_target(model.settings.target_selections):
+        console.paragraph(words)
     show_scope(model.scope)
     for paragraph in summary(model, candidates):
         console.paragraph(paragraph.text, paragraph.lead)

@@ -45,6 +45,8 @@ def _require_both(targets: int, others: int, design: Design, store: Store, scope
     rules = "; ".join(f"{rule.removed:,} {rule.rule}" for rule in scope.attrition if rule.removed)
     left_out = f" Left out: {rules}." if rules else ""
     if not targets:
+        if len(columns := dict.fromkeys(str(test.ref) for test in design.target)) > 1:
+            left_out += f" Selections on different columns must all hold in one row: {' AND '.join(columns)}."
         raise InputError(f"targetSelections: no target is left in scope.{left_out} Widen the target, period or scope.")
     if not others:
         has_repeats = design.mode == "sampled" and design.config.target_occurrences == "first" and recurs(store, scope)

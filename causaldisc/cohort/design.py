@@ -1,6 +1,6 @@
 """What a config asks of the data: its target, and the kind of its index times."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Literal
 
@@ -12,6 +12,7 @@ from causaldisc.config.windows import WindowGrid
 from causaldisc.data.database import Database
 from causaldisc.data.reading import HIDDEN, Tests
 from causaldisc.data.selections import Periods, intersect, matchers
+from causaldisc.data.target_dates import with_target_date
 from causaldisc.runtime.errors import InputError
 
 # Streams that hold the times of selected events.
@@ -139,8 +140,12 @@ def _primary(config: Config, target: Tests) -> Tests:
 
 def study_design(config: Config, database: Database) -> Design:
     """The design of a resolved config, in which each target selection names its states."""
+    database = with_target_date(database, config.target_selections)
     target = matchers(database, config.target_selections, "targetSelections")
     name = holding_object(database, target) if target else database.model
+    if date := database.target_date:
+        name, clock = str(date), database.clock(date)
+        target = tuple(replace(t, clock=clock, periods=ALL_TIME) if t.selection.is_whole else t for t in target)
     time = None if database.is_static(name) else database.time_of(name)
     space = config.target_and_surrogate_target_event_space
     has_index = bool(config.index_selections or config.index_time_dimension)

@@ -30,8 +30,14 @@ _SAMPLED_TIMES = 200  # rows; they show of most columns that their times of day 
 class Database:
     """A tree of objects as one config reads it: which object holds the instances, and what times the events."""
 
-    def __init__(self, tree: ObjectTree, config: Config, for_forecast: bool = False) -> None:
-        """`for_forecast` lets a run see all that lies before asOf, and nothing at it, whatever dataLag says."""
+    def __init__(
+        self, tree: ObjectTree, config: Config, for_forecast: bool = False, target_date: Reference | None = None
+    ) -> None:
+        """`for_forecast` lets a run see all that lies before asOf, and nothing at it, whatever dataLag says.
+
+        target_date: as `dated_by` sets it.
+        """
+        self.target_date = target_date
         self.tree, self.objects, self.base = tree, tree.objects, tree.base
         self.place, self.object, self.lineage = tree.place, tree.object, tree.lineage
         self.source, self.columns, self.hierarchy = tree.source, tree.columns, tree.hierarchy
@@ -45,6 +51,15 @@ class Database:
         self._clocks: dict[str, Clock] = {}
         self.strays: dict[str, int] = {}  # by object: the last stray time that `newest` has passed over
         self._check_nightly_keys()
+
+    def dated_by(self, ref: Reference) -> "Database":
+        """With an object of events, named like a column of the instances, of which that column is the time."""
+        tree = self.tree.with_echo(self.model, str(ref))
+        return Database(tree, self._config, self._for_forecast, Reference(object=ref.object, dimension=ref.dimension))
+
+    def is_table(self, name: str) -> bool:
+        """Whether an object is one of the config's, and not the one that `dated_by` adds."""
+        return not self.target_date or name != str(self.target_date)
 
     def _check_nightly_keys(self) -> None:
         config = self._config
@@ -100,6 +115,8 @@ class Database:
 
     def time_of(self, name: str) -> Reference | None:
         """The column that times an object's rows: its own, or the nearest above it."""
+        if not self.is_table(name):
+            return self.target_date
         for above in self.lineage(name):
             if column := self._times[above]:
                 return Reference(object=above, dimension=column)
@@ -151,7 +168,7 @@ class Database:
             for column in filter(None, (self._times[name], item.time_dimension, item.end_dimension)):
                 yield Reference(object=name, dimension=column)
         life = config.start_of_life_dimension, config.end_of_life_dimension
-        yield from filter(None, (*life, config.birth_dimension, config.index_time_dimension))
+        yield from filter(None, (*life, config.birth_dimension, config.index_time_dimension, self.target_date))
         if periods and not isinstance(periods, Limits):
             yield from (Reference(object=periods.object, dimension=c) for c in (periods.start, periods.end))
 

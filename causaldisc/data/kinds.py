@@ -23,7 +23,8 @@ _KEYWORDS = 12  # a column with more states than this holds names or codes, whos
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^[\W_]*(row|index|rownames)$)|(ID|[a-z]Id)$|^Unnamed: \d+$")
 _SERIAL = re.compile(r"(?i)(id|num|number|no|nr|mrn|ssn)$")
 _CODE = re.compile(r"(?i:[\W_]cd$|(^|[\W_])(zip|ndc|sku)($|[\W_])|code$|^icd|[\W_]icd)")
-_TIME = re.compile(r"(?i)(offset|time|stamp|date|day|week|month|year)s?$")
+_TIME = re.compile(r"(?i)(offset|time|stamp|date|day|week|month|year|cycle)s?$")
+_WHEN = re.compile(r"(?i)(^|[\W_])(date|day|time|cycle|hour|minute)s?[\W_]|[\W_](at|on|s|ms|dt|hours?|minutes?)$")
 
 
 def _cells(sample: pl.DataFrame) -> pl.DataFrame:
@@ -124,6 +125,10 @@ def _refuse_slips(cells: pl.DataFrame, names: dict[int, str], source: Source) ->
             f'{source.name}: {names[column]}: "{slip}" is a rare spelling of "{usual}". Spell them alike, or set the '
             'column\'s "dimensionTypes" to "category" to keep them apart.'
         )
+
+
+def is_named_as_time(name: str) -> bool:
+    return bool(_TIME.search(name) or _WHEN.search(name))
 
 
 def may_be_amount(name: str) -> bool:

@@ -236,11 +236,12 @@ class Store:
         stats = self.stats[name] = TableStats(sum(summary.rows for summary in summaries))
         if stats.rows and not any(summary.joined for summary in summaries):
             raise unjoined(self._database, name, records.table(reader.parent).ids)
-        if summaries:
+        is_table = self._database.is_table(name)  # an instance without the target's date is not left out
+        if summaries and is_table:
             records.note_orphans(name, pl.concat(summary.orphans for summary in summaries))
         for summary in summaries:
             stats.first, stats.last = min(stats.first, summary.first), max(stats.last, summary.last)
-            records.left_out.update(summary.left_out)
+            records.left_out.update(summary.left_out if is_table else ())
         for column in sorted(reader.request.numbers):
             if odd := [summary.odd[column] for summary in summaries if column in summary.odd]:
                 records.warnings.append(not_numbers(f"{name}.{column}", sum(count for count, _ in odd)))

@@ -1,5 +1,6 @@
 """The tree of objects and their files: all that follows from the config's `objects` alone."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -83,6 +84,14 @@ class ObjectTree:
             for key, columns in named.items():
                 for column in columns:
                     self.source(name).require(column, f"{self.place(name)}.{key}")
+
+    def with_echo(self, parent: str, name: str) -> "ObjectTree":
+        """A tree with one more object, which has a row for each row of `parent`, and no columns of its own."""
+        tree = copy.copy(self)
+        echo = Object(name=name, parent=parent, foreign_key=self.objects[parent].key, measurements=False, signals=())
+        tree.objects = self.objects | {name: echo}
+        self._sources[name] = self.source(parent)
+        return tree
 
     def place(self, name: str) -> str:
         return f"objects[{list(self.objects).index(name)}]"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from causaldisc.config.selections import Selection
 from causaldisc.model.findings import GROUP_LABEL, MOST_NAMED, Finding, findings
 from causaldisc.model.saved import Model, Variable
 from causaldisc.output import findings as words
@@ -89,6 +90,15 @@ def _misses(misses: Sequence[Miss]) -> Iterator[Paragraph]:
         for miss in misses:
             yield from (Paragraph(miss.label, "- ".rjust(_INDENT)), Paragraph(miss.reason, " " * _INDENT))
         yield Paragraph()
+
+
+def joint_target(selections: Sequence[Selection]) -> str:
+    """How a target of several columns or states is read; nothing for a target of one."""
+    if len(selections) < 2 and not any(len(each.selected_states) > 1 for each in selections):
+        return ""
+    parts = [f"{each.attribute.dimension} is {'given' if each.is_whole else each.describe()}" for each in selections]
+    meaning = "all must hold in one row" if len(parts) > 1 else "any of these counts"
+    return f"Target: {' AND '.join(parts)} ({meaning})"
 
 
 def summary(model: Model, candidates: pl.DataFrame | None = None) -> Iterator[Paragraph]:

@@ -48,6 +48,8 @@ def _duplicate_share(database: Database, name: str) -> float:
 def _objects(study: Study) -> pl.DataFrame:
     database, records, store, table = study.database, study.records, study.store, []
     for name, item in database.objects.items():
+        if not database.is_table(name):
+            continue
         stats = store.stats.get(name)
         span = (
             (database.when(stats.first), database.when(stats.last)) if stats and stats.last > ALWAYS else (None, None)

@@ -69,6 +69,9 @@ def _charts(fitter: BandFitter) -> dict[int, list[Chart]]:
 def _target_words(study: Study) -> str:
     parts = []
     for selection in study.config.target_selections:
+        if selection.is_whole:
+            parts.append(selection.attribute.dimension)
+            continue
         shown = labelled(study.database, selection)
         is_bare = shown.selected_states == selection.selected_states
         parts.append(f"{selection.attribute.dimension}: {shown.describe()}" if is_bare else shown.describe())

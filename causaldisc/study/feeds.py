@@ -21,7 +21,7 @@ def require_fresh(design: Design, store: Store) -> None:
     if config.max_data_age is None:
         return
     oldest = database.now - span_ticks(config.max_data_age, config.unit)
-    for name in (name for name in design.timed_objects if name in store.stats):
+    for name in (name for name in design.timed_objects if name in store.stats and database.is_table(name)):
         newest = store.stats[name].last
         # What dataLag leaves out still shows that a feed is alive; a stray date in the future does not.
         if config.data_lag or newest > database.now:

@@ -9,6 +9,7 @@ from causaldisc.config.settings import Config
 from causaldisc.config.units import DAY, MICROSECONDS, Unit
 from causaldisc.data.database import Database
 from causaldisc.data.store import Store
+from causaldisc.data.target_dates import is_event_target, is_target_date
 from causaldisc.data.yes_no import positive_state
 from causaldisc.runtime.errors import InputError
 
@@ -45,6 +46,8 @@ def _with_state(database: Database, selection: Selection, place: str) -> Selecti
     ref = selection.attribute
     if not selection.is_whole or (ref.object in database.descendants and ref == database.time_of(ref.object)):
         return selection
+    if is_target_date(database, selection):
+        return selection
     values = database.tree.distinct(database.require(selection.attribute, f"{place}.attribute"))
     return selection.model_copy(update={"selected_states": (positive_state(values, place),)})
 
@@ -52,10 +55,10 @@ def _with_state(database: Database, selection: Selection, place: str) -> Selecti
 def with_target(config: Config, database: Database, needs_target: bool = True) -> Config:
     """The config with the states of its target spelt out.
 
-    Without `needs_target`, a target that is a column of the instances is dropped: data to be scored may lack it.
+    Without `needs_target`, a target that is a state of the instances is dropped: data to be scored may lack it.
     """
     selections = config.target_selections
-    if not needs_target and all(database.is_static(selection.attribute.object) for selection in selections):
+    if not needs_target and not is_event_target(database, selections):
         return config.but(target_selections=(), primary_target_selection_attributes=())
     if not selections:
         raise InputError("targetSelections: is missing. Name the target there, or with --target DIMENSION=STATE.")

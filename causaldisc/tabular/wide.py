@@ -10,6 +10,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.settings import Config
 from causaldisc.config.terms import Term
 from causaldisc.data.database import Database
+from causaldisc.data.target_dates import is_event_target
 from causaldisc.runtime.arrays import Indices
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
@@ -51,7 +52,7 @@ def _with_one_row_each(config: Config, database: Database) -> Config:
             'nonTargetRelativeTimeReferenceType: "self_controlled" compares times within an instance, but this command '
             "takes one row for each. Remove the key, on data that also holds instances without the target."
         )
-    is_event = any(not database.is_static(selection.attribute.object) for selection in config.target_selections)
+    is_event = is_event_target(database, config.target_selections)
     has_index = config.index_selections or config.index_time_dimension or config.target_and_surrogate_target_event_space
     if config.non_target_relative_time_reference_type != "at_risk" or has_index or not is_event:
         return config

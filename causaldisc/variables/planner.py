@@ -24,7 +24,8 @@ class _Planner:
         windows = design.config.relative_time_attribute_configuration
         self._time_names = {RELATIVE_TIME, windows.attribute}
         self._n_window_levels = len(windows.bin_boundaries_in_base_units) or 1
-        self.targets = {str(test.ref) for test in design.target if self.database.is_static(design.object)}
+        is_own = self.database.is_static(design.object) or self.database.target_date
+        self.targets = {str(test.ref) for test in design.target if is_own}
 
     def _is_time(self, item: GroupBy) -> bool:
         names = (
@@ -190,7 +191,10 @@ class _Planner:
             # Beside an event target, a column of the instance may hold the future.
             names = design.timed_objects if design.is_timed else self.database.descendants
             with_instance_columns = design.mode == "fixed" and not (design.is_timed and names)
-            for name in [*names, *([self.database.model] if with_instance_columns else [])]:
+            for name in [
+                *filter(self.database.is_table, names),
+                *([self.database.model] if with_instance_columns else []),
+            ]:
                 yield from self.auto(AutoSpace(object=name), base(SpaceOptions(), place), is_default=True)
 
 

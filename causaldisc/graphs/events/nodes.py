@@ -144,7 +144,9 @@ class Nodes:
         study, name = self.study, self.study.design.object
         spaces = build_spaces(study.dictionary, [Plan(name)], NO_ROWS)[0]
         spaces = [replace(space, aggregation=replace(space.aggregation, stream=TARGET)) for space in spaces]
-        label = " and ".join(selection.describe() for selection in study.config.target_selections)
+        label = " and ".join(
+            s.attribute.dimension if s.is_whole else s.describe() for s in study.config.target_selections
+        )
         dimension, self.target = study.config.target_selections[0].attribute.dimension, len(self)
         self._add(name, dimension, [label], np.array([study.store.sizes[TARGET]]), spaces)
 
