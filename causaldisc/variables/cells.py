@@ -132,8 +132,26 @@ class CodeDictionary:
         for test in self.design.rejected:
             if str(test.ref) == str(axis.ref):
                 pairs = pairs.filter(~replace(test, hierarchy=Hierarchy(), level=None)(pairs["state"]))
+        if plan.aggregation == "COUNT" and not plan.is_static and self.store.stats[plan.object].signals:
+            # That a signal changed says less than what it changed to, which is searched too.
+            is_signal = 2 * self.with_state(plan) > self._frequencies(plan)
+            pairs = pairs.filter(~is_signal[pairs["code"].to_numpy()])
         depth = self.database.hierarchy(axis.ref).ranked(pairs)
         return pairs.select("code", depth.alias(f"depth{k}"), pl.col("level", "state").name.suffix(str(k)))
+
+    def with_state(self, plan: Plan) -> Numbers:
+        """(n_codes,) for a plan on a long table's names alone, the events whose result is searched as a state."""
+        long, names = self.database.measurements(plan.object), self.vocabulary(plan).to_series().alias("name")
+        counts, stats = np.zeros(len(names)), self.store.stats[plan.object]
+        for value in long.value if long and plan.column == (long.name,) else ():
+            if (key := tuple(sorted((*plan.column, value)))) in self.store.requests[plan.object].coded:
+                states = stats.vocabularies[key]
+                rows = pl.DataFrame({"name": states[plan.column[0]], "n": stats.counts[key]})
+                totals = rows.filter(states[value].is_not_null()).group_by("name").sum()
+                counts += (
+                    names.to_frame().join(totals, "name", "left", maintain_order="left")["n"].fill_null(0).to_numpy()
+                )
+        return counts
 
     def _frequencies(self, plan: Plan) -> Numbers:
         """(n_codes,) how many instances, or events, have each code."""

@@ -76,6 +76,13 @@ def test_a_sampled_signal_gives_the_model_of_one_logged_on_change(monkeypatch):
     assert sampled.final_variable_set == logged.final_variable_set
 
 
+def test_a_signal_is_searched_by_its_states_and_why_finds_them_by_its_name():
+    result = causaldisc.build(config(ON_CHANGE))
+    assert result.candidates["label"].str.contains(" = ").all()
+    assert causaldisc.why(config(ON_CHANGE), "name=Level", model=result.model).verdict == "cause"
+    assert causaldisc.why(config(ON_CHANGE), "name=Door", model=result.model).label.startswith("Door = ")
+
+
 def test_the_last_readings_still_show_how_long_a_run_was_observed():
     quiet = ~STATES["Alarm"].any(axis=1)
     with open_job(config(SAMPLED)) as job:

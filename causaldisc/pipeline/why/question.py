@@ -66,7 +66,10 @@ def plans_reading(ref: Reference, config: Config, tree: ObjectTree, model: Model
     database = Database(tree, config)
     plans = search_plans(study_design(with_target(config, database), database))
     plans = [p for p in plans if any(axis.ref == ref for axis in p.axes)] or [p for p in plans if p.value == ref]
-    return [plan for plan in plans if len(plan.axes) == min(len(other.axes) for other in plans)]
+    least, long = min((len(plan.axes) for plan in plans), default=0), database.measurements(ref.object)
+    # A test's name goes with the states of its result.
+    results = [{long.name, value} for value in long.value] if long and long.name == ref.dimension else []
+    return [plan for plan in plans if len(plan.axes) == least or set(plan.column) in results]
 
 
 def terms_to_read(plans: Sequence[Plan]) -> list[Term]:
