@@ -1,6 +1,8 @@
 """OMOP and MEDS folders build with the config that `init` drafts."""
 
 import datetime as dt
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -92,6 +94,23 @@ def test_an_omop_death_counts_just_after_the_observation_period(world, tmp_path)
     result = causaldisc.build(config, target="CAUSE_CONCEPT_ID=900")
     assert (states(result), result.model.scope.targets) == ([("100",)], deaths["cause_concept_id"].count())
     assert causaldisc.check(config, target="DEATH_DATE").scope.targets == len(deaths)
+
+
+def test_omop_in_a_database_or_in_another_encoding(world, tmp_path):
+    conditions = domain(omop_events(world), "condition", "condition_start_date").with_columns(note=pl.lit("é"))
+    (files := tmp_path / "files").mkdir()
+    write_omop(world, files, condition_occurrence=conditions, death=pl.DataFrame(schema=["person_id", "death_date"]))
+    with closing(sqlite3.connect(tmp_path / "cdm.sqlite")) as database, database:
+        for path in files.glob("*.csv"):
+            rows = pl.read_csv(path)
+            database.execute(f"create table {path.stem} ({', '.join(rows.columns)})")
+            database.executemany(f"insert into {path.stem} values ({', '.join('?' * rows.width)})", rows.rows())
+    path = files / "CONDITION_OCCURRENCE.csv"
+    path.write_bytes(path.read_text("utf-8").encode("cp1252"))
+    configs = [causaldisc.init(folder).config for folder in (files, tmp_path)]
+    first, second = (causaldisc.check(config, target="CONDITION_CONCEPT_ID=900").scope for config in configs)
+    assert first == second
+    assert all("observationPeriods" in config and "endOfLifeSelections" not in config for config in configs)
 
 
 def meds_rows(world):

@@ -10,7 +10,7 @@ from causaldisc.data.sources import Source
 from causaldisc.scaffold.tables import Table
 
 
-def table_at(name: str, paths: list[Path], **options: Any) -> Table:
+def table_at(name: str, paths: list[Path], /, **options: Any) -> Table:
     """These files or folders as one table. `options` are further keys of its source."""
     settings = {"source": str(paths[0]) if len(paths) == 1 else list(map(str, paths)), **options}
     return Table(name, settings, Source(Sourced.model_validate(settings), Path(), name))

@@ -78,7 +78,7 @@ def _held_out(paths: list[Path], metadata: Path, subject: str) -> dict[str, Any]
 
 def meds(folder: Path) -> tuple[Draft, list[str]] | None:
     """A draft and its warnings, or None if the folder is not laid out as MEDS."""
-    if not (found := _shards(folder)) or not (table := _events(found[0])):
+    if not (found := folder.is_dir() and _shards(folder)) or not (table := _events(found[0])):
         return None
     paths, metadata = found
     subject, searched = str(table.column(*_SUBJECT)), ["code"]

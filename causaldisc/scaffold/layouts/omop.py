@@ -40,10 +40,15 @@ def _has_values(table: Table, column: str, *empty: str) -> bool:
     return holds(table, column, ~pl.first().cast(pl.String).is_in([*_NULL_WORDS, *empty]))
 
 
+def _filled(table: Table, column: str) -> int:
+    """The cells of the sample that hold a value."""
+    return int((~table.sample[column].is_in(_NULL_WORDS)).sum())
+
+
 def _time(table: Table, stem: str) -> str | None:
     """The date, unless the datetime is better filled. Many sites make up the time of day, or leave it out."""
     columns = filter(None, (table.column(f"{stem}_date"), table.column(f"{stem}_datetime")))
-    return max(columns, key=lambda column: (~table.sample[column].is_in(_NULL_WORDS)).sum(), default=None)
+    return max(columns, key=lambda column: _filled(table, column), default=None)
 
 
 class _Drafter:
@@ -52,6 +57,7 @@ class _Drafter:
         self.objects: list[Any] = [{"name": person.name, **person.settings, "key": person.column("person_id")}]
         self.spaces: list[Any] = []
         self.concepts: list[dict[str, str]] = []  # the columns of concepts that are searched
+        self.searched: set[str] = set()  # tables
         self.warnings: list[str] = []
         self.names: dict[str, Any] = {}  # the keys of a catalogue that give concepts their names
         self.classes: dict[str, Any] = {}
@@ -77,8 +83,7 @@ class _Drafter:
 
     def _is_derived(self, name: str) -> bool:
         """Whether a table of eras would repeat one that is searched. Without classes, only eras give ingredients."""
-        origin = self.export.table(_ERAS[name]) if name in _ERAS else None
-        return origin is not None and (name != "drug_era" or bool(self.classes))
+        return _ERAS.get(name) in self.searched and (name != "drug_era" or bool(self.classes))
 
     def add_events(self, name: str, domain: _Domain) -> None:
         table = self.export.table(name, "person_id", f"{domain.concept}_concept_id")
@@ -90,7 +95,7 @@ class _Drafter:
         if self._is_derived(name):
             self.objects.append(suggested(item, f"Left out, as {name} repeats {_ERAS[name]}."))
             return
-        if name == "drug_era" and (end := _time(table, "drug_era_end")) and table.filled(end) == 1:
+        if name == "drug_era" and (end := _time(table, "drug_era_end")) and _filled(table, end) == len(table.sample):
             item["endDimension"] = end
         present = {column: kind for value, kind in _VALUES.items() if (column := table.column(value))}
         values = {c: kind for c, kind in present.items() if _has_values(table, c, *["0", "0.0"] * (kind == "category"))}
@@ -100,6 +105,7 @@ class _Drafter:
         if self.names:
             item["catalogues"] += [{"dimension": column, **self.names} for column in results]
         self.objects.append(item)
+        self.searched.add(name)
         self.spaces.append(space(table.name, [concept, *values]))
         self.concepts += [reference(table.name, column) for column in (concept, *results)]
 

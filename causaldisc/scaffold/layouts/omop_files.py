@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from causaldisc.data.formats import ENDINGS, TABLES
+from causaldisc.data.readers import tables_in
 from causaldisc.runtime.errors import InputError
 from causaldisc.scaffold.layouts.files import table_at
-from causaldisc.scaffold.tables import Table
+from causaldisc.scaffold.tables import Table, open_table
 
 VOCABULARIES = ("concept", "concept_ancestor")
 # A schema may come before the table's name, and the number of a part after it.
@@ -46,26 +48,36 @@ def _is_empty(path: Path) -> bool:
     return not any(file.stat().st_size for file in files)
 
 
-def _opened(name: str, paths: list[Path]) -> Table | None:
-    """None if it has no rows."""
+def _opened(name: str, paths: list[Path]) -> Table:
     table = table_at(name, paths, quoting=False)
     first = table.source.parts[0]
     # Athena and PostgreSQL separate by tabs and quote nothing, so a name may hold an inch mark or start with a quote.
     has_tabs = first.csv_options is not None and first.csv_options["separator"] == "\t"
-    if not (has_tabs and '"' not in first.lines(0).head(1).collect().item()):
-        table = table_at(name, paths)
-    with first.reading():
-        has_rows = any(not part.scan().head(1).collect().is_empty() for part in table.source.parts)
-    return table if has_rows else None
+    return table if has_tabs and '"' not in first.lines(0).head(1).collect().item() else table_at(name, paths)
+
+
+def _database(folder: Path) -> tuple[Path, list[str]] | None:
+    """A SQLite file with a table of persons, and the names of its tables."""
+    for path in sorted(folder.iterdir()) if folder.is_dir() else [folder]:
+        if path.is_file() and path.name.lower().endswith(ENDINGS["SQLite"]):
+            with suppress(InputError):  # it is reported when the folder is taken for an ordinary one
+                if "person" in map(str.lower, names := tables_in(path)):
+                    return path, names
+    return None
 
 
 class Export:
     """Opens a table when it is asked for, so that the large ones of no use are never read."""
 
     def __init__(self, folder: Path) -> None:
-        self._paths = _by_table(folder)
+        self._paths = _by_table(folder) if folder.is_dir() else {}
+        self._inner: dict[str, str] = {}  # the tables that lie in a database, as it spells them
         self._tables: dict[str, Table | None] = {}
         self._problems: dict[str, str] = {}
+        if "person" not in self._paths and (database := _database(folder)):
+            self._inner = {name.lower(): name for name in database[1]}
+            self._paths = {name: paths for name, paths in self._paths.items() if database[0] not in paths}
+            self._paths |= {name: [database[0]] for name in self._inner}
         if "person" not in self._paths:
             return
         # Athena's download is mostly unpacked into a folder of its own.
@@ -74,16 +86,25 @@ class Export:
                 del self._paths[name]
                 self._paths = {table: inside[table] for table in VOCABULARIES if table in inside} | self._paths
 
+    def _open(self, name: str) -> Table | None:
+        """None if it has no rows."""
+        if not (paths := [path for path in self._paths.get(name, ()) if not _is_empty(path)]):
+            return None
+        inner, spelt = self._inner.get(name), re.search(name, paths[0].name, re.IGNORECASE)
+        name = inner or (spelt[0] if spelt else name)
+        try:
+            table = table_at(name, paths, table=inner) if inner else _opened(name, paths)
+            return table if table.rows and len(table.sample) else None
+        except InputError:
+            return open_table(name, paths, inner)  # which tries other encodings
+
     def table(self, name: str, *columns: str) -> Table | None:
         """None if it is absent, empty or unreadable, or lacks one of these columns."""
         if name not in self._tables:
-            paths = [path for path in self._paths.get(name, ()) if not _is_empty(path)]
             try:
-                spelt = re.search(name, paths[0].name, re.IGNORECASE) if paths else None
-                self._tables[name] = _opened(spelt[0], paths) if spelt else None
-                table = self._tables[name]
+                table = self._tables[name] = self._open(name)
                 if table and (lacking := [column for column in columns if not table.column(column)]):
-                    raise InputError(f'{paths[0]}: has no column "{lacking[0]}".')
+                    raise InputError(f'{table.source.name}: has no column "{lacking[0]}".')
             except InputError as error:
                 self._tables[name], self._problems[name] = None, str(error)
         return self._tables[name]
@@ -91,7 +112,8 @@ class Export:
     def warnings(self, known: Collection[str]) -> list[str]:
         """About the tables that could not be read, and those that are neither `known` nor of no use."""
         warnings = [f"Left out {problem}" for problem in self._problems.values()]
-        others = (paths for name, paths in self._paths.items() if name not in known and not _OF_NO_USE.fullmatch(name))
-        if names := [path.name for paths in others for path in paths if not _is_empty(path)]:
+        others = [name for name in self._paths if name not in known and not _OF_NO_USE.fullmatch(name)]
+        files = [(name, path) for name in others for path in self._paths[name] if not _is_empty(path)]
+        if names := [self._inner.get(name, path.name) for name, path in files]:
             warnings.append(f"Left out, as they are none of OMOP's tables of events: {', '.join(names)}.")
         return warnings
