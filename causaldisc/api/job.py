@@ -71,6 +71,7 @@ class Job:
         elif loaded.on_disk:
             # A trial gets a folder of its own, so that it replaces no other run.
             results, name = loaded.base / "results", self.config.name
+            targets, ignored = ([self._nameable(text) for text in flags] for flags in (targets, ignored))
             trial = [f"{_EACH}{each}"] * bool(each)
             trial += [*sorted(targets), *(f"without-{text}" for text in sorted(ignored))]
             self._dated = [f"as-of-{as_of}".replace(":", ".")] if (as_of := options.get("as_of")) else []
@@ -79,6 +80,12 @@ class Job:
             self._lacks_target = not loaded.is_config and not trial
         self._given = given
         self._is_held = False
+
+    def _nameable(self, flag: str) -> str:
+        """A --target or --ignore for the name of a folder, which git takes: with a digest in place of an id."""
+        ref, state = parse_state(self.database, flag, "--target")
+        is_id = state and self.database.is_private(ref)
+        return f"{ref.dimension}={folder.digest(flag.encode())[:8]}" if is_id else flag
 
     @property
     def is_flat(self) -> bool:

@@ -65,6 +65,7 @@ def assemble(design: Design, store: Store, among: Mask | None = None, sampling: 
     scope, risk = in_scope(design, store, among), None
     if design.mode != "sampled":
         rows = indexed_rows(design, store, scope)
+        warnings += scope.warnings
         if not design.is_timed and len(config.objects) > 1:
             warnings.append(
                 "The target has no index time, so order in time was not used: events may have followed it. "

@@ -88,7 +88,7 @@ def absent_states(design: Design, store: Store) -> list[str]:
         if codes is None:
             continue
         is_error = any(test is other for other in picking)
-        if message := test.absent(codes, not is_error, design.database.kind(test.ref) in ("id", "text")):
+        if message := test.absent(codes, not is_error, design.database.is_private(test.ref)):
             if is_error:
                 raise InputError(message)
             warnings.append(message)

@@ -7,6 +7,7 @@ from causaldisc.cohort.design import ALL_TIME, INDEX, SPACE, TARGET, Design
 from causaldisc.cohort.first_targets import drop_earlier_targets, first_targets
 from causaldisc.cohort.observation import Spans, first_selected, observe
 from causaldisc.cohort.rows import IndexRows, Scope
+from causaldisc.cohort.silences import is_silent, next_gap, silence_warnings, silences_at
 from causaldisc.config.units import DAY, NEVER
 from causaldisc.data.grains import last_instant, round_down
 from causaldisc.data.store import Store
@@ -72,6 +73,7 @@ def _followed(design: Design, store: Store, scope: Scope, times: Microseconds, s
         *timeline.recorded_span(store, design.object)
     )
     spans = spans.clip(design.period[0][0], design.period[-1][1])
+    spans = spans.clip(last=next_gap(design, store, spans.first) - 1)  # a target in the gap would go unseen
     scope.require(scope.among(spans.instance), "no follow-up in the time at risk")
     spans = spans.of_instances(scope.kept)
     target_time, zero = first_targets(design, store)[spans.instance], zero[spans.instance]
@@ -106,6 +108,11 @@ def indexed_rows(design: Design, store: Store, scope: Scope, with_targets: bool 
             inside = np.logical_or.reduce([(start <= times) & (times <= end) for start, end in design.period])
             scope.require(inside, "first event in the space lies outside the target's period")
         target = timeline.extent(store, [TARGET])[0] == times
+    if with_targets:
+        # There a missing event says nothing, and whatever travels with a cause would take its place.
+        silent = silences_at(design, store, times[scope.kept])
+        scope.require(~is_silent(silent, times), "index time that a table does not cover", always=False)
+        scope.warnings += silence_warnings(design, silent, "the instances with an index time then")
     is_followed = design.mode == "followed" and with_targets
     spans = _observed_at(design, store, scope, times, is_followed)
     if design.mode == "followed":

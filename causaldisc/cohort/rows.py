@@ -75,6 +75,7 @@ class Scope:
 
     kept: Mask  # (n_instances,)
     attrition: list[Exclusion] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # about the rules that the config did not ask for
 
     def require(self, is_good: Mask, rule: str, always: bool = True) -> None:
         """Keeps the instances that pass. `always` is false for a rule that the config did not ask for."""

@@ -1,11 +1,15 @@
-"""Time that the target's table covers and another does not. A missing event means nothing there, so it is left out."""
+"""Time that a study needs and a table does not cover. A missing event means nothing there, so it is left out."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from causaldisc.cohort.design import TARGET, Design
 from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.selections import Periods
 from causaldisc.data.store import Store
+from causaldisc.runtime.arrays import Mask, Microseconds
 
 _LEAST_OVERLAP = 0.1  # of the target table's period; a table with less is about another time, such as earlier history
 _MOSTLY_TARGETS = 0.5  # of a table's events; its gaps may then be times without risk
@@ -19,24 +23,71 @@ class Silence(NamedTuple):
     last: int
 
 
-def silences(design: Design, store: Store) -> list[Silence]:
-    """Each table's late start, gaps and early stop, within the period of the target's table."""
-    if design.mode != "sampled" or design.database.unit:
-        return []
-    opens, closes = (time // DAY for time in (store.stats[design.object].first, store.stats[design.object].last))
-    found: list[Silence] = []
+def _is_mostly_targets(design: Design, store: Store, name: str) -> bool:
+    return name == design.object and store.sizes[TARGET] > _MOSTLY_TARGETS * store.stats[name].rows
+
+
+def _within(design: Design, store: Store, opens: int, closes: int) -> Iterator[list[Silence]]:
+    """For each table, its late start, gaps and early stop between these days."""
     for name in (name for name in design.timed_objects if name in store.stats):
-        if name == design.object and store.sizes[TARGET] > _MOSTLY_TARGETS * store.stats[name].rows:
+        if _is_mostly_targets(design, store, name):
             continue
         covered = store.stats[name].coverage
         ranges = [(opens, covered.start - 1)] if covered.start is not None else []
         ranges += covered.gaps
         ranges += [(covered.stop + 1, closes)] if covered.stop is not None else []
         ranges = [(max(first, opens), min(last, closes)) for first, last in ranges]
-        ranges = [(first, last) for first, last in ranges if last - first + 1 >= covered.patience]
-        if sum(last - first for first, last in ranges) < (1 - _LEAST_OVERLAP) * (closes - opens):
-            found += [Silence(name, *days) for days in ranges]
+        yield [Silence(name, first, last) for first, last in ranges if last - first + 1 >= covered.patience]
+
+
+def silences(design: Design, store: Store) -> list[Silence]:
+    """Each table's silences within the period of the target's table; none where index times are given."""
+    if design.mode != "sampled":
+        return []
+    opens, closes = (time // DAY for time in (store.stats[design.object].first, store.stats[design.object].last))
+    return [
+        silence
+        for of_table in _within(design, store, opens, closes)
+        if sum(last - first for _, first, last in of_table) < (1 - _LEAST_OVERLAP) * (closes - opens)
+        for silence in of_table
+    ]
+
+
+def is_silent(silent: Sequence[Silence], times: Microseconds) -> Mask:
+    """Which times lie in any of these silences."""
+    days, is_inside = times // DAY, np.zeros(len(times), bool)
+    for silence in silent:
+        is_inside |= (silence.first <= days) & (days <= silence.last)
+    return is_inside
+
+
+def silences_at(design: Design, store: Store, times: Microseconds) -> list[Silence]:
+    """The silences that hold some of these index times."""
+    if not len(times):
+        return []
+    found: list[Silence] = []
+    for of_table in _within(design, store, int(times.min() // DAY), int(times.max() // DAY)):
+        holding = [silence for silence in of_table if is_silent([silence], times).any()]
+        if is_silent(holding, times).mean() < 1 - _LEAST_OVERLAP:
+            found += holding
     return found
+
+
+def next_gap(design: Design, store: Store, times: Microseconds) -> Microseconds:
+    """For each time, when the target's table next falls silent in a gap; NEVER if it does not."""
+    gaps = store.stats[design.object].coverage.gaps if not _is_mostly_targets(design, store, design.object) else ()
+    firsts, ends = ([gap[0] * DAY for gap in gaps], [(gap[1] + 1) * DAY for gap in gaps])
+    return np.array([*firsts, NEVER])[np.searchsorted(ends, times, "right")]
+
+
+def silence_warnings(design: Design, silent: Sequence[Silence], left_out: str) -> list[str]:
+    """left_out: what the study loses, in words."""
+    when = design.database.when
+    return [
+        f"{name} records next to nothing from {when(first * DAY)} to {when(last * DAY)}, so {left_out} "
+        "are left out. Check its feed; maxDataAge makes a stopped one an error."
+        for name, first, last in silent
+    ]
 
 
 def covered_periods(silent: list[Silence]) -> Periods:

@@ -119,6 +119,13 @@ class Term(Settings):
         return self.model_copy(update=changes)
 
 
+def any_event(term: Term, window: tuple[float | None, float] | None = None) -> Term:
+    """At least one event of what a term is about, in a window."""
+    return Term.model_construct(
+        object=term.object, states=term.states, level=term.level, selection=term.selection, window=window, at_least=1
+    )
+
+
 def can_be_pooled(terms: Sequence[Term]) -> bool:
     """Whether a variable is any event of one state in a window. As a marker, such a one counts in its group's curve."""
     term = terms[0]

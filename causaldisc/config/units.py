@@ -9,6 +9,7 @@ Unit = Literal["MILLISECOND", "SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH"
 NEVER = 2**61
 ALWAYS = -NEVER
 DAY = 86_400_000_000
+YEAR = DAY * 1461 // 4
 MICROSECONDS: dict[Unit, int] = {
     "MILLISECOND": 1000,
     "SECOND": 1_000_000,
@@ -18,7 +19,7 @@ MICROSECONDS: dict[Unit, int] = {
     "WEEK": 7 * DAY,
     "MONTH": DAY * 1461 // 48,
     "QUARTER": DAY * 1461 // 16,
-    "YEAR": DAY * 1461 // 4,
+    "YEAR": YEAR,
     "CYCLE": 1_000_000,  # only its room on the time axis: cycles never meet another unit
 }
 

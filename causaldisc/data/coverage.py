@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causaldisc.config.units import DAY
+from causaldisc.config.units import DAY, NEVER
 from causaldisc.data.events import Shard
 from causaldisc.data.grains import regrained
 from causaldisc.runtime.arrays import Counts
@@ -15,6 +15,10 @@ _LEAST_DAYS, _USUAL_STEPS, _MISSED_EVENTS = 21, 10, 50
 _ABRUPT = _MISSED_EVENTS // 2  # events in as long a time beside a silence; with fewer, the table only thins out
 _STEADY_DAYS = 3  # on which those events fall; fewer are a batch, and no running feed
 _STRAY_SHARE, _MOST_STRAYS = 0.01, 20  # of a table's events, between two silences
+_LEAST_LEAP, _LEAP = 365, 10  # days, and silences: a step after the last busy stretch that leads to stray dates
+_FEED_EVENTS = 5  # an instance, on average; fewer may be a schedule, such as that of a vaccine
+_COMMON_START = 0.5  # of the instances: where so many begin on one day, time counts from each one's entry
+_MOST_DAYS = 4_000_000  # for which a count is kept one by one: all dates, but not every number
 _MOST_GAPS = 3  # more are the table's rhythm, such as its seasons
 
 
@@ -36,13 +40,41 @@ def events_by_day(shard: Shard, streams: list[str]) -> tuple[Counts, Counts]:
     for events in (shard[name] for name in streams if name in shard and shard[name].times.size):
         day = regrained(events.times[:].astype(np.int64), events.grain, DAY)
         first = day.min()
+        if day.max() - first > _MOST_DAYS:
+            sparse = np.unique_counts(day)
+            days.append(sparse.values)
+            counts.append(sparse.counts)
+            continue
         count = np.bincount(day - first)
         days.append(np.flatnonzero(count) + first)
         counts.append(count[count > 0])
     return np.concatenate(days), np.concatenate(counts)
 
 
-def coverage(days: Counts, counts: Counts, today: int) -> Coverage:
+def first_days(shard: Shard, streams: list[str]) -> Counts:
+    """The day of the first event in these streams, for each instance that has one."""
+    firsts = []
+    for events in (shard[name] for name in streams if name in shard):
+        starts = events.starts[:]
+        has_events, times = np.diff(starts) > 0, np.full(len(starts) - 1, NEVER)
+        times[has_events] = events.ticks(starts[:-1][has_events])
+        firsts.append(times)
+    first = np.minimum.reduce(firsts) if firsts else np.empty(0, np.int64)
+    days: Counts = first[first < NEVER] // DAY
+    return days
+
+
+def is_feed(firsts: Counts, n_events: int) -> bool:
+    """Whether events with numeric times look like a running record on a shared calendar.
+
+    Numbers are often ages, cycles or days since entry, in which a time without events is no fault of the table.
+    firsts: the day of each instance's first event.
+    """
+    has_common_start = np.unique_counts(firsts).counts.max(initial=0) >= _COMMON_START * len(firsts)
+    return bool(n_events >= _FEED_EVENTS * len(firsts) and not has_common_start)
+
+
+def coverage(days: Counts, counts: Counts) -> Coverage:
     """From days in any order, and the number of events on each."""
     days, position = np.unique(days, return_inverse=True)
     counts = np.bincount(position, counts).astype(np.int64)
@@ -66,7 +98,9 @@ def coverage(days: Counts, counts: Counts, today: int) -> Coverage:
     start = firsts[0] if is_abrupt(firsts[0]) else None
     stop = lasts[-1] if is_abrupt(lasts[-1]) else None
     is_stray = (days < (days[0] if start is None else start)) | (days > (days[-1] if stop is None else stop))
-    is_stray |= (days > max(today, lasts[-1])) & (lasts[-1] <= today)
+    # A table that thins out has a tail, but no step in it is that long.
+    leaps = days[1:][(days[1:] > lasts[-1]) & (steps > max(_LEAST_LEAP, _LEAP * patience))]
+    is_stray |= days >= leaps.min(initial=days[-1] + 1)
     extent = int(days[~is_stray][0]), int(days[~is_stray][-1])
     outages = tuple(gaps) if len(gaps) <= _MOST_GAPS else ()
     return Coverage(start, stop, outages, tuple(days[is_stray].tolist()), patience, extent)

@@ -135,7 +135,7 @@ class Database:
         known |= {catalogue.dimension: "category" for catalogue in item.catalogues}
         known.update(item.dimension_types)
         unknown = [column for column in columns if column not in known]
-        known |= self.tree.guessed_kinds(name, unknown, of_events=not self.is_static(name))
+        known |= self._guessed_kinds(name, unknown)
         if unknown and (long := self.measurements(name)):
             known |= {column: self.contents(name, column).kind for column in unknown if column in long.value}
             known |= {long.name: "category"} if long.name in unknown else {}
@@ -160,6 +160,18 @@ class Database:
 
     def kind(self, ref: Reference) -> Kind:
         return self.kinds(ref.object, [ref.dimension])[ref.dimension]
+
+    def is_private(self, ref: Reference) -> bool:
+        """Whether a column holds ids or free text, whose cells no saved file may name. Ignoring it changes nothing."""
+        if ref.object not in self.objects or ref.dimension not in self.columns(ref.object):
+            return False
+        kind = self.kind(ref)
+        if kind == "ignore":
+            kind = self._guessed_kinds(ref.object, [ref.dimension])[ref.dimension]
+        return kind in ("id", "text")
+
+    def _guessed_kinds(self, name: str, columns: Sequence[str]) -> dict[str, Kind]:
+        return self.tree.guessed_kinds(name, columns, of_events=not self.is_static(name), model=self.model)
 
     def named_times(self) -> Iterator[Reference]:
         """The columns that the config uses as times."""
@@ -272,7 +284,7 @@ class Database:
         assert ref
         times, counts = self._counted_ticks(ref)
         if not self.unit:
-            is_stray = np.isin(times // DAY, coverage(times // DAY, counts, self.today // DAY).strays)
+            is_stray = np.isin(times // DAY, coverage(times // DAY, counts).strays)
             if is_stray.any() and is_stray[times.argmax()]:
                 self.strays[name] = int(times.max())
             times = times[~is_stray]

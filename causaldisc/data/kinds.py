@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
 from causaldisc.data.sources import Source
 from causaldisc.data.times import STYLES
-from causaldisc.data.values import CENSORED, DRESSED, MISSING, parse_number
+from causaldisc.data.values import CENSORED, DRESSED, MISSING, as_keys, parse_number
 from causaldisc.runtime.errors import InputError
 
 Kind = Literal["category", "number", "time", "id", "text", "ignore"]
@@ -22,6 +22,8 @@ _RARE_SPELLING = 20  # a spelling is taken for a slip if another is so many time
 _KEYWORDS = 12  # a column with more states than this holds names or codes, whose spelling is the data's own affair
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^[\W_]*(row|index|rownames)$)|(ID|[a-z]Id)$|^Unnamed: \d+$")
 _SERIAL = re.compile(r"(?i)(id|num|number|no|nr|mrn|ssn)$")
+# These name a person however often a value repeats, as in a table of visits.
+_PERSONAL = re.compile(r"(?i)^((patient|person|subject|member|customer)[\W_]?(id|no|nr|number)|mrn|ssn)$")
 _CODE = re.compile(r"(?i:[\W_]cd$|(^|[\W_])(zip|ndc|sku)($|[\W_])|code$|^icd|[\W_]icd)")
 _TIME = re.compile(r"(?i)(offset|time|stamp|date|day|week|month|year|cycle)s?$")
 _WHEN = re.compile(r"(?i)(^|[\W_])(date|day|time|cycle|hour|minute)s?[\W_]|[\W_](at|on|s|ms|dt|hours?|minutes?)$")
@@ -136,24 +138,62 @@ def may_be_amount(name: str) -> bool:
     return not (_ID.search(name) or _CODE.search(name) or _TIME.search(name))
 
 
-def instance_ids(source: Source, columns: Sequence[str], foreign_key: Sequence[str]) -> list[str]:
-    """Those columns of a table of events that pair off with the instances, as a record number on every row does."""
+class Link(NamedTuple):
+    """A table between some events and their instances."""
+
+    source: Source
+    key: Sequence[str]
+    foreign_key: Sequence[str]
+
+
+def _owners_above(owners: pl.Series, link: Link) -> pl.Series:
+    """For each id of a row of the link, the id of that row's parent, or null."""
+    keys, parents = (as_keys(link.source.read(columns)) for columns in (link.key, link.foreign_key))
+    table = pl.DataFrame({"key": keys, "parent": parents}).unique("key", keep="first")
+    return pl.DataFrame({"key": owners}).join(table, "key", "left", maintain_order="left")["parent"]
+
+
+def instance_ids(
+    source: Source, columns: Sequence[str], foreign_key: Sequence[str], links: Sequence[Link] = ()
+) -> list[str]:
+    """Those columns of a table of events that pair off with its parents, as a record number on every row does.
+
+    links: the tables up to the instances. A column that pairs off with any of their parents is an id too.
+    """
     sample = source.read([*foreign_key, *columns], _ROWS).get_columns()
-    owner = pl.DataFrame({str(k): values for k, values in enumerate(sample[: len(foreign_key)])}).hash_rows()
+    keys = pl.DataFrame({str(k): values for k, values in enumerate(sample[: len(foreign_key)])})
+    owners = pl.Series(as_keys(keys)) if links else keys.hash_rows()
 
     def is_id(name: str, values: pl.Series) -> bool:
-        rows = pl.DataFrame({"owner": owner, "value": values}).drop_nulls()
+        rows = pl.DataFrame({"owner": owners, "value": values}).drop_nulls()
         pairs = rows.n_unique() if len(rows) else 0
         # Where hardly an instance has two rows, rare codes pair off with them too.
         could_be_codes = _CODE.search(name) and pairs > _NEARLY_ALL * len(rows)
         fewest = min(column.n_unique() for column in rows)
         return pairs >= _LEAST_ROWS and fewest > _NEARLY_ALL * pairs and not could_be_codes
 
-    return [name for name, values in zip(columns, sample[len(foreign_key) :], strict=True) if is_id(name, values)]
+    def may_be_id_above(values: pl.Series) -> bool:
+        """It has many values, and one for each parent. Only for such a column is a link read."""
+        pairs = pl.DataFrame({"owner": owners, "value": values}).drop_nulls().unique()
+        return values.n_unique() >= _LEAST_ROWS and pairs["owner"].n_unique() > _NEARLY_ALL * len(pairs)
+
+    unsure = dict(zip(columns, sample[len(foreign_key) :], strict=True))
+    ids = [name for name, values in unsure.items() if is_id(name, values)]
+    for link in links:
+        if not (
+            unsure := {name: values for name, values in unsure.items() if name not in ids and may_be_id_above(values)}
+        ):
+            break
+        owners = _owners_above(owners, link)
+        ids += [name for name, values in unsure.items() if is_id(name, values)]
+    return ids
 
 
-def guess(source: Source, columns: Sequence[str], of_events: bool) -> dict[str, Kind]:
-    """Whole numbers are codes in a table of events, and amounts in a table of instances."""
+def guess(source: Source, columns: Sequence[str], of_events: bool, missing: Sequence[str] = ()) -> dict[str, Kind]:
+    """Whole numbers are codes in a table of events, and amounts in a table of instances.
+
+    missing: the texts that stand for an empty cell.
+    """
     kinds: dict[str, Kind] = {}
     for name in columns:
         dtype = source.schema[name]
@@ -161,6 +201,8 @@ def guess(source: Source, columns: Sequence[str], of_events: bool) -> dict[str, 
             kinds[name] = "time"
         elif dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Null):
             kinds[name] = "ignore"
+        elif _PERSONAL.search(name):
+            kinds[name] = "id"
         elif dtype == pl.Boolean:
             kinds[name] = "category"
         elif dtype.is_integer() and (of_events or _SERIAL.search(name)):
@@ -171,7 +213,7 @@ def guess(source: Source, columns: Sequence[str], of_events: bool) -> dict[str, 
     limit = min(_ROWS, max(200, _CELLS // max(len(unsure), 1)))
     while unsure:
         sample = source.read(unsure, limit)
-        cells = _cells(sample)
+        cells = _cells(sample).filter(~pl.col("text").is_in(pl.lit(list(missing), pl.List(pl.String))))
         profiles = _profiles(cells)
         for facts in profiles.iter_rows(named=True):
             # Rows that say nothing show no kind, so later ones must.

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import bdtrc
 
 from causaldisc.config.units import DAY, MICROSECONDS
 from causaldisc.data.events import Column, Events, Shard, arrange
@@ -60,6 +59,8 @@ def count_midnights(shard: Shard, stream: str, sizes: dict[Column, int]) -> tupl
 
 def too_many(midnights: Counts, events: Numbers, step: int) -> Mask:
     """Which counts of midnights, among so many events, a clock that moves by `step` does not explain."""
+    from scipy.special import bdtrc
+
     share = step / DAY
     is_excess: Mask = (midnights > 0) & (midnights >= _EXCESS * max(share, _HOUR / DAY) * events)
     is_excess[is_excess] = bdtrc(midnights[is_excess] - 1, events[is_excess].astype(np.int64), share) < _CHANCE

@@ -58,6 +58,7 @@ class Records:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.left_out: Counter[str] = Counter()  # rows, by object and reason
+        self.births: dict[str, Floats] = {}  # by column, once `lives.births` has parsed it
         self.warnings: list[str] = []
         self._tables: dict[str, Table] = {}
         self._numbers: dict[str, Floats] = {}

@@ -13,10 +13,11 @@ import polars as pl
 
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import ALWAYS, DAY, MICROSECONDS, NEVER
-from causaldisc.data.coverage import Coverage, coverage, events_by_day
+from causaldisc.data.coverage import Coverage, coverage, events_by_day, first_days, is_feed
 from causaldisc.data.events import Column, Events, Shard
 from causaldisc.data.footprint import require_room_for_sorting
 from causaldisc.data.midnights import MANY_MIDNIGHTS, count_midnights, dates_last, too_many
+from causaldisc.data.overlaps import has_paired_days, pairs_by_day, refuse_overlap
 from causaldisc.data.reading import (
     BATCH,
     END,
@@ -164,7 +165,8 @@ class Store:
         shards = engine.hold(assemble, calls)
         self._attach(self._split(reader, candidates, shards) if reader.signals else shards)
         scratch.close()
-        if reader.time and not self._database.unit:
+        if reader.time:
+            self._check_parts(name)
             self._find_coverage(name)
         if reader.time and not reader.time.clock.unit and self.sizes[name] and grains[name] < DAY:
             self._keep_dates(name, any(summary.has_bare_dates for summary in summaries))
@@ -197,12 +199,26 @@ class Store:
         self.records.left_out[reason] += n_rows - sum(self.sizes[stream] for stream in streams)
         return shards
 
+    def _check_parts(self, name: str) -> None:
+        """Refuses parts that hold the same days."""
+        time = self._database.time_of(name)
+        if len(self._database.source(name).filled) < 2 or not time or time.object != name or not self.sizes[name]:
+            return
+        calls = [(pairs_by_day, list(shard), name, len(self._shards)) for shard in self._shards]
+        if has_paired_days(list(self.engine.map(_apply, calls))):
+            refuse_overlap(self._database, name)
+
     def _find_coverage(self, name: str) -> None:
         """Notes the period that an object covers, and keeps stray dates from stretching it."""
-        calls = [(events_by_day, list(shard), [name, name + HIDDEN]) for shard in self._shards]
+        streams = [name, name + HIDDEN]
+        if self._database.unit:
+            firsts = self.engine.map(_apply, [(first_days, list(shard), streams) for shard in self._shards])
+            if not is_feed(np.concatenate(list(firsts)), sum(self.sizes.get(stream, 0) for stream in streams)):
+                return
+        calls = [(events_by_day, list(shard), streams) for shard in self._shards]
         days, counts = map(np.concatenate, zip(*self.engine.map(_apply, calls), strict=True))
         stats = self.stats[name]
-        stats.coverage = coverage(days, counts, self._database.today // DAY)
+        stats.coverage = coverage(days, counts)
         if stats.coverage.strays:
             first, last = stats.coverage.extent
             stats.first = max(stats.first, first * DAY)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +12,7 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.units import Unit
 from causaldisc.data.clocks import new_clock
 from causaldisc.data.hierarchies import Hierarchy
-from causaldisc.data.kinds import Kind, guess, instance_ids, may_be_amount
+from causaldisc.data.kinds import Kind, Link, guess, instance_ids, may_be_amount
 from causaldisc.data.measurements import guess_measurements
 from causaldisc.data.results import Contents, contents_of
 from causaldisc.data.sources import Source
@@ -127,14 +128,18 @@ class ObjectTree:
     def columns(self, name: str) -> list[str]:
         return [] if self.objects[name].source is None else self.source(name).schema.names()
 
-    def guessed_kinds(self, name: str, columns: Sequence[str], of_events: bool) -> dict[str, Kind]:
-        """What a sample of each column looks like."""
+    def guessed_kinds(
+        self, name: str, columns: Sequence[str], of_events: bool, model: str | None = None
+    ) -> dict[str, Kind]:
+        """What a sample of each column looks like. model: the object of the instances, if that is known."""
         if unsure := [column for column in columns if (name, column, of_events) not in self._kinds]:
-            guessed = guess(self.source(name), unsure, of_events)
+            guessed = guess(self.source(name), unsure, of_events, self._missing_values(name, of_events))
             foreign_key = self.objects[name].foreign_key
             states = [column for column in unsure if guessed[column] == "category" and column not in foreign_key]
             if of_events and foreign_key and states:
-                guessed |= dict.fromkeys(instance_ids(self.source(name), states, foreign_key), "id")
+                guessed |= dict.fromkeys(
+                    instance_ids(self.source(name), states, foreign_key, self._links(name, model)), "id"
+                )
                 amounts = [column for column in states if guessed[column] == "category" and may_be_amount(column)]
                 time = self.objects[name].time_dimension
                 guessed |= dict.fromkeys(readings_among(self.source(name), amounts, foreign_key, time), "number")
@@ -159,6 +164,19 @@ class ObjectTree:
             stated = item.dimension_types.get(column, "category" if is_listed else None)
             self._contents[name, column] = contents_of(self.source(name), column, siblings, stated)
         return self._contents[name, column]
+
+    def _missing_values(self, name: str, of_events: bool) -> Sequence[str]:
+        return () if of_events or not self.source(name).is_text else self.objects[name].missing_values
+
+    def _links(self, name: str, model: str | None) -> list[Link]:
+        """The tables between an object and the instances, upwards."""
+        between = takewhile(lambda above: above != model, self.lineage(name)[1:])
+        items = (self.objects[above] for above in between)
+        return [
+            Link(self.source(item.name), item.key, item.foreign_key)
+            for item in items
+            if item.foreign_key and item.source is not None
+        ]
 
     def distinct(self, ref: Reference) -> pl.Series:
         """A column's distinct values. It costs a scan."""

@@ -1,6 +1,8 @@
 """The curves of the baseline multiplier, as a model saves them."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +17,10 @@ Groups = Mapping[int, tuple[Term, ...]]  # by number: the markers that are poole
 _ROWS_A_TASK = 32_768  # so many stay in the processor's cache
 
 
+def _digest(level: str | None) -> str | None:
+    return level and "#" + hashlib.sha256(level.encode()).hexdigest()[:16]
+
+
 class Curve(Settings):
     """Log ratios at the knots of a number, or for the levels of a category, and a last one for all else."""
 
@@ -27,12 +33,17 @@ class Curve(Settings):
     def size(self) -> int:
         return len(self.knots) + len(self.levels) + 1
 
+    def with_digests(self) -> Self:
+        """With levels that still match their states, but do not spell them."""
+        return self.model_copy(update={"levels": tuple(map(_digest, self.levels))})
+
     def positions(self, covariate: Covariate) -> Floats:
         """(n_rows,) each value's position among this curve's coefficients."""
         if covariate.levels is None:
             return knot_positions(covariate.values, self.knots)
         places = {level: k for k, level in enumerate(self.levels)}
-        by_level = np.array([places.get(level, self.size - 1) for level in covariate.levels], np.float32)
+        names = (level if level in places else _digest(level) for level in covariate.levels)
+        by_level = np.array([places.get(name, self.size - 1) for name in names], np.float32)
         return by_level[covariate.values.astype(np.intp)]
 
 

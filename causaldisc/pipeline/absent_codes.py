@@ -11,6 +11,15 @@ _SURELY_SOME = 5  # rows expected to be exposed; that none is then has a chance 
 _MOST_SHOWN = 5  # states in one message
 
 
+def _by_state(term: Term) -> list[Term]:
+    """A term for each state that a selection lists, or for its pattern; any other term that has states, as it is."""
+    if not (selection := term.selection):
+        return [term] if term.states else []
+    parts = [selection.model_copy(update={"selected_states": (state,)}) for state in selection.selected_states]
+    parts = [part.model_copy(update={"negate": False}) for part in parts or [selection] * bool(selection.pattern)]
+    return [term.but(selection=part, states={part.attribute.dimension: part.describe()}) for part in parts]
+
+
 def _shown(terms: list[Term]) -> str:
     states = list(dict.fromkeys(" with ".join(f'"{state}"' for state in term.states.values()) for term in terms))
     return ", ".join(states[:_MOST_SHOWN]) + (", …" if len(states) > _MOST_SHOWN else "")
@@ -23,8 +32,8 @@ def check_codes(scorer: Scorer, n_rows: int) -> list[str]:
     """
     uses: dict[str, list[tuple[Variable, Term]]] = defaultdict(list)
     for variable in scorer.model.final_variable_set:
-        for term in variable.terms:
-            if term.states and variable.role != "reported":
+        for term in (part for whole in variable.terms for part in _by_state(whole)):
+            if variable.role != "reported":
                 uses[f"{term.object}.{'+'.join(sorted(term.states))}"].append((variable, term))
     warnings = []
     for column, used in uses.items():

@@ -10,12 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from causaldisc.cohort.assemble import Cohort, assemble
 from causaldisc.cohort.rows import Exclusion, IndexRows
+from causaldisc.config.selections import Reference
 from causaldisc.config.terms import variable_id
 from causaldisc.config.windows import WindowGrid
 from causaldisc.model.masked_model import masked_scope, masked_variables
 from causaldisc.model.masking import Totals
 from causaldisc.model.rounding import digits
-from causaldisc.model.saved import FORMAT_VERSION, Attrition, Interval, Model, Scope, Search
+from causaldisc.model.saved import FORMAT_VERSION, Adjustment, Attrition, Interval, Model, Scope, Search
 from causaldisc.pipeline import advice
 from causaldisc.pipeline.candidates import candidates_table
 from causaldisc.pipeline.estimates import Estimates, adjustment
@@ -23,11 +24,13 @@ from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError
 from causaldisc.search.discovery import Selection, refit, select
 from causaldisc.search.working_model import WorkingModel
+from causaldisc.study.private import config_without_ids
 from causaldisc.study.study import Study
 from causaldisc.variables.spaces import build_spaces
 
 _ROLES = ("default", "adjustment", "cause", "marker", "sign", "protective", "reported")  # in the order saved
 _FOLLOW_UP_POINTS = 11  # the first target, and then each tenth of them
+_SITE = 30  # instances that share an id, on average: so many make it a site's, and not a person's
 _STEPS = {"iteration": pl.Int64, "action": pl.String, "variable": pl.String, "gain": pl.Float64}
 
 
@@ -68,21 +71,19 @@ def _follow_up(rows: IndexRows, grid: WindowGrid) -> tuple[Interval, ...] | None
 
 def _saved_config(study: Study) -> dict[str, Any]:
     """With every default, but no source, and only the number of any ids that a selection lists."""
-
-    def without_ids(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(without_ids, value))
-        if not isinstance(value, dict):
-            return value
-        if isinstance(ref := value.get("attribute"), dict) and (ids := value.get("selectedStates")):
-            item = study.database.objects[ref["object"]]
-            if ref["dimension"] in item.key + item.foreign_key:
-                return value | {"selectedStates": [f"({len(ids)} ids)"]}
-        return {key: without_ids(inner) for key, inner in value.items()}
-
     unsaved = {"graph"} if study.config.each_target else {"graph", "each_target"}
-    saved: dict[str, Any] = without_ids(study.config.model_dump(mode="json", exclude=unsaved))
-    return saved
+    return config_without_ids(study.database, study.config).model_dump(mode="json", exclude=unsaved)
+
+
+def _without_id_levels(study: Study, fitted: Adjustment) -> Adjustment:
+    """With a digest for each level that is the id of a few instances, as a patient's is of their admissions."""
+    refs = (ref for ref in (*study.config.adjust_for, study.config.cluster_dimension) if isinstance(ref, Reference))
+    private = {str(ref) for ref in refs if study.database.is_private(ref)}
+    curves = (
+        curve.with_digests() if curve.name in private and len(study.records) < _SITE * len(curve.levels) else curve
+        for curve in fitted.curves
+    )
+    return fitted.model_copy(update={"curves": tuple(curves)})
 
 
 def _steps(selection: Selection, model: Model) -> pl.DataFrame:
@@ -116,6 +117,7 @@ def run_stages(study: Study, among: Mask | None = None) -> Built:
         *advice.leaks(study, cohort, variables),
     ]
     shown, is_coarse = masked_variables(variables, Totals.of(cohort, config.min_cell_count))
+    rates = estimates.rates
     model = Model(
         format_version=FORMAT_VERSION,
         name=config.name,
@@ -128,11 +130,11 @@ def run_stages(study: Study, among: Mask | None = None) -> Built:
         ),
         final_variable_set=shown,
         is_coarse=is_coarse or None,
-        adjustment=adjustment(selection.scoring_model),
+        adjustment=_without_id_levels(study, adjustment(selection.scoring_model)),
         activity=tuple(study.covariates.counted),
         ending=study.design.ending if study.design.infers_end else None,
         sampling=cohort.sampling,
-        rates=estimates.rates,
+        rates=rates and rates.model_copy(update={"adjustment": _without_id_levels(study, rates.adjustment)}),
         follow_up=_follow_up(cohort.rows, study.grid),
         warnings=tuple(warnings),
     )

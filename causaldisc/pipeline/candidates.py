@@ -118,7 +118,7 @@ def _masked(rows: list[_Row], model: Model, totals: Totals) -> Iterator[_Row]:
             ratio, gain = (
                 value and coarse(value, totals.targets, totals.least) for value in (row.rate_ratio, row.gain)
             )
-            yield row._replace(rate_ratio=ratio, gain=gain and round(gain, 1))
+            yield row._replace(rate_ratio=ratio, gain=gain and round(gain, 0))
         else:
             yield row
 
@@ -126,6 +126,6 @@ def _masked(rows: list[_Row], model: Model, totals: Totals) -> Iterator[_Row]:
 def candidates_table(study: Study, cohort: Cohort, selection: Selection, model: Model) -> pl.DataFrame:
     """What was dropped, what tied, and then the rest. Each kind is ordered by its gain."""
     rows = list(_rows(study, cohort, selection, model)) if selection.n_candidates else []
+    rows = list(_masked(sorted(rows, key=lambda row: row.id), model, Totals.of(cohort, study.config.min_cell_count)))
     rows.sort(key=lambda row: (row.verdict != "dropped", row.verdict != "tied", -(row.gain or 0), row.id))
-    masked = _masked(rows, model, Totals.of(cohort, study.config.min_cell_count))
-    return pl.DataFrame([row[: len(SCHEMA)] for row in masked], SCHEMA, orient="row")
+    return pl.DataFrame([row[: len(SCHEMA)] for row in rows], SCHEMA, orient="row")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from causaldisc.config.base import plain
-from causaldisc.config.terms import Term
+from causaldisc.config.terms import Term, any_event
 from causaldisc.config.windows import Window
 from causaldisc.pipeline.bands import Band, BandFitter
 from causaldisc.pipeline.slices import sliced
@@ -38,13 +38,6 @@ class LagCurve:
     def lasting(self) -> Band | None:
         """The stretch without an end: how those who once had the event differ from the rest, long after it."""
         return self.stretches[-1] if self.stretches[-1].high is None else None
-
-
-def any_event(term: Term, window: Window | None = None) -> Term:
-    """Any event of what a term is about, in a window."""
-    return Term(
-        object=term.object, states=term.states, level=term.level, selection=term.selection, at_least=1, window=window
-    )
 
 
 def is_about_same(term: Term, other: Term) -> bool:

@@ -35,7 +35,7 @@ def open_for_model(
     more: Sequence[Term] = (),
 ) -> Study:
     """Reads what scoring the model takes, and `more` terms. A forecast needs no target, and sees all before asOf."""
-    config = under_model(config, model.settings)
+    config = under_model(config, model.settings, needs_target=not for_forecast)
     terms = [*(term for variable in model.final_variable_set for term in variable.terms), *more]
     database = Database(tree, config, for_forecast)
     # Format 1 ended observation at the last event.

@@ -12,6 +12,7 @@ from causaldisc.pipeline.bands import BandFitter
 from causaldisc.pipeline.lags import LagCurve, by_lag, is_about_same
 from causaldisc.pipeline.validate import Performance, ScoredRows, has_coarse_fit, hidden_variables, performance
 from causaldisc.pipeline.values import ValueCurve, by_value, is_number
+from causaldisc.study.private import without_ids
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import Variable
 from causaldisc.variables.labels import labelled
@@ -68,10 +69,14 @@ def _charts(fitter: BandFitter) -> dict[int, list[Chart]]:
 
 def _target_words(study: Study) -> str:
     parts = []
+<<<<<<< HEAD
     for selection in study.config.target_selections:
         if selection.is_whole:
             parts.append(selection.attribute.dimension)
             continue
+=======
+    for selection in (without_ids(study.database, each) for each in study.config.target_selections):
+>>>>>>> 7368ac8 (Keep ids out of selections, and find more silences and copied days)
         shown = labelled(study.database, selection)
         is_bare = shown.selected_states == selection.selected_states
         parts.append(f"{selection.attribute.dimension}: {shown.describe()}" if is_bare else shown.describe())

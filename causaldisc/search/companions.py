@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from causaldisc.config.terms import Term
+from causaldisc.config.terms import Term, any_event
 from causaldisc.config.windows import Window
 from causaldisc.model.curves import GROUP
 from causaldisc.runtime.arrays import Floats, Indices
@@ -39,11 +39,6 @@ class Companion:
     state: Term  # as `any_event` gives it
     window: Window  # in which it travels with the variable most: mostly the variable's own, or the longest
     lift: float
-
-
-def any_event(term: Term, window: Window) -> Term:
-    """At least one event of a term's state in a window."""
-    return Term.model_construct(object=term.object, states=term.states, level=term.level, window=window, at_least=1)
 
 
 def event_terms(terms: Variable) -> list[Term]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causaldisc.config.terms import Term, can_be_pooled, variable_id
+from causaldisc.config.terms import Term, any_event, can_be_pooled, variable_id
 from causaldisc.config.windows import Window
 from causaldisc.model.curves import Groups
 from causaldisc.runtime.arrays import Floats
-from causaldisc.search.companions import any_event, event_terms, holding_window, reach
+from causaldisc.search.companions import event_terms, holding_window, reach
 from causaldisc.search.triage import Fault, Verdict, own_states
 from causaldisc.search.working_model import WorkingModel
 from causaldisc.stats.poisson import signed_gain

@@ -13,12 +13,12 @@ from enum import StrEnum
 import numpy as np
 
 from causaldisc.cohort.rows import IndexRows
-from causaldisc.config.terms import Term
+from causaldisc.config.terms import Term, any_event
 from causaldisc.config.windows import Window
 from causaldisc.model.curves import GROUP
 from causaldisc.model.groups import marker_score
 from causaldisc.runtime.arrays import Floats, Indices, Mask
-from causaldisc.search.companions import Companion, CompanionFinder, any_event, event_terms, holding_window
+from causaldisc.search.companions import Companion, CompanionFinder, event_terms, holding_window
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.regression import Effect, Regression
 from causaldisc.study.study import Study

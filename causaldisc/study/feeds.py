@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from causaldisc.cohort.design import Design
-from causaldisc.cohort.silences import silences
+from causaldisc.cohort.silences import silence_warnings, silences
 from causaldisc.config.units import ALWAYS, DAY
 from causaldisc.data.store import Store
 from causaldisc.data.times import span_ticks
@@ -43,11 +43,7 @@ def _has_stopped(design: Design, store: Store, name: str) -> bool:
 def feed_warnings(design: Design, store: Store, plans: Sequence[Plan]) -> list[str]:
     """A warning for each table that is empty, wholly hidden, silent for a time, or has stray dates."""
     silent, when = silences(design, store), design.database.when
-    warnings = [
-        f"{name} records next to nothing from {when(first * DAY)} to {when(last * DAY)}, so that time and its targets "
-        "are left out. Check its feed; maxDataAge makes a stopped one an error."
-        for name, first, last in silent
-    ]
+    warnings = silence_warnings(design, silent, "that time and its targets")
     for name, stats in store.stats.items():
         # A stray date that dataLag has cut off is not in the store.
         is_cut_off = name in design.database.strays and design.config.as_of is None

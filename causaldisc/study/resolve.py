@@ -12,6 +12,7 @@ from causaldisc.data.store import Store
 from causaldisc.data.target_dates import is_event_target, is_target_date
 from causaldisc.data.yes_no import positive_state
 from causaldisc.runtime.errors import InputError
+from causaldisc.study.private import with_ids
 
 # The keys that say what a variable and a row mean. A saved model brings its own.
 DEFINING = (
@@ -27,10 +28,12 @@ DEFINING = (
 _LEAST_SPANS: dict[Unit, int] = {"DAY": 60, "HOUR": 48, "MINUTE": 120, "SECOND": 120, "MILLISECOND": 0}
 
 
-def under_model(config: Config, saved: Config) -> Config:
+def under_model(config: Config, saved: Config, needs_target: bool = True) -> Config:
     """This config's data, scope and target, with the definitions of the config that a model was built with."""
-    definitions = {key: getattr(saved, key) for key in DEFINING}
-    targets = config.target_selections or saved.target_selections
+    definitions = {key: with_ids(saved, config, key) for key in DEFINING}
+    targets = config.target_selections or (
+        with_ids(saved, config, "target_selections") if needs_target else saved.target_selections
+    )
     as_built = {item.name: item for item in saved.objects}
     definitions["objects"] = tuple(
         item.model_copy(update={"measurements": built.measurements or False, "signals": built.signals or ()})

@@ -14,6 +14,11 @@ def reported_term(design: Design, number: int) -> Term:
     selection, ref, window = test.selection, test.ref, design.config.always_report[number].window
     if not test.is_on_states and test.bounds is None:
         raise InputError(f"{test.place}: should select states or numbers, not times.")
+    if not selection.is_whole and selection.pattern is None and database.is_private(ref):
+        raise InputError(
+            f"{test.place}: {ref} holds ids or free text, which a model never names. If they are codes, set its "
+            '"dimensionTypes" to "category".'
+        )
     is_simple = len(selection.selected_states) == 1 and not selection.negate and not test.hierarchy.levels
     term = Term.model_construct(
         object=ref.object, states={ref.dimension: selection.describe()}, selection=None if is_simple else selection

@@ -13,6 +13,7 @@ from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.derived import Activity
 from causaldisc.config.selections import Reference
 from causaldisc.config.settings import Nuisance
+from causaldisc.config.units import YEAR
 from causaldisc.data.events import Shard
 from causaldisc.data.grains import round_down
 from causaldisc.data.records import Records
@@ -22,7 +23,6 @@ from causaldisc.runtime.errors import InputError
 from causaldisc.stats.splines import Covariate
 from causaldisc.variables.cells import number_values
 from causaldisc.variables.plans import Plan
-from causaldisc.variables.static import YEAR
 
 # Activity says how busy an instance is, whatever with. A state that is more than this share of it could not be told
 # from it, so such a state is searched like any other. If it only marks the busy, it comes out as a marker.

@@ -11,6 +11,7 @@ from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.base import plain
 from causaldisc.config.spaces import COUNT_THRESHOLDS
 from causaldisc.config.terms import Term
+from causaldisc.config.units import YEAR
 from causaldisc.config.windows import Window, WindowGrid
 from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Floats, Indices, Keys
@@ -21,7 +22,7 @@ from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitm
 from causaldisc.variables.cells import Cells, CodeDictionary
 from causaldisc.variables.event_terms import event_aggregation
 from causaldisc.variables.plans import Plan
-from causaldisc.variables.static import YEAR, number_aggregation, numbers_of, state_aggregation
+from causaldisc.variables.static import number_aggregation, numbers_of, state_aggregation
 
 MOST_CANDIDATES = 100_000_000
 _SAMPLED_ROWS = 2000  # of targets, and of non-targets, whose aggregates give the default thresholds

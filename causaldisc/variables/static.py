@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from causaldisc.cohort.observation import birth_times
-from causaldisc.config.units import MICROSECONDS
+from causaldisc.config.units import YEAR
 from causaldisc.data.events import Column, Events
 from causaldisc.data.lives import births
 from causaldisc.data.reading import narrow
@@ -16,7 +16,6 @@ from causaldisc.variables.aggregations import WindowAggregation
 from causaldisc.variables.cells import CodeDictionary, code_map
 from causaldisc.variables.plans import Plan
 
-YEAR = MICROSECONDS["YEAR"]
 _CODE, _VALUE = ("code",), "value"
 
 

@@ -127,3 +127,17 @@ def test_codes_that_are_written_differently_are_refused(model, fresh):
     events = fresh.events.with_columns(pl.col("Code").cast(pl.String).str.to_lowercase())
     with pytest.raises(causaldisc.InputError, match=r'none of the model.s codes occurs.*"A"'):
         causaldisc.predict(fresh.config(events=events, **LIFE), model=model, as_of=str(AS_OF), horizon=30)
+
+
+def test_the_codes_of_a_selection_are_checked_too(fresh):
+    selection = {"attribute": {"object": "Events", "dimension": "Code"}, "selectedStates": ["A", "N01"]}
+    term = {"object": "Events", "selection": selection, "window": [-30, 0], "atLeast": 1}
+    model = causaldisc.build(fresh.config(finalVariableSet=[{"terms": [term]}], **LIFE)).model
+
+    def scored(*gone):
+        events = fresh.events.filter(~pl.col("Code").is_in(gone))
+        return causaldisc.predict(fresh.config(events=events, **LIFE), model=model, as_of=str(AS_OF), horizon=30)
+
+    assert any('uses "A", which this data lacks' in warning for warning in scored("A").warnings)
+    with pytest.raises(causaldisc.InputError, match=r"none of the model.s codes occurs"):
+        scored("A", "N01")

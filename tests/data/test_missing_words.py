@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import causaldisc
+from tests.robustness.harness import table
 from tests.support import one_cause, ref
 
 
@@ -24,3 +25,10 @@ def test_the_key_keeps_a_state(tmp_path, keys):
     config = one_cause(n=300).config(adjustFor=[ref("Region", "People")])
     config["objects"][0] |= {"source": tmp_path / "people.csv"} | keys
     assert any("150 cell(s)" in warning for warning in causaldisc.build(config).model.warnings) == (not keys)
+
+
+def test_the_words_are_missing_before_the_kind_is_guessed(tmp_path):
+    words = ["refused", "absent", "lost", "withdrawn", "unasked"]
+    pl.DataFrame({"score": [*map(str, range(50)), *words * 20]}).write_csv(tmp_path / "t.csv")
+    frame, _ = table({"objects": [{"name": "T", "source": tmp_path / "t.csv", "missingValues": words}]})
+    assert frame["score"].dtype.is_numeric() and frame["score"].null_count() == 100

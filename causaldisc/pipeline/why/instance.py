@@ -10,14 +10,13 @@ import polars as pl
 from causaldisc.cohort import timeline
 from causaldisc.cohort.assemble import Cohort
 from causaldisc.cohort.rows import IndexRows
-from causaldisc.config.terms import Term
+from causaldisc.config.terms import Term, any_event
 from causaldisc.config.units import ALWAYS, NEVER, Unit
 from causaldisc.model.curves import GROUP
 from causaldisc.model.findings import Finding, findings
 from causaldisc.model.rounding import digits
 from causaldisc.model.saved import Adjustment
 from causaldisc.model.scoring import Scorer, default_amounts, scale_at, theta
-from causaldisc.pipeline.lags import any_event
 from causaldisc.runtime.arrays import Floats, Microseconds
 from causaldisc.runtime.errors import InputError
 from causaldisc.study.study import Study
