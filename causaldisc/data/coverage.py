@@ -42,7 +42,7 @@ def events_by_day(shard: Shard, streams: list[str]) -> tuple[Counts, Counts]:
         first = day.min()
         if day.max() - first > _MOST_DAYS:
             sparse = np.unique_counts(day)
-            days.append(sparse.values)
+            days.append(sparse.values.astype(np.int64))
             counts.append(sparse.counts)
             continue
         count = np.bincount(day - first)

@@ -94,7 +94,7 @@ def refuse_overlap(database: Database, name: str) -> None:
     for streak in _longest_streak(days).iter_rows(named=True):
         is_inside = pl.col("day").is_between(streak["first"], streak["last"])
         elsewhere = rows.filter(~is_inside)
-        share = elsewhere["is_repeated"].sum() / max(len(elsewhere), 1)
+        share = int(elsewhere["is_repeated"].sum()) / max(len(elsewhere), 1)
         if _is_unlikely(share, streak["rows"], len(days), _CERTAIN):
             twin = rows.filter(is_inside, part=streak["part"])["row"][0]
             first, second, *_ = (

@@ -11,6 +11,7 @@ import pytest
 
 import causaldisc
 from causaldisc.model.masking import Cell, Totals, coarse, without_small_groups
+from tests.support import World
 
 LEAST, N_ROWS = 11, 2000
 PUBLIC = ("model.json", "variables.csv", "candidates.csv", "search.csv", "roc.csv")
@@ -117,3 +118,28 @@ def test_an_arm_with_few_events_has_no_estimate(tmp_path):
     result = causaldisc.subgroups(config(frame, targetSelections=[]), "y", "arm", out=tmp_path)
     assert result.subgroups.select("N", "events", "est", "SE").row(0) == (None,) * 4
     assert not list(tmp_path.glob("*.svg")) and "minCellCount" in result.warnings[-1]
+
+
+def test_a_rare_cause_among_events_is_masked_and_still_forecasts(tmp_path):
+    made = World(2, n=400, days=300, rates={"A": 0.004, "R": 0.00012}, noise=2)
+    made.strike(0.0003 + 0.02 * made.has("A", 30) + 0.3 * made.has("R", 7))
+    plain = causaldisc.build(made.config())
+    [rare] = [v for v in plain.model.having("cause") if v.terms[0].states == {"Code": "R"}]
+    settings = made.config(minCellCount=rare.targets + 2)
+    masked = causaldisc.build(settings, out=tmp_path)
+    [shown] = [v for v in masked.model.having("cause") if v.id == rare.id]
+    assert (shown.targets, shown.rate_ratio_interval, shown.likelihood_gain, shown.exposed_share) == (None,) * 4
+    assert np.log2(shown.rate_ratio) == pytest.approx(round(np.log2(shown.rate_ratio)), abs=0.01)
+    assert not causaldisc.diff(plain.model, masked.model).is_material
+    exact, rough = (
+        causaldisc.predict(settings, model=built.model, horizon=30, as_of="2015-05-01").scores["probability"].sum()
+        for built in (plain, masked)
+    )
+    assert rough == pytest.approx(exact, rel=0.15)
+    causaldisc.why(settings, "Code=R", out=tmp_path)
+    answer = json.loads((tmp_path / "why.json").read_text())
+    assert answer["crudeRateRatio"] is answer["rateRatioInterval"] is answer["exposed"]["targets"] is None
+    edges = causaldisc.graph(settings, out=tmp_path).edges
+    assert edges.filter(pl.col("cause").str.ends_with("R"))["attributableEvents"].to_list() in ([], [None])
+    assert causaldisc.validate(settings, folds=2, out=tmp_path).calibration.is_empty()
+    assert f"about {shown.rate_ratio:,.0f}" in causaldisc.report(settings, out=tmp_path).html
