@@ -123,7 +123,7 @@ def without_small_steps(curve: pl.DataFrame, targets: int, others: int, least: i
 
 
 def share_steps(total: int, least: int) -> int | None:
-    """The number of even steps from 0 to 1 for a coarse share of `total`; None if they would be too few to tell much."""
+    """The number of even steps from 0 to 1 for a coarse share of `total`; None if they are too few to tell much."""
     steps = total // (2 * least)
     return steps if steps >= _LEAST_STEPS else None
 

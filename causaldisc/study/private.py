@@ -51,7 +51,7 @@ def with_ids(saved: Config, config: Config, key: str) -> Any:
     given = [selection for selection in getattr(config, key) if selection.attribute in columns]
     if lost := [ref for ref in columns if all(selection.attribute != ref for selection in given)]:
         raise InputError(
-            f"{Config.model_fields[key].alias}: the model was built with a selection of ids in {lost[0]}, which a model "
-            "never holds. Give that selection again, in the config or by its flag."
+            f"{Config.model_fields[key].alias}: the model was built with a selection of ids in {lost[0]}, which a "
+            "model never holds. Give that selection again, in the config or by its flag."
         )
     return (*(selection for selection in value if selection.attribute not in columns), *given)
