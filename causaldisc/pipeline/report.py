@@ -69,14 +69,10 @@ def _charts(fitter: BandFitter) -> dict[int, list[Chart]]:
 
 def _target_words(study: Study) -> str:
     parts = []
-<<<<<<< HEAD
-    for selection in study.config.target_selections:
+    for selection in (without_ids(study.database, each) for each in study.config.target_selections):
         if selection.is_whole:
             parts.append(selection.attribute.dimension)
             continue
-=======
-    for selection in (without_ids(study.database, each) for each in study.config.target_selections):
->>>>>>> 7368ac8 (Keep ids out of selections, and find more silences and copied days)
         shown = labelled(study.database, selection)
         is_bare = shown.selected_states == selection.selected_states
         parts.append(f"{selection.attribute.dimension}: {shown.describe()}" if is_bare else shown.describe())
