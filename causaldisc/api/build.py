@@ -55,6 +55,7 @@ def build(input: Input, *, each: str | None = None, **options: Unpack[Options]) 
     With `each`, "[OBJECT.]DIMENSION[=A,B,…]", or the key eachTarget, it finds those of many, and gives an `EachResult`.
     """
     with open_job(input, each, **options) as job:
+        job.require_instances()
         job.hold()
         if job.config.each_target:
             from causaldisc.api.each import build_targets

@@ -29,6 +29,7 @@ def _of_many_targets(job: Job) -> analysis.Check:
 def check(input: Input, *, each: str | None = None, **options: Unpack[Options]) -> analysis.Check:
     """Checks a config and its data without fitting. Writes nothing."""
     with open_job(input, each, **options) as job:
+        job.require_instances()
         if job.config.each_target:
             found = _of_many_targets(job)
         else:

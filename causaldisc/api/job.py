@@ -78,7 +78,7 @@ class Job:
             self.folder = results / folder.trial_name(name, trial + self._dated)
             self._undated = results / folder.trial_name(name, trial)
             self._lacks_target = not loaded.is_config and not trial
-        self._given = given
+        self._given, self._is_config = given, loaded.is_config
         self._is_held = False
 
     def _nameable(self, flag: str) -> str:
@@ -90,6 +90,13 @@ class Job:
     @property
     def is_flat(self) -> bool:
         return len(self.config.objects) == 1
+
+    def require_instances(self) -> None:
+        """Refuses a table that was given without a config, if its rows are events."""
+        if not self._is_config:
+            from causaldisc.scaffold.owners import refuse_log
+
+            refuse_log(self.database.source(self.database.model))
 
     @cached_property
     def engine(self) -> Engine:

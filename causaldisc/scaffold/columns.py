@@ -1,142 +1,137 @@
-"""What a table's columns are for: its times, its codes, and those that must stay out of the search."""
+"""Which columns of a table of events must stay out of the search, and which whole numbers are amounts."""
 
 from collections.abc import Collection
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Literal
 
-import polars as pl
+import numpy as np
 
-from causaldisc.config.units import Unit
-from causaldisc.scaffold.links import ID, Key
+from causaldisc.config.objects import Measurements
+from causaldisc.data.values import as_number
+from causaldisc.runtime.errors import InputError
+from causaldisc.scaffold import names, samples, timing
+from causaldisc.scaffold.samples import Key, PerInstance, determines, groups, numbers
 from causaldisc.scaffold.tables import Table, is_named
 
-BIRTH = r"birth|\bdob\b|\bborn\b"
-START = r"start|begin|since|\bfrom\b|admit|admis|onset|install|enrol+(ed|ment)?( date| on)?$|\bin ?time"
-END = r"\bend|end ?(date|time)|end$|stop|until|\bto$|disch|\bout ?time|resol|closed|finish"
-_BOOKKEEPING = r"updat|modif|load|insert|valid"
-_NUMERIC_TIME = r"time(stamp)?\b|date\b|offset|^(ts|t|day|hour|minute|second|week|month|year|cycle|step|tick)$"
-_LATER = r"disch|death|died|dead|expire|outcome|\bfinal|cancel|resol|\bstop|\bend\b|closed|readmi|surviv|variant"
-_CODE = r"code|concept|icd|\batc\b|\bndc\b|\bsku\b|\bcd\b|type|class|categ|item|error|alarm|fault|event ?name"
-_AMOUNT = r"qty|quantity|dos(e|age)|amount|count$|days|\bage\b|\bnum\b|\bseq\b|index|value|year|price|cost|duration"
-_NUMBER = r"^[+-]?\d+([.,]\d+)?$"
-_UNITS: dict[str, Unit] = {
-    r"\bms\b|milli": "MILLISECOND",
-    r"\bsec": "SECOND",
-    r"\bmin|offset$": "MINUTE",
-    r"\bhour": "HOUR",
-    r"\bday": "DAY",
-    r"\bweek": "WEEK",
-    r"\bmonth": "MONTH",
-    r"\byear": "YEAR",
-    r"timestamp|^ts$": "SECOND",
-}
+FUTURE = "may be known only later"
 _FEW_STATES = 20  # with more, a column may be an id or an amount
-_NEARLY_ALL = 0.9  # of a column's values; the rest may be slips, or marks for missing
-_EPOCH_SECONDS, _EPOCH_MILLISECONDS = 5e8, 1e11  # larger times are counted from 1970; these are 1985 and 1973
+_FEW_KINDS = 5  # so few codes may be kinds of one thing, such as the doses of a vaccine
 _OWNERS_PER_ID = 1.02  # a state that hardly ever occurs under a second owner is an id
 
 
-def calendar_times(table: Table) -> list[str]:
-    """Columns of dates, also written as 20141022. A time of day alone is none."""
-    return [
-        column
-        for column, kind in table.kinds.items()
-        if (kind == "time" and table.share(column, r"^\d\d?:\d\d") < 0.5)
-        or (is_named(column, "date|day|time") and table.share(column, r"^[12]\d{3}[01]\d[0-3]\d$") > _NEARLY_ALL)
-    ]
+@dataclass(frozen=True)
+class Roles:
+    codes: list[str] = field(default_factory=list)
+    numbers: list[str] = field(default_factory=list)
+    ignored: dict[str, str] = field(default_factory=dict)  # with the reason
+    measurements: Measurements | Literal[False] | None = None  # as the config's key
 
 
-def _times(table: Table) -> list[str]:
-    numeric = (c for c in table.columns if is_named(c, _NUMERIC_TIME) and table.share(c, _NUMBER) > _NEARLY_ALL)
-    return [column for column in calendar_times(table) or numeric if not is_named(column, BIRTH)]
-
-
-def event_time(table: Table) -> str | None:
-    """The column that best says when a row happened."""
-
-    def fitness(column: str) -> tuple[bool, ...]:
-        is_plain = not is_named(column, f"{END}|{_BOOKKEEPING}")
-        return table.filled(column) > 0.5, is_plain, is_named(column, START)
-
-    return max((column for column in _times(table) if table.filled(column)), key=fitness, default=None)
-
-
-def end_time(table: Table) -> str | None:
-    start = event_time(table)
-    return next((c for c in _times(table) if c != start and is_named(c, END) and table.filled(c) > 0.5), None)
-
-
-def time_unit(table: Table, column: str) -> Unit | None:
-    """A guess for a time that is a number, from its size and name."""
-    if column in calendar_times(table):
+def _follows_time(table: Table, column: str, owner: Key, time: str) -> str | None:
+    """Why a column merely tells the time: that of the calendar, since the instance began, or until it ends."""
+    times, values = numbers(table, time), numbers(table, column)
+    assert times is not None
+    is_known = ~np.isnan(times) & table.sample[column].is_not_null().to_numpy()
+    ids, states = samples.keys(table, owner), groups(table, (column,))[is_known]
+    if table.distinct(*owner, time) >= 2 * table.distinct(time) and determines(times[is_known], states):
+        # A number that all instances share at a time, such as the weather, may still be a cause.
+        wanders = values is not None and not samples.is_one_way(np.diff(samples.known(values[np.argsort(times)])))
+        if not wanders or table.distinct(column) <= _FEW_STATES:
+            return "follows from the time"
+    time_left = (PerInstance.highest(ids, times).at(ids) - times).round(6)
+    if (time_left[is_known] > 0).mean() > 0.5 and determines(time_left[is_known], states):
+        return FUTURE
+    if values is None:
         return None
-    largest = table.sample[column].cast(pl.Float64, strict=False).abs().fill_null(0).to_numpy().max()
-    if largest > _EPOCH_SECONDS:
-        return "MILLISECOND" if largest > _EPOCH_MILLISECONDS else "SECOND"
-    return next((unit for pattern, unit in _UNITS.items() if is_named(column, pattern)), "DAY")
+    rows = np.flatnonzero(is_known & ~np.isnan(values))
+    rows = rows[np.lexsort((times[rows], ids[rows]))]
+    is_step = (np.diff(ids[rows]) == 0) & (np.diff(times[rows]) > 0)
+    slopes = np.diff(values[rows])[is_step] / np.diff(times[rows])[is_step]
+    if samples.is_regular(slopes):
+        return "follows from the time" if np.median(slopes) > 0 else FUTURE
+    is_named_so = timing.name_points(column) > 0 and is_named(column, f"{names.START}|{names.END}|offset|stamp")
+    is_other_time = timing.is_later(table, column, time) or timing.is_later(table, time, column)
+    return "another time" if is_named_so or (is_other_time and timing.shares_axis(values, times)) else None
 
 
-def label_column(table: Table, key: Key) -> str | None:
-    """The column that gives a catalogue's codes their names, if any."""
-    named = (c for c in table.columns if c not in key and is_named(c, r"name|label|title|desc|text|term"))
-    return next((column for column in named if table.distinct(column) > len(table.sample) / 2), None)
-
-
-def level_columns(table: Table, taken: Collection[str | None]) -> list[str]:
-    """The columns of a catalogue that group its codes, coarsest first."""
-    columns = [column for column, kind in table.kinds.items() if kind == "category" and column not in taken]
-    return sorted((c for c in columns if 1 < table.distinct(c) < _NEARLY_ALL * len(table.sample)), key=table.distinct)
-
-
-def spelt_hierarchy(table: Table, column: str) -> dict[str, Any]:
-    """The levels that the codes themselves spell out."""
-    for separator in ("//", "|", " > ", "::"):
-        if table.share(column, pl.escape_regex(separator)) > 0.5:
-            return {"separator": separator}
-    if is_named(column, r"\batc"):
-        return {"prefixLengths": [1, 3, 4, 5]}
-    return {"prefixLengths": [3]} if is_named(column, r"icd(?!.*(version|title|name))") else {}
-
-
-def _objection(table: Table, column: str, owner: Key) -> str | None:
-    """Why a column of states would mislead a search."""
-    states, pairs = table.distinct(column), table.distinct(column, *owner)
-    owners = table.sample.drop_nulls(column)[list(owner)].n_unique()
-    is_repeated = table.sample[column].count() >= 2 * owners
-    if states > _FEW_STATES and pairs <= _OWNERS_PER_ID * states:
-        return "ids"
-    if (time := event_time(table)) and states > 1 and table.distinct(time, column) == table.distinct(time) <= pairs / 2:
-        return "follows from the time"
-    if is_named(column, _LATER) or (is_repeated and pairs == owners > _FEW_STATES and states > 1):
-        return "ids" if is_named(column, ID) else "possibly known only later"
+def _objection(table: Table, column: str, owner: Key, time: str | None) -> str | None:
+    """Why the values of a column would mislead a search."""
+    states, kind = table.distinct(column), table.kinds[column]
+    if samples.numbers_rows(table, column) or samples.counts_within(table, column, owner):
+        return "counts the rows"
+    if samples.is_constant_within(table, column, owner):
+        return f"the same in all rows of an instance, so it {FUTURE}"
+    if samples.is_date(table, column):
+        return "another time"
+    if time and (objection := _follows_time(table, column, owner, time)):
+        return objection
+    if kind == "category" and states > _FEW_STATES and table.distinct(column, *owner) <= _OWNERS_PER_ID * states:
+        return None if _is_amount(table, column) else "ids"
+    if kind == "number":
+        try:
+            as_number(table.sample[column], column, table.source.separator)
+        except InputError:
+            return "numbers with separators or units"
     return None
 
 
-def code_columns(table: Table, owner: Key, taken: Collection[str], listed: Collection[str]) -> dict[str, list[str]]:
-    """A table's columns by why they are left out of the search; under "" are its codes.
+def _is_amount(table: Table, column: str) -> bool:
+    """Whether a column's whole numbers are amounts: by its name, or as they are too many for codes and yet no ids."""
+    values = numbers(table, column)
+    if values is None or is_named(column, f"{names.CODE}|{names.ID}") or table.share(column, r"^0\d"):
+        return False
+    if is_named(column, f"{names.AMOUNT}|{names.TIME}"):
+        return True
+    return table.kinds[column] == "id" and not samples.is_one_way(np.diff(samples.known(values)))
 
-    `owner` is the foreign key, and `listed` are the columns that have a catalogue.
+
+def _repeated_code(table: Table, column: str, codes: list[str], is_number: bool) -> str | None:
+    """The code that a column only spells in another way, or that settles its amount."""
+    # The first rows of a long table may hold just a few of its codes.
+    if not table.is_sampled_whole and table.distinct(column) < _FEW_STATES:
+        return None
+    own = groups(table, (column,))
+    for code in codes:
+        is_as_fine = is_number or table.distinct(code) == table.distinct(column)
+        if is_as_fine and table.filled(code) >= table.filled(column) and determines(groups(table, (code,)), own):
+            return code
+    return None
+
+
+def roles(table: Table, owner: Key, time: str | None, taken: Collection[str], listed: Collection[str]) -> Roles:
+    """What the columns of a table of events are for.
+
+    owner: the foreign key. taken: columns with another job. listed: columns that have a catalogue.
     """
-    verdicts: dict[str, str] = {}
-    doubtful: dict[str, str] = {}
+    found, hinted = Roles(), {}
+    has_end = bool(time and timing.end_time(table, time))
     for column, kind in table.kinds.items():
-        if column in taken or column in _times(table) or kind in ("time", "ignore") or not table.filled(column):
+        is_amount = column not in listed and (kind == "number" or (kind != "time" and _is_amount(table, column)))
+        if column in taken or not table.filled(column) or not (is_amount or kind == "category" or column in listed):
             continue
-        is_code = column in listed or is_named(column, _CODE)
-        if kind != "category" and column not in listed:
-            verdicts[column] = {"id": "ids", "text": "free text"}.get(kind, "numbers")
-        elif objection := _objection(table, column, owner):
-            verdicts[column] = objection
-        elif not is_code and is_named(column, _AMOUNT):
-            verdicts[column] = "numbers"
-        elif not is_code and is_named(column, ID):
-            doubtful[column] = "ids"
-        elif not is_code and table.distinct(column) > _FEW_STATES and table.share(column, _NUMBER) > _NEARLY_ALL:
-            doubtful[column] = "numbers"
-        elif table.distinct(column) > 1:
-            verdicts[column] = ""
-    # Where nothing else says what happened, such a column is the table's code.
-    verdicts |= doubtful if "" in verdicts.values() else dict.fromkeys(doubtful, "")
-    by_verdict: dict[str, list[str]] = {"": []}
-    for column, verdict in verdicts.items():
-        by_verdict.setdefault(verdict, []).append(column)
-    return by_verdict
+        if objection := _objection(table, column, owner, time):
+            found.ignored[column] = objection
+        elif is_named(column, names.LATER) and (has_end or not is_amount):
+            hinted[column] = FUTURE
+        elif is_named(column, names.ID) and column not in listed and not is_named(column, names.CODE):
+            hinted[column] = "ids"
+        else:
+            (found.numbers if is_amount else found.codes).append(column)
+    # Where nothing else says what happened, a name is not reason enough to leave a column out.
+    if found.codes or found.numbers:
+        found.ignored.update(hinted)
+    else:
+        found.codes.extend(hinted)
+    # Beside the codes of a log, a word that stands in every row only counts how busy an instance is.
+    if table.is_sampled_whole and any(table.distinct(column) > _FEW_KINDS for column in found.codes):
+        for column in [column for column in found.codes if table.distinct(column) == 1 == table.filled(column)]:
+            found.codes.remove(column)
+            found.ignored[column] = "the same in every row"
+    found.codes.sort(key=lambda column: column not in listed)
+    for column in (*found.codes[1:], *found.numbers):
+        is_number = column in found.numbers
+        earlier = found.codes if is_number else found.codes[: found.codes.index(column)]
+        if code := _repeated_code(table, column, earlier, is_number):
+            (found.numbers if is_number else found.codes).remove(column)
+            found.ignored[column] = f"repeats {code}"
+    return found

@@ -1,6 +1,6 @@
 """A config in the making: its values, with comments and with suggestions that are switched off."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -45,6 +45,7 @@ class Draft:
     settings: dict[str, Any]
     spaces: list[Any]
     used: set[str]  # the names of the tables that it reads
+    warnings: list[str] = field(default_factory=list)
 
     def config(self, name: str) -> dict[str, Any]:
         selection = {"attribute": reference(*self.target), "selectedStates": ["STATE"]}

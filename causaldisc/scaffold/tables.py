@@ -36,7 +36,8 @@ class Table:
     name: str
     settings: dict[str, Any]  # the config's keys for reading it
     source: Source
-    _shares: dict[tuple[str, str], float] = field(default_factory=dict)
+    most_rows: int = _ROWS  # in its sample
+    memory: dict[Any, Any] = field(default_factory=dict)  # what has been worked out from the sample
 
     @cached_property
     def columns(self) -> list[str]:
@@ -49,8 +50,13 @@ class Table:
     @cached_property
     def sample(self) -> pl.DataFrame:
         """The first rows, as text."""
-        frame = self.source.read(self.columns, max(200, min(_ROWS, _CELLS // len(self.columns))))
-        return pl.DataFrame([as_text(column) for column in frame])
+        frame = self.source.read(self.columns, max(200, min(self.most_rows, _CELLS // len(self.columns))))
+        columns = (c.dt.total_microseconds() / 1e6 if c.dtype == pl.Duration else c for c in frame)
+        return pl.DataFrame([as_text(column) for column in columns])
+
+    @property
+    def is_sampled_whole(self) -> bool:
+        return len(self.sample) == self.rows
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -59,17 +65,20 @@ class Table:
         return {column: kinds[column] for column in self.columns}
 
     def distinct(self, *columns: str) -> int:
-        return self.sample[list(dict.fromkeys(columns))].drop_nulls().n_unique()
+        if frozenset(columns) not in self.memory:
+            rows = pl.DataFrame({str(k): self.sample[column] for k, column in enumerate(columns)})
+            self.memory[frozenset(columns)] = rows.drop_nulls().n_unique()
+        return int(self.memory[frozenset(columns)])
 
     def filled(self, column: str) -> float:
         return self.sample[column].count() / max(len(self.sample), 1)
 
     def share(self, column: str, pattern: str) -> float:
         """Of a column's distinct values, those that match."""
-        if (column, pattern) not in self._shares:
+        if (column, pattern) not in self.memory:
             values = nameless(self.sample[column]).drop_nulls().unique()
-            self._shares[column, pattern] = int(values.str.contains(pattern).sum()) / max(len(values), 1)
-        return self._shares[column, pattern]
+            self.memory[column, pattern] = int(values.str.contains(pattern).sum()) / max(len(values), 1)
+        return float(self.memory[column, pattern])
 
     def column(self, *names: str) -> str | None:
         """The first of these lower-case names that it has, as it spells it."""
@@ -128,8 +137,13 @@ def _contents(path: Path, problems: list[str]) -> list[tuple[str, str | None]]:
 
 
 def find_tables(folder: Path) -> tuple[list[Table], list[str]]:
-    """The tables, and why others could not be read. A subfolder is one table, and so are numbered files."""
-    paths = [path for path in sorted(folder.iterdir()) if not _NOT_DATA.match(path.name) and _holds_table(path)]
+    """The tables, and why others could not be read. A subfolder is one table, and so are numbered files.
+
+    `folder` may be a single file too.
+    """
+    paths = [folder]
+    if folder.is_dir():
+        paths = [path for path in sorted(folder.iterdir()) if not _NOT_DATA.match(path.name) and _holds_table(path)]
     if paths and all(path.is_dir() and "=" in path.name for path in paths):
         paths = [folder]
     groups: dict[tuple[str, str | None, frozenset[str]], list[tuple[Path, Table]]] = {}

@@ -26,10 +26,11 @@ def objects(config):
 
 
 def searched(config):
+    listed = causaldisc.check(config, target="Code=T").searched
     return {
-        (s["object"], c)
-        for s in config["independentVariableSets"][0]["autoSpaceDefinitions"]
-        for c in s.get("inclusionPattern", [""])
+        (name, column)
+        for name, column, how in listed.select("object", "columns", "aggregation").rows()
+        if how == "COUNT"
     }
 
 
@@ -53,7 +54,7 @@ def test_each_suggestion_can_be_switched_on(tmp_path):
     assert "patients" in causaldisc.check(tmp_path / "config.json").searched["object"]
 
 
-def test_ids_amounts_and_what_may_hold_the_future_stay_out(world, tmp_path):
+def test_ids_and_what_may_hold_the_future_stay_out(world, tmp_path):
     row = pl.int_range(pl.len())
     events = world.events.rename({"Id": "person_id"}).with_columns(
         id=row,
