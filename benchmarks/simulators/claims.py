@@ -14,6 +14,7 @@ OLD_AGE = 60
 REGIONS = 16
 CHRONIC_CODES = 4  # a subject has this many codes that keep coming back
 CHRONIC_SHARE = 0.3  # and they make up this share of its events
+STAND_IN = 0  # the code that is recorded in the place of one that is not in use yet, or is of the old
 EARLY_SIGN_SHARE = 0.5  # of the targets
 
 
@@ -43,6 +44,10 @@ def random_days(rng: Generator, subjects: Subjects, expected: Floats) -> tuple[I
     return who, rng.integers(subjects.start[who], subjects.end[who])
 
 
+def is_of_the_old(code: Ints) -> np.ndarray:
+    return code % 13 == 5
+
+
 def harmless_events(
     rng: Generator, who: Ints, day: Ints, per_visit: Ints | int, *, age: Ints, codes: int, plan: Plan
 ) -> pl.DataFrame:
@@ -58,8 +63,8 @@ def harmless_events(
     chronic = draw((len(age), CHRONIC_CODES))[who, rng.integers(0, CHRONIC_CODES, len(who))]
     code = np.where(rng.random(len(who)) < CHRONIC_SHARE, chronic, draw(len(who)))
     not_yet_in_use = (code % 17 == 3) & (day < DAYS * 0.6)
-    too_young = (code % 13 == 5) & (age[who] < OLD_AGE)
-    code[not_yet_in_use | too_young] = 0
+    too_young = is_of_the_old(code) & (age[who] < OLD_AGE)
+    code[not_yet_in_use | too_young] = STAND_IN
     return events(who, day, code)
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from numpy.random import Generator
 
 from benchmarks.simulators import claims
-from benchmarks.simulators.causes import Plan, cause_events, caused_onsets, earliest, events, plant
+from benchmarks.simulators.causes import Plan, cause_events, caused_onsets, earliest, events, label, plant
 from benchmarks.simulators.database import Ints, event_table, write_documents, write_table
 from benchmarks.simulators.layout import DAYS, STRIDE
 
@@ -48,6 +48,12 @@ class Cohort:
                 self._write_shard(rng, name, table, folder, shard)
         write_table(folder / "patients.parquet", pl.concat(patients))
         write_documents(folder, claims.claims_config("cohort", plan), plan.truth(has_effect=not self.null))
+
+    def explicable_diagnoses(self) -> set[str]:
+        """Those that something on record leads to even in a null cohort: the planted ones, and those of an age."""
+        plan = plant(np.random.default_rng(self.seed), self.codes, self.causes)
+        of_the_old = np.flatnonzero(claims.is_of_the_old(np.arange(self.codes)))
+        return {label("Diagnoses", code) for code in (*plan.reserved_codes, *of_the_old, claims.STAND_IN)}
 
     def _events(self, rng: Generator, subjects: claims.Subjects, plan: Plan) -> dict[str, list[pl.DataFrame]]:
         who, day = _visits(rng, subjects)
