@@ -86,7 +86,7 @@ class _Closings(NamedTuple):
 
 def _judged_records(design: Design, store: Store) -> _Records:
     keys, streams = store.records.keys, design.streams(design.timed_objects)
-    last = timeline.extent(store, streams)[1]
+    last = timeline.observed_extent(store, streams)[1]
     share = min(_JUDGED_INSTANCES / len(keys), _JUDGED_EVENTS / max(sum(store.sizes[name] for name in streams), 1))
     is_drawn = uniform(keys, 0, Stream.ENDING) < share
     instances = np.flatnonzero(is_drawn & (last > ALWAYS)).astype(np.int32)
@@ -160,7 +160,8 @@ def inferred_ends(design: Design, store: Store, last: Microseconds, open_ended: 
         ends = np.full(len(last), NEVER)
     elif until == "last_gap":
         ends, seen = last.copy(), np.flatnonzero(last > ALWAYS).astype(np.int32)
-        ends[seen] += last_gaps(store, design.streams(design.timed_objects), seen, last[seen])
+        streams = design.streams(design.timed_objects)
+        ends[seen] += store.shared(("last gaps", *streams), lambda: last_gaps(store, streams, seen, last[seen]))
     else:
         return last
     return np.where(finished(design, store), last, ends)

@@ -156,9 +156,9 @@ def observe(
     if isinstance(periods, PeriodTable):
         spans = _listed(records, periods)
     else:
-        first, last = timeline.extent(store, design.streams(design.timed_objects))
+        first, last = timeline.observed_extent(store, design.streams(design.timed_objects))
         if design.reference_objects != design.timed_objects:
-            first = timeline.extent(store, design.streams(design.reference_objects))[0]
+            first = timeline.observed_extent(store, design.streams(design.reference_objects))[0]
         first = first if seen is None else np.minimum(first, seen)
         last = inferred_ends(design, store, last, open_ended) if design.infers_end else np.full(len(records), NEVER)
         if isinstance(periods, Limits):

@@ -53,6 +53,12 @@ def extent(store: Store, streams: Sequence[str]) -> tuple[Microseconds, Microsec
     return first.copy(), last.copy()
 
 
+def observed_extent(store: Store, streams: Sequence[str]) -> tuple[Microseconds, Microseconds]:
+    """As `extent`, of the streams of whole objects, which no target changes."""
+    first, last = store.shared(("extent", *streams), lambda: np.stack(extent(store, streams)))
+    return first, last
+
+
 def recorded_span(store: Store, name: str) -> tuple[int, int]:
     """The first and last instant of an object's whole table, outside which no event could have been recorded."""
     stats = store.stats[name]

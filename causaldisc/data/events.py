@@ -199,6 +199,13 @@ class Events:
         firsts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
         return self._picked(firsts, np.repeat(starts[instances] - firsts[:-1], sizes) + np.arange(firsts[-1]))
 
+    def merged(self, other: "Events") -> "Events":
+        """These events and the other's, of the same instances, with the columns that these have."""
+        owners, times = np.concatenate([self.owners(), other.owners()]), np.concatenate([self.ticks(), other.ticks()])
+        starts, times, order = arrange(owners, None, times, self.starts.size - 1)
+        joined = {key: np.concatenate([values[:], other.columns[key][:]]) for key, values in self.columns.items()}
+        return Events(starts, times, 1, {key: v if order is None else v.take(order) for key, v in joined.items()})
+
     def _picked(self, starts: Indices, rows: Indices) -> "Events":
         columns: dict[Column, Kept] = {key: values[:].take(rows) for key, values in self.columns.items()}
         return Events(starts, self.times[:].take(rows), self.grain, columns)

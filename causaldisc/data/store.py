@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -73,6 +73,13 @@ def _narrow(shard: Shard, source: str, column: Column, is_wanted: Mask, stream: 
     return {stream: shard[source].where(column, is_wanted).kept(spill)}
 
 
+def _hide(shard: Shard, name: str, column: Column, is_hidden: Mask, spill: SpillStore) -> Shard:
+    hidden = shard[name].where(column, is_hidden)
+    if name + HIDDEN in shard:
+        hidden = shard[name + HIDDEN].merged(hidden)
+    return {name: shard[name].where(column, ~is_hidden).kept(spill), name + HIDDEN: hidden.kept(spill)}
+
+
 def _size(shard: Shard, stream: str) -> int:
     return shard[stream].times.size
 
@@ -96,6 +103,9 @@ class Store:
         self.grains: dict[str, int] = {}
         self._narrowed: dict[tuple[str, Column], list[tuple[str, Mask]]] = {}  # the streams made of each
         self._shards: list[list[Any]] = [[] for _ in self.bounds[1:]]  # for each shard, handles on its parts
+        self.mixes_dates: set[str] = set()  # the objects in which dates were found among times of day
+        self._shared: dict[Hashable, Array] = {}
+        self._is_branch = False
         self._spill, self._serial = engine.spill(events), itertools.count()
         for name, request in requests.items():
             engine.progress.stage(f"Reading {name}")
@@ -245,6 +255,7 @@ class Store:
         calls = [(dates_last, list(shard), name, dated, self._spill) for shard in self._shards]
         self._attach(self.engine.hold(_apply, calls))
         self.grains[name] = 1
+        self.mixes_dates.add(name)
 
     def _add_up(self, reader: Reader, summaries: list[Summary]) -> list[Renumbering]:
         """Notes an object's stats and warnings, and codes its states in sorted order. Gives one item for each piece."""
@@ -285,17 +296,38 @@ class Store:
     def branch(self, engine: Engine, requests: dict[str, Request]) -> "Store":
         """A store of the same events, whose further streams are its own and last as long as its engine."""
         branch = copy.copy(self)
+        branch._is_branch = True
         branch.engine, branch.requests, branch._spill = engine, requests, engine.spill(self.sizes.total())
         branch.sizes, branch._shards = self.sizes.copy(), [list(shard) for shard in self._shards]
         branch._narrowed = {key: list(streams) for key, streams in self._narrowed.items()}
         return branch
+
+    def shared(self, key: Hashable, compute: Callable[[], Array]) -> Array:
+        """An array that is the same for all branches, so that only the first to ask computes it."""
+        if not self._is_branch:
+            return compute()
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key].copy()
+
+    def hide(self, name: str, column: Column, is_hidden: Mask) -> None:
+        """Moves the events of these codes, (n_codes,), to the object's hidden stream, as if a request had hid them."""
+        codes = self.engine.share(is_hidden)
+        calls = [(_hide, list(shard), name, column, codes, self._spill) for shard in self._shards]
+        self._attach(self.engine.hold(_apply, calls))
+        self._narrowed = {key: streams for key, streams in self._narrowed.items() if key[0] != name}
+        self._count(name, name + HIDDEN)
+
+    def _count(self, *streams: str) -> None:
+        for stream in streams:
+            self.sizes[stream] = sum(self.engine.map(_apply, [(_size, list(shard), stream) for shard in self._shards]))
 
     def narrow_mark(self, mark: str, column: Column, is_wanted: Mask) -> None:
         """Leaves in a stream of `Request.mark_codes` only the events whose code is wanted."""
         wanted = self.engine.share(is_wanted)
         calls = [(_narrow, list(shard), mark, column, wanted, mark, self._spill) for shard in self._shards]
         self._attach(self.engine.hold(_apply, calls))
-        self.sizes[mark] = sum(self.engine.map(_apply, [(_size, list(shard), mark) for shard in self._shards]))
+        self._count(mark)
 
     def add(self, events: Callable[[int, int], Events]) -> str:
         """Adds a stream and gives its name. `events(first, end)` makes the part of the instances in that range."""
@@ -308,8 +340,10 @@ class Store:
 
     def narrowed(self, source: str, column: Column, is_wanted: Mask) -> str:
         """Adds a stream of the events of `source` whose code is wanted, as `Events.where`, and gives its name."""
-        stream, wanted = f"\0{next(self._serial)}", self.engine.share(is_wanted)
         earlier = self._narrowed.setdefault((source, column), [])
+        if same := [name for name, codes in earlier if np.array_equal(codes, is_wanted)]:
+            return same[0]
+        stream, wanted = f"\0{next(self._serial)}", self.engine.share(is_wanted)
         # An earlier stream that has all these codes is less to go through.
         source = next((name for name, codes in earlier[::-1] if not (is_wanted & ~codes).any()), source)
         earlier.append((stream, is_wanted))

@@ -51,14 +51,16 @@ class Engine:
 
     @contextmanager
     def branch(self) -> Iterator[Self]:
-        """The same threads or workers for one of several tasks. It reports no progress, and its files end with it."""
+        """An engine like this one for one of several tasks, on the same cluster if any. It reports no progress.
+
+        Its threads and files are its own and end with it, so that no task ever waits for another's threads.
+        """
         branch = copy.copy(self)
-        branch.progress, branch._spills = Progress(), []
+        branch.progress, branch._pool, branch._spills = Progress(), ThreadPoolExecutor(self.threads), []
         try:
             yield branch
         finally:
-            for spill in branch._spills:
-                spill.close()
+            Engine.close(branch)
 
     def share(self, value: Any) -> Any:
         """A handle on a value that many calls need."""

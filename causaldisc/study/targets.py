@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from causaldisc.cohort.design import EARLIER, TARGET
+from causaldisc.cohort.design import EARLIER, TARGET, Design
 from causaldisc.cohort.requests import hidden_target
 from causaldisc.config.selections import Selection
 from causaldisc.config.settings import Config
@@ -21,8 +21,10 @@ from causaldisc.runtime.arrays import Codes, Counts, Indices
 from causaldisc.runtime.compiled import kernel
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
+from causaldisc.study.feeds import require_fresh
 from causaldisc.study.study import Outline, Study, outline_study, read_events, settle_study
-from causaldisc.variables.cells import code_map, number_values
+from causaldisc.variables.cells import CodeDictionary, code_map, number_values
+from causaldisc.variables.covariates import activities, counted_events
 
 
 @kernel
@@ -60,6 +62,7 @@ class Targets:
     config: Config
     outline: Outline  # of the study whose target is any of the states
     store: Store  # whose marks of the target hold the events of all the states, with their codes
+    dictionary: CodeDictionary
 
     @property
     def _column(self) -> tuple[str]:
@@ -98,18 +101,31 @@ class Targets:
         config = self.config.for_state(state).but(significance=significance)
         outline = outline_study(config, self.outline.design.database)
         with self.store.engine.branch() as engine:
-            yield settle_study(outline, self._store_for(outline, engine))
+            study = settle_study(outline, self._store_for(outline, engine))
+            yield replace(study, dictionary=self.dictionary.branch(study.design, study.store))
 
     def _store_for(self, outline: Outline, engine: Engine) -> Store:
-        design = outline.design
-        test = design.target[0]
-        if self._marks and any(test is hidden for hidden in hidden_target(design)):
-            # Which events are hidden is settled as they are read, and here it differs from target to target.
+        design, name = outline.design, outline.design.object
+        if not self._marks:
+            return self.store.branch(engine, outline.requests)
+        is_hidden = _hides_target(design)
+        has_code_alone = len(hidden_target(design)) == 1 and self._column in outline.requests[name].coded
+        is_reworked = name in self.store.mixes_dates or self.store.stats[name].signals
+        if is_hidden and (is_reworked or not has_code_alone):
+            # The store cannot tell the target's events by their code, or has not left them as hidden ones would be.
             return read_events(outline, engine)
-        store = self.store.branch(engine, outline.requests)
+        store, test = self.store.branch(engine, outline.requests), design.target[0]
+        is_wanted = test(store.codes(name, test.ref))
         for mark in self._marks:
-            store.narrow_mark(mark, self._column, test(store.codes(design.object, test.ref)))
+            store.narrow_mark(mark, self._column, is_wanted)
+        if is_hidden:
+            store.hide(name, self._column, is_wanted)
         return store
+
+
+def _hides_target(design: Design) -> bool:
+    """Whether the events that the search may see depend on the target's state."""
+    return any(test is design.target[0] for test in hidden_target(design))
 
 
 def _checked(database: Database, each: Selection) -> Selection:
@@ -135,4 +151,11 @@ def open_targets(config: Config, database: Database, engine: Engine) -> Targets:
         test = design.target[0]
         marks = (mark for mark in (TARGET, EARLIER) if any(test is other for other in request.marks.get(mark, ())))
         request.mark_codes = dict.fromkeys(marks, (column_name(design.object, test.ref),))
-    return Targets(config, outline, read_events(outline, engine))
+        if _hides_target(design):
+            request.hiding = [entry for entry in request.hiding if not any(group[0] is test for group in entry)]
+    store = read_events(outline, engine)
+    require_fresh(design, store)
+    if "activity" in config.adjust_for:
+        for activity in activities(store, outline.plans, [test.ref for test in design.target]):
+            counted_events(store, activity)  # which every branch then finds made
+    return Targets(config, outline, store, CodeDictionary(design, store))

@@ -1,5 +1,6 @@
 """The cells of a group-by, and which codes lead to each."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -69,6 +70,13 @@ class CodeDictionary:
         self.warnings: list[str] = []
         self._static_codes: dict[tuple[str, tuple[str, ...]], tuple[pl.DataFrame, Codes]] = {}
         self._level_tables: dict[tuple[str, tuple[str, ...], int], pl.DataFrame] = {}
+        self._cells: dict[Plan, Cells] = {}
+
+    def branch(self, design: Design, store: Store) -> "CodeDictionary":
+        """For another target on the same events. What either has worked out, the other has too."""
+        branch = copy.copy(self)
+        branch.design, branch.store = design, store
+        return branch
 
     def is_visible(self, ref: Reference, values: pl.Series | None = None) -> Mask | None:
         """Which values of a column of the instances pass the config's constraints on it; None if it has none.
@@ -159,6 +167,11 @@ class CodeDictionary:
 
     def cells(self, plan: Plan) -> Cells:
         """The cells that occur. The finest come first, so that they win a tie."""
+        if plan not in self._cells:
+            self._cells[plan] = self._find_cells(plan)
+        return self._cells[plan]
+
+    def _find_cells(self, plan: Plan) -> Cells:
         if not plan.axes:
             return Cells(pl.DataFrame({"": [""]}), np.zeros(1, np.int32), np.zeros(1, np.int32))
         axes = [self._searched(plan, k) for k in range(len(plan.axes))]

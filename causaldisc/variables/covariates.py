@@ -99,12 +99,17 @@ def _log_activity(
     return np.log1p(counts)
 
 
+def counted_events(store: Store, activity: Activity) -> str:
+    """The stream of the events that count as this activity."""
+    if not activity.left_out:
+        return activity.object
+    states = store.stats[activity.object].vocabularies[activity.columns[:1]].to_series()
+    is_counted = ~states.is_in(activity.left_out).fill_null(False).to_numpy()
+    return store.narrowed(activity.object, activity.columns[:1], is_counted)
+
+
 def _activity_stream(design: Design, store: Store, activity: Activity) -> _ActivityStream:
-    stream = name = activity.object
-    if activity.left_out:
-        states = store.stats[name].vocabularies[activity.columns[:1]].to_series()
-        is_counted = ~states.is_in(activity.left_out).fill_null(False).to_numpy()
-        stream = store.narrowed(name, activity.columns[:1], is_counted)
+    stream, name = counted_events(store, activity), activity.object
     grid = design.grid
     return _ActivityStream(stream, store.floor(name), grid.ages(grid.windows) if design.has_windows(name) else None)
 

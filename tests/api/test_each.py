@@ -76,6 +76,7 @@ PERIOD = {"attribute": ref("Date"), "from": "2015-04-01", "to": "2016-01-01"}
         {"targetSelections": [PERIOD], "primaryTargetSelectionAttributes": [ref("Code")]},
         {"targetSelections": [{"attribute": ref("Dose"), "from": 20}], "targetOccurrences": "every"},
         {"marginIncluded": True, "targetOccurrences": "every", "ignoreEvents": [select("Code", "N01")]},
+        {"marginIncluded": True, "targetSelections": [{"attribute": ref("Dose"), "from": 20}]},
         {"ignoreEvents": [select("Code", "U")], "minCellCount": 150},
         {"indexSelections": [select("Code", "N00")], "timeAtRisk": [1, 200]},
         {"targetAndSurrogateTargetEventSpace": [select("Code", "T", "U", "V")]},
@@ -99,10 +100,11 @@ def test_a_target_with_only_dates_among_times_of_day_stays_at_midnight():
         assert but_for_mark(causaldisc.build(config, each="Code=U").models["U"]) == single.to_bytes()
 
 
-def test_the_events_are_read_once(monkeypatch):
+@pytest.mark.parametrize("keys", [{}, {"primaryTargetSelectionAttributes": [ref("Code")]}])
+def test_the_events_are_read_once(monkeypatch, keys):
     readings, read = [], Store._read
-    monkeypatch.setattr(Store, "_read", lambda store, reader: readings.append(reader.name) or read(store, reader))
-    causaldisc.build(world().config(**LEAN), each="Code=T,U,V")
+    monkeypatch.setattr(Store, "_read", lambda *given: readings.append(given[1].name) or read(*given))
+    causaldisc.build(world().config(**LEAN, **keys), each="Code=T,U,V")
     assert readings == ["Events"]
 
 

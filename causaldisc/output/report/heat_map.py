@@ -12,7 +12,8 @@ from causaldisc.variables.labels import without_windows
 
 _MOST_COLUMNS = 18  # targets side by side; so many fit the page's width
 _SHADES = (2, 4, 10, 30)  # the rate ratios from which a cell is a shade darker
-_LARGEST = 1000  # a ratio from here on does not fit its cell
+_LARGEST = 999  # a larger ratio does not fit its cell
+_HEAD, _TAIL = 30, 14  # the characters that a long label keeps above its column; its end is the code
 Column = dict[str, list[Variable]]  # a target's causes, by their label without its windows
 
 
@@ -41,10 +42,12 @@ def _cell(causes: Sequence[Variable], target: str) -> Html:
     ratio = causes[0].rate_ratio
     figures = ((cause.label, words.rate_ratio(cause)) for cause in causes)
     lines = [f"{label}: {value}{detail and f' ({detail})'}".removesuffix(": ") for label, (value, detail) in figures]
-    text = (
-        "•" if ratio is None else f">{_LARGEST - 1}" if ratio > _LARGEST - 1 else number(round(ratio, ratio < 10) * 1.0)
-    )
+    text = "•" if ratio is None else "1k+" if ratio > _LARGEST else number(round(ratio, ratio < 10) * 1.0)
     return tag("td", text, class_=f"shade{bisect.bisect(_SHADES, ratio or 0)}", title="\n".join([target, *lines]))
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= _HEAD + _TAIL else f"{label[:_HEAD]}…{label[-_TAIL:]}"
 
 
 def _legend() -> Html:
@@ -59,8 +62,8 @@ def heat_map(models: Mapping[str, Model], labels: Mapping[str, str], anchors: Ma
     n_targets = Counter(cause for column in columns.values() for cause in column)
     tables = []
     for panel in _panels(columns):
-        links = (tag("a", labels[state], href=f"#{anchors[state]}", title=labels[state]) for state in panel)
-        header = tag("tr", tag("th", "Cause"), tag("th", tag("span", "Its targets")), *(tag("th", a) for a in links))
+        links = (tag("a", _shortened(labels[state]), href=f"#{anchors[state]}", title=labels[state]) for state in panel)
+        header = tag("tr", tag("th", "Cause"), tag("th", tag("span", "Models with it")), *(tag("th", a) for a in links))
         rows = (
             tag(
                 "tr",

@@ -16,7 +16,8 @@ _ROLES = {"cause": "Cause", "marker": "Markers", "sign": "Early sign", "protecti
 def _finding_row(finding: Finding) -> tuple[str, ...]:
     """A group has no figure of its own."""
     figure = words.Figure() if finding.role == "marker" else words.rate_ratio(finding.lead)
-    return finding.label, _ROLES[finding.role], figure.value, figure.detail
+    label = join([finding.label, tag("small", tie) if (tie := words.tie(finding.lead)) else None])
+    return label, _ROLES[finding.role], figure.value, figure.detail
 
 
 def _size(model: Model) -> str:
