@@ -87,6 +87,16 @@ class Measurements(Settings):
     value: Annotated[Many[Name], Field(min_length=1)]
 
 
+class Facts(Settings):
+    """The columns of a long table, in which a row is one fact about an instance, such as `SEX//female`."""
+
+    name: Name
+    columns: Annotated[Many[Name], Field(min_length=1, max_length=1000)]
+    separator: Name | None = None
+    value: Name | None = None
+    time: Name | None = None
+
+
 class Object(Sourced):
     name: Name
     key: Many[Name] = ()
@@ -99,6 +109,7 @@ class Object(Sourced):
     dimension_types: dict[str, Literal["category", "number", "ignore"]] = Field(default_factory=dict)
     catalogues: Many[Catalogue] = ()
     measurements: Measurements | Literal[False] | None = saved_if_set(None)
+    facts: Facts | None = saved_if_set(None)
     signals: Many[Name] | None = saved_if_set(None)
     missing_values: Many[str] = Field(default=("NA", "NULL", "\\N"), exclude=True)  # as R and databases export them
 
@@ -106,4 +117,6 @@ class Object(Sourced):
     def _linked(self) -> Self:
         if (self.parent is None) != (not self.foreign_key):
             raise ValueError('needs both "parent" and "foreignKey", or neither')
+        if self.facts and (self.parent or not self.key or set(self.key) & set(self.facts.columns)):
+            raise ValueError('takes "facts" only as the root, and with a "key" that is none of their columns')
         return self

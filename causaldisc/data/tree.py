@@ -11,6 +11,7 @@ from causaldisc.config.objects import Measurements, Object, Sourced
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import Unit
 from causaldisc.data.clocks import new_clock
+from causaldisc.data.facts import facts_table
 from causaldisc.data.hierarchies import Hierarchy
 from causaldisc.data.kinds import Kind, Link, guess, instance_ids, may_be_amount
 from causaldisc.data.measurements import guess_measurements
@@ -111,7 +112,14 @@ class ObjectTree:
 
     def source(self, name: str) -> Source:
         if name not in self._sources:
-            self._sources[name] = Source(self.objects[name], self.base, f"{self.place(name)}.source")
+            item, place = self.objects[name], self.place(name)
+            source = Source(item, self.base, f"{place}.source")
+            if facts := item.facts:
+                for column in filter(None, (*item.key, facts.name, facts.value, facts.time)):
+                    source.require(column, f"{place}.facts")
+                table = facts_table(source, item.key, facts, f"{place}.facts")
+                source = Source(Sourced(source=table), self.base, f"{place}.facts")
+            self._sources[name] = source
         return self._sources[name]
 
     def side_table(self, settings: Sourced, place: str) -> Source:

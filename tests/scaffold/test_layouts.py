@@ -39,7 +39,9 @@ def write_omop(world, folder, **tables):
     people = world.people.rename({"Id": "person_id"})
     periods = {"observation_period_start_date": "Since", "observation_period_end_date": "Until"}
     tables = {
-        "person": people.select("person_id", year_of_birth=2015 - pl.col("Age")),
+        "person": people.select(
+            "person_id", year_of_birth=2015 - pl.col("Age"), gender_concept_id=8507 + 25 * (pl.col("Sex") == "f")
+        ),
         "observation_period": people.select("person_id", **periods),
     } | tables
     for name, table in tables.items():
@@ -157,6 +159,26 @@ def test_in_meds_a_drug_of_the_old_is_no_cause(tmp_path):
     del config["birthSelections"]
     config["startOfEpisodeSelections"] = {"attribute": {"object": "events", "dimension": "code"}, "pattern": "^DX"}
     assert any(states(causaldisc.build(config, target="code=DX//T"), role) for role in ("cause", "marker"))
+
+
+@pytest.mark.parametrize("layout", ["omop", "meds"])
+def test_a_drug_of_one_sex_is_no_cause_of_its_disease(tmp_path, layout):
+    world = World(n=1500, noise=8)
+    is_female = world.sex == "f"
+    world.scatter("A1", 0.002 * is_female)
+    world.strike(0.0005 * is_female[:, None])
+    if layout == "omop":
+        write_omop(
+            world, tmp_path, condition_occurrence=domain(omop_events(world), "condition", "condition_start_date")
+        )
+    else:
+        write_meds(meds_rows(world), tmp_path)
+    config, target = causaldisc.init(tmp_path).config, "CONDITION_CONCEPT_ID=900" if layout == "omop" else "code=DX//T"
+    adjusted = causaldisc.build(config, target=target)
+    assert (states(adjusted), states(adjusted, "marker"), adjusted.warnings) == ([], [], [])
+    del config["adjustFor"]
+    unadjusted = causaldisc.build(config, target=target)
+    assert states(unadjusted) + states(unadjusted, "marker")
 
 
 def test_meds_values_may_be_in_some_shards_only(tmp_path):

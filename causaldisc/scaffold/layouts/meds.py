@@ -6,16 +6,20 @@ from typing import Any
 
 import polars as pl
 
+from causaldisc.config.objects import Facts
+from causaldisc.data.facts import fact_rows
 from causaldisc.data.formats import TABLES
 from causaldisc.runtime.errors import InputError
-from causaldisc.scaffold.draft import TIMED_OPTIONS, Draft, Noted, reference, space
-from causaldisc.scaffold.layouts.files import holds, table_at
+from causaldisc.scaffold.draft import TIMED_OPTIONS, Draft, Noted, reference, space, suggested
+from causaldisc.scaffold.layouts.shared import adjusted_for_sex, holds, table_at
 from causaldisc.scaffold.tables import Table
 
 _SUBJECT = ("subject_id", "patient_id")  # early versions of the standard used the second
 _HELD_OUT = "held_out"
 _SPLITS = ("train", "tuning", _HELD_OUT)
 _SHARD_NAME = re.compile(r"(data|\d+)\.")
+_MOST_FACTS = 30  # the commonest become columns
+_SEX = re.compile(r"(?i)(patient_|birth_?)?(sex|gender)")
 _BIRTH, _DEATH = "^MEDS_BIRTH", "^MEDS_DEATH"
 
 
@@ -76,6 +80,16 @@ def _held_out(paths: list[Path], metadata: Path, subject: str) -> dict[str, Any]
     return {"source": str(held), "key": subject} if held else None
 
 
+def _facts(table: Table, subject: str) -> dict[str, Any] | None:
+    """The key that makes columns of the static rows, if there are any."""
+    keys = {"name": "code", "separator": "//", "time": "time"}
+    keys |= {"value": "numeric_value"} if "numeric_value" in table.columns else {}
+    names = fact_rows(table.source, (subject,), Facts.model_validate(keys | {"columns": "any"}))["\0column"]
+    counts = names.alias("name").drop_nulls().value_counts().sort("count", "name", descending=[True, False])
+    columns = [name for name in counts["name"] if name and name not in table.columns][:_MOST_FACTS]
+    return keys | {"columns": columns} if columns else None
+
+
 def meds(folder: Path) -> tuple[Draft, list[str]] | None:
     """A draft and its warnings, or None if the folder is not laid out as MEDS."""
     if not (found := folder.is_dir() and _shards(folder)) or not (table := _events(found[0])):
@@ -87,7 +101,7 @@ def meds(folder: Path) -> tuple[Draft, list[str]] | None:
         **table.settings,
         "parent": "subjects",
         "foreignKey": subject,
-        "timeDimension": Noted("time", "Rows without a time hold static facts. They are left out, and counted."),
+        "timeDimension": "time",
         "catalogues": [_catalogue(metadata)],
     }
     if "numeric_value" in table.columns and holds(table, "numeric_value", pl.first().is_not_null()):
@@ -104,5 +118,12 @@ def meds(folder: Path) -> tuple[Draft, list[str]] | None:
     settings["endOfLifeSelections"] = coded(_DEATH)
     if held_out := _held_out(paths, metadata, subject):
         settings["heldOut"] = Noted(held_out, "build leaves these subjects out, and validate uses only them.")
-    objects, spaces = [{"name": "subjects"}, item], [space("events", searched)]
+    objects: list[Any] = [{"name": "subjects"}, item]
+    spaces: list[Any] = [space("events", searched)]
+    if facts := _facts(table, subject):
+        objects[0] |= {**table.settings, "key": subject, "facts": Noted(facts, "The rows without a time, as columns.")}
+        if sex := next(filter(_SEX.fullmatch, facts["columns"]), None):
+            settings |= adjusted_for_sex(reference("subjects", sex))
+        if others := [re.escape(column) for column in facts["columns"] if column != sex]:
+            spaces.append(suggested(space("subjects", others), "Static facts have no time, and may hold the future."))
     return Draft("the MEDS layout", objects, ("events", "code"), settings | TIMED_OPTIONS, spaces, set()), []

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from causaldisc.scaffold.draft import TIMED_OPTIONS, Draft, Noted, reference, space, suggested
-from causaldisc.scaffold.layouts.files import holds
 from causaldisc.scaffold.layouts.omop_files import Export
+from causaldisc.scaffold.layouts.shared import adjusted_for_sex, holds
 from causaldisc.scaffold.tables import Table
 
 
@@ -143,8 +143,9 @@ def omop(folder: Path) -> tuple[Draft, list[str]] | None:
     births = filter(None, map(person.column, ("year_of_birth", "birth_datetime")))
     if born := next((column for column in births if _has_values(person, column)), None):
         settings["birthDimension"] = reference(person.name, born)
-    if sex := person.column("gender_concept_id"):
-        spaces.append(suggested(space(person.name, [sex]), "To search by sex too."))
+    if (sex := person.column("gender_concept_id")) and person.distinct(sex) > 1:
+        drafter.objects[0]["dimensionTypes"] = {sex: "category"}
+        settings |= adjusted_for_sex(reference(person.name, sex))
     unmapped = [{"attribute": ref, "pattern": "^[1-9]", "negate": True} for ref in drafter.concepts]
     settings["rejectAsExplanation"] = Noted(unmapped, "Concept 0, or NULL, stands for every code that was not mapped.")
     target = spaces[0]["object"], spaces[0]["inclusionPattern"][0]

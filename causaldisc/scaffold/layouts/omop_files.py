@@ -8,7 +8,7 @@ from pathlib import Path
 from causaldisc.data.formats import ENDINGS, TABLES
 from causaldisc.data.readers import tables_in
 from causaldisc.runtime.errors import InputError
-from causaldisc.scaffold.layouts.files import table_at
+from causaldisc.scaffold.layouts.shared import table_at
 from causaldisc.scaffold.tables import Table, open_table
 
 VOCABULARIES = ("concept", "concept_ancestor")
