@@ -68,7 +68,7 @@ def init(folder: str | os.PathLike[str], *, unit: str | None = None, **columns: 
     if not path.exists():
         raise InputError(f"{folder}: is not a folder or a file. Name the folder that holds the tables.")
     try:
-        standard = standard_layout(path) if path.is_dir() and not any(given.values()) else None
+        standard = standard_layout(path) if not any(given.values()) else None
         draft, warnings = standard or _any_layout(path, str(folder), given, _unit(unit))
     except OSError as error:
         raise InputError(f"{folder}: cannot be read ({error.strerror}). Check its permissions.") from None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causaldisc.cohort.design import TARGET, Design
+from causaldisc.cohort.design import END_OF_LIFE, TARGET, Design
 from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.selections import Periods
 from causaldisc.data.store import Store
@@ -27,10 +27,16 @@ def _is_mostly_targets(design: Design, store: Store, name: str) -> bool:
     return name == design.object and store.sizes[TARGET] > _MOSTLY_TARGETS * store.stats[name].rows
 
 
+def _only_ends_lives(design: Design, store: Store, name: str) -> bool:
+    """Whether it is a table of deaths that is not searched. A register that lags hides no cause and no target."""
+    request = store.requests[name]
+    return END_OF_LIFE in request.marks and name != design.object and not (request.coded or request.numbers)
+
+
 def _within(design: Design, store: Store, opens: int, closes: int) -> Iterator[list[Silence]]:
     """For each table, its late start, gaps and early stop between these days."""
     for name in (name for name in design.timed_objects if name in store.stats):
-        if _is_mostly_targets(design, store, name):
+        if _is_mostly_targets(design, store, name) or _only_ends_lives(design, store, name):
             continue
         covered = store.stats[name].coverage
         ranges = [(opens, covered.start - 1)] if covered.start is not None else []

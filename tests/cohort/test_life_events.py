@@ -47,6 +47,17 @@ def test_a_death_ends_observation_as_a_column_does(world):
     assert figures(causaldisc.build(config)) == figures(column)
 
 
+def test_a_register_of_deaths_that_stops_early_takes_no_time_from_the_living(world):
+    deaths = world.people.filter(pl.col("Id") < 300).select("Id", Died=DAY_ZERO + pl.duration(days="Id"))
+    config = world.config(observationPeriods=PERIODS, endOfLifeSelections=select("Died", object="Deaths"))
+    link = {"parent": "People", "foreignKey": "Id", "timeDimension": "Died"}
+    config["objects"].append({"name": "Deaths", "source": deaths, **link})
+    config["independentVariableSets"] = {"autoSpaceDefinitions": {"object": "Events"}}
+    result = causaldisc.build(config)
+    assert result.predictions["indexTime"].max() > DAY_ZERO + dt.timedelta(700)
+    assert "Deaths ends on 2015-10-27" in result.warnings[0]
+
+
 def test_the_dead_are_not_scored_even_from_the_last_day(world):
     last = world.events["Date"].max()
     healthy = sorted(set(range(world.n)) - set(world.events.filter(Code="T")["Id"]))

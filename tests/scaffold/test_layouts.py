@@ -112,6 +112,7 @@ def test_omop_in_a_database_or_in_another_encoding(world, tmp_path):
     configs = [causaldisc.init(folder).config for folder in (files, tmp_path)]
     first, second = (causaldisc.check(config, target="CONDITION_CONCEPT_ID=900").scope for config in configs)
     assert first == second
+    assert causaldisc.init(tmp_path / "cdm.sqlite").config["objects"] == configs[1]["objects"]
     assert all("observationPeriods" in config and "endOfLifeSelections" not in config for config in configs)
 
 
