@@ -1,6 +1,7 @@
 """A command's INPUT as a config."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +31,7 @@ def load(given: Any, overrides: Mapping[str, Any], table: str | None = None) -> 
     `table` picks the flat table from a database or workbook.
     """
     path = Path(given) if isinstance(given, str | os.PathLike) and "://" not in str(given) else None
-    where = str(path or "config")
+    where, base = str(path or "config"), path.parent if path else Path()
     is_config = isinstance(given, Mapping) or (path is not None and path.suffix.lower() in (".json", ".jsonc"))
     if table and is_config:
         raise InputError('--table: is for a database or workbook as INPUT. In a config, set "table" beside "source".')
@@ -39,7 +40,11 @@ def load(given: Any, overrides: Mapping[str, Any], table: str | None = None) -> 
     elif path and is_config:
         raw = read_json(path)
     else:
-        raw = {"objects": [{"name": FLAT_OBJECT, "source": path.name if path else given, "table": table}]}
+        source = given
+        if path:
+            is_deep_glob = not base.is_dir() and re.search(r"[*?\[]", str(base))
+            base, source = (Path(), str(path)) if is_deep_glob else (base, path.name)
+        raw = {"objects": [{"name": FLAT_OBJECT, "source": source, "table": table}]}
     if path:
         stem = Path(path.name.removesuffix(".gz")).stem or "model"
         raw.setdefault("name", f"{stem}-{quote(table, safe=' ')}" if table else stem)
@@ -51,4 +56,4 @@ def load(given: Any, overrides: Mapping[str, Any], table: str | None = None) -> 
     )
     raw |= {key: value for key, value in overrides.items() if value is not None}
     config = validated(Config, raw, where)
-    return Loaded(config, where, path.parent if path else Path(), path is not None, is_config, warnings)
+    return Loaded(config, where, base, path is not None, is_config, warnings)

@@ -6,12 +6,10 @@ from causaldisc.config.objects import Object, Sourced
 from causaldisc.runtime.errors import InputError, suggest
 
 
-def chosen_table(tables: Sequence[str], settings: Sourced, name: str) -> str:
-    """The one that `table` names; without it, the only one, or that named as the object. Case may differ."""
+def chosen_table(tables: Sequence[str], settings: Sourced, name: str, likely: Sequence[str] = ()) -> str:
+    """The one that `table` names; without it, that named as the object, or the only (likely) one. Case may differ."""
     if not tables:
         raise InputError(f"{name}: holds no table. Check the source.")
-    if settings.table is None and len(tables) == 1:
-        return tables[0]
     wanted = settings.table or (settings.name if isinstance(settings, Object) else "")
     if wanted in tables:
         return wanted
@@ -19,6 +17,8 @@ def chosen_table(tables: Sequence[str], settings: Sourced, name: str) -> str:
         return alike[0]
     if settings.table:
         raise InputError(f'{name}: has no table "{wanted}".' + suggest(wanted, tables))
+    if len(likely or tables) == 1:
+        return (likely or tables)[0]
     raise InputError(
         f'{name}: holds several tables. Name one with "table" beside "source", or with --table if there is no '
         "config." + suggest("", tables)

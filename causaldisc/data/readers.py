@@ -1,7 +1,8 @@
 """Tables in formats other than Parquet and CSV, each read by its library."""
 
 import gzip
-import sqlite3
+import json
+import re
 import zlib
 from pathlib import Path
 
@@ -15,9 +16,8 @@ from causaldisc.data.sqlite import read_sqlite, table_names
 from causaldisc.data.workbooks import read_sheet, sheet_names
 from causaldisc.runtime.errors import InputError, is_out_of_memory
 
-_TEXT_FIX = (
-    'Each line should be one JSON object, a key should keep its type, and other text than UTF-8 needs "encoding".'
-)
+# Python writes NaN for a missing number, which JSON does not allow. Strings are matched so that they are passed over.
+_TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\\n]|\\.)*")|NaN|-?Infinity')
 
 
 def as_utf8(path: Path, name: str, encoding: str) -> bytes:
@@ -31,10 +31,31 @@ def as_utf8(path: Path, name: str, encoding: str) -> bytes:
         ) from None
 
 
+def _first_bad_line(text: bytes) -> int | None:
+    for number, line in enumerate(text.split(b"\n"), 1):
+        try:
+            if line.strip() and not isinstance(json.loads(line), dict):
+                return number
+        except ValueError:
+            return number
+    return None
+
+
 def _json_lines(path: Path, name: str, settings: Sourced) -> pl.DataFrame:
     # Every line has a say in the types, since a key may first occur in the last.
-    text = path.read_bytes() if name.lower().endswith(".zst") else as_utf8(path, name, settings.encoding)
-    return pl.read_ndjson(text, infer_schema_length=None) if text.strip() else pl.DataFrame()
+    if name.lower().endswith(".zst"):
+        return pl.read_ndjson(path.read_bytes(), infer_schema_length=None)
+    text = as_utf8(path, name, settings.encoding)
+    if b"NaN" in text or b"Infinity" in text:
+        text = _TEXT_OR_NOT_FINITE.sub(lambda found: found[1] or b"null", text)
+    try:
+        return pl.read_ndjson(text, infer_schema_length=None) if text.strip() else pl.DataFrame()
+    except pl.exceptions.PolarsError:
+        if line := _first_bad_line(text):
+            raise InputError(
+                f"{name}: line {line} cannot be read as one JSON object. Write one on each line."
+            ) from None
+        raise
 
 
 def is_arrow_file(path: Path) -> bool:
@@ -76,8 +97,12 @@ def unreadable(kind: Format, name: str, error: BaseException, has_query: bool = 
     if is_out_of_memory(error):
         return MemoryError()
     reason = str(error).strip().partition("\n")[0]
-    fix = _TEXT_FIX if kind == "JSON Lines" else "Is it whole, and in that format? Write it again."
-    if has_query and isinstance(error, sqlite3.OperationalError | sqlite3.ProgrammingError):
+    fix = (
+        "A key should keep its type on all lines."
+        if kind == "JSON Lines"
+        else "Is it whole, and in that format? Write it again."
+    )
+    if has_query and "database" not in reason:
         fix = 'Check "query", which should be one SELECT.'
     elif "encoding" in reason or "byte sequence" in reason:
         fix = 'Set "encoding", such as "cp1252".'

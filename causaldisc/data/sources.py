@@ -105,7 +105,7 @@ class Part:
                 if isinstance(error, FileNotFoundError) or "404 Not Found" in str(error):
                     raise InputError(f"{self.name}: is not there (404). Check the URL.") from None
                 raise RunError(f"{self.name}: cannot be fetched ({reason}).") from None
-            if self.format == "CSV" and re.search("utf-?8", reason.lower()):
+            if self.format == "CSV" and re.search("utf-?8|not specified in schema", reason.lower()):
                 raise InputError(f"{self.name}: {ENCODING}") from None
             self._refuse_broken_line("more fields" in reason)
             if "more fields" in reason:

@@ -1,22 +1,27 @@
 """A table or query of a SQLite file, in which any cell may have any type."""
 
-import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from causaldisc.config.objects import Sourced
 from causaldisc.data.contents import chosen_table, quoted, subquery
 
+if TYPE_CHECKING:
+    import sqlite3
+
 _BATCH = 100_000  # rows that are held as Python objects at a time
 
 
 def _connect(path: Path) -> "closing[sqlite3.Connection]":
+    import sqlite3  # some builds of Python lack it
+
     return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
 
 
-def _tables(connection: sqlite3.Connection) -> list[str]:
+def _tables(connection: "sqlite3.Connection") -> list[str]:
     listed = connection.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name")
     return [name for (name,) in listed if not name.startswith("sqlite_")]
 

@@ -21,14 +21,22 @@ def _open(path: Path, name: str) -> Any:
     return library("fastexcel", "excel", name).read_excel(path)
 
 
-def _filled(book: Any) -> list[str]:
-    """The sheets that hold anything. A workbook's only sheet is not opened for that."""
-    names: list[str] = book.sheet_names
-    return [sheet for sheet in names if len(names) == 1 or book.load_sheet(sheet, n_rows=0, header_row=None).width]
+def _widths(book: Any) -> dict[str, int]:
+    """The number of columns of each sheet that holds anything."""
+    widths = {sheet: book.load_sheet(sheet, n_rows=0, header_row=None).width for sheet in book.sheet_names}
+    return {sheet: width for sheet, width in widths.items() if width}
 
 
 def sheet_names(path: Path) -> list[str]:
-    return _filled(_open(path, str(path)))
+    return list(_widths(_open(path, str(path))))
+
+
+def _chosen_sheet(book: Any, name: str, settings: Sourced) -> str:
+    """Unless it is asked for by name, a sheet of one column is taken for notes."""
+    if len(book.sheet_names) == 1:
+        return chosen_table(book.sheet_names, settings, name)
+    widths = _widths(book)
+    return chosen_table(list(widths), settings, name, [sheet for sheet, width in widths.items() if width > 1])
 
 
 def _typed(cells: pl.Series) -> pl.Series:
@@ -47,11 +55,11 @@ def _typed(cells: pl.Series) -> pl.Series:
 
 def read_sheet(path: Path, name: str, settings: Sourced) -> pl.DataFrame:
     book = _open(path, name)
-    sheet, skipped = chosen_table(_filled(book), settings, name), settings.skip_rows
+    sheet, skipped = _chosen_sheet(book, name, settings), settings.skip_rows
     top = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=skipped + _TOP, dtypes="string").to_polars()
     top = top[skipped:]
     if not top.width or (is_blank := blank_rows(top)).all():
-        raise InputError(f'{name}: the sheet "{sheet}" has no header below row {skipped}. Check it and "skipRows".')
+        raise InputError(f'{name}: the sheet "{sheet}" is empty from row {skipped + 1} on. Check it and "skipRows".')
     blank = (~is_blank).arg_true()[0]
     header, *rows = ([(cell or "").strip() for cell in row] for row in top[blank:].iter_rows())
     if len(named := list(filter(None, header))) == 1 and any(sum(map(bool, row)) > 2 - bool(header[0]) for row in rows):

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import socket
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +10,7 @@ import pytest
 
 from causaldisc.config.objects import Sourced
 from causaldisc.data.sources import Source
-from causaldisc.runtime.errors import InputError
+from causaldisc.runtime.errors import InputError, RunError
 from tests.data.writers import WRITERS, delta
 from tests.robustness.harness import build, clean, world, written
 
@@ -124,6 +125,15 @@ def test_delta_is_read_at_its_last_commit_and_iceberg_is_refused(tmp_path, uploa
 def test_each_fault_has_its_message(client, url, complaint):
     with pytest.raises(InputError, match=complaint):
         source(url)
+
+
+def test_an_endpoint_that_does_not_answer_fails_the_run(client, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+        with pytest.raises(RunError, match="cannot be fetched"):
+            source("s3://clinic/a")
 
 
 def test_unknown_credentials_are_denied(tmp_path, upload, monkeypatch):

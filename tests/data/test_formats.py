@@ -1,6 +1,7 @@
 import datetime as dt
 import gzip
 import json
+import pickle
 import sqlite3
 import sys
 from contextlib import closing
@@ -55,7 +56,7 @@ def test_one_table_in_two_formats_is_refused(tmp_path):
 @pytest.mark.parametrize("ending", [*FILES, "sas7bdat", "xes"])
 def test_a_damaged_file_is_named_without_blaming_its_encoding(tmp_path, ending):
     written(path := tmp_path / f"a.{ending}", b"<not a table" * 50)
-    with pytest.raises(InputError, match=rf"a\.{ending}: (cannot be read|needs the extra)"):
+    with pytest.raises(InputError, match=rf"a\.{ending}: (line 1 )?(cannot be read|needs the extra)"):
         read(path)
 
 
@@ -88,6 +89,7 @@ def test_a_delta_table_is_read_at_its_last_commit(tmp_path):
     source = Source(Sourced(source=path), tmp_path, "source")
     delta(wrong, path, mode="append")
     assert len(source.read(["Id"])) == len(events)
+    assert pickle.loads(pickle.dumps(source.parts[0])).count() == len(events)  # as on a worker
     for part in (next(path.rglob("*.parquet")).parent, path / "**/*.parquet", tmp_path):
         with pytest.raises(InputError, match="Name this folder itself"):
             read(part)
@@ -97,6 +99,33 @@ def test_json_lines_with_a_late_key_mixed_types_and_a_bom(tmp_path):
     lines = [{"Code": 7}] * 200 + [{"Code": "x", "Late": 1.5}]
     written(path := tmp_path / "a.jsonl.gz", gzip.compress("\r\n".join(map(json.dumps, lines)).encode("utf-8-sig")))
     assert read(path)[-2:].rows() == [("7", None), ("x", 1.5)]
+
+
+def test_json_lines_as_python_writes_them_and_a_broken_one(tmp_path):
+    text = json.dumps({"Code": 'a "NaN"', "Dose": float("nan")}) + '\n{"Code": "b", "Dose": 2.5}\n'
+    written(path := tmp_path / "a.jsonl", text)
+    assert read(path).rows() == [('a "NaN"', None), ("b", 2.5)]
+    written(path, text + '\n{"Code": ')
+    with pytest.raises(InputError, match="line 4 "):
+        read(path)
+
+
+def test_a_flat_table_may_be_a_glob_of_folders(tmp_path):
+    for k in range(2):
+        written(tmp_path / f"site{k}/a.jsonl", SMALL[k::2].write_ndjson())
+    assert len(table(tmp_path / "site*/a.jsonl")[0]) == len(SMALL)
+
+
+def test_a_sheet_of_notes_is_passed_over_unless_it_is_named(tmp_path):
+    workbook(path := tmp_path / "a.xlsx", Notes=[["About"], ["A trial"]], Data=SMALL)
+    assert read(path).equals(SMALL)
+    assert read(path, table="notes").item() == "A trial"
+
+
+def test_a_workbook_named_as_csv_is_not_taken_for_a_broken_one(tmp_path):
+    written(tmp_path / "a.csv", b"PK\x03\x04\x1f\0\n\xff")
+    with pytest.raises(InputError, match="it is no CSV file"):
+        read(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize("write", [workbook, sqlite])
