@@ -51,6 +51,20 @@ def _batches(source: Source, settings: Sourced, columns: list[str], place: str) 
                 yield [batch[column] for column in columns]
 
 
+def _spelt_like(codes: pl.Series | None, batches: Iterator[list[pl.Series]]) -> Iterator[list[pl.Series]]:
+    """With 7.0 as 7 in columns that were saved from floats, unless the codes have decimals, as ICD-9's do."""
+
+    def plain(column: pl.Series) -> pl.Series:
+        text = nameless(column)
+        if text.dtype != pl.String or not text.head(1).str.ends_with(".0").all():
+            return column
+        return text.str.strip_suffix(".0") if text.str.contains(r"^\d+\.0$").all() else column
+
+    if codes is None or codes.str.contains(".", literal=True).any():
+        return batches
+    return (list(map(plain, batch)) for batch in batches)
+
+
 def _whole_numbers(values: pl.Series) -> pl.Series | None:
     """The values as integers, if all are. They are compared many times as fast as text."""
     if not (values.dtype.is_numeric() or values.dtype == pl.String):
@@ -159,8 +173,9 @@ class Vocabularies:
             users = [r for r, c, _ in self._catalogues if c.ancestors and _ancestors_identity(c.ancestors) == identity]
             source = self._source(table, place)
             batches = _batches(source, table, [table.descendant, table.ancestor], place)
+            codes = pl.concat(map(self._occurring, users)).unique()
             read = _climbed_ancestry if table.parents_only else _listed_ancestry
-            self._ancestries[identity] = read(batches, pl.concat(map(self._occurring, users)).unique())
+            self._ancestries[identity] = read(_spelt_like(codes, batches), codes)
         shared = self._ancestries[identity]
         return Ancestry(shared.pairs.filter(pl.col("code").is_in(self._occurring(ref).implode())), shared.breadths)
 
@@ -185,6 +200,6 @@ class Vocabularies:
             users = [u for u in self._catalogues if u[1].key and _identity(u[1], _label_columns(u[1])) == identity]
             source = self._source(catalogue, place)
             states = self._labelled(users, source)
-            batches = [_rows_of(batch, states) for batch in _batches(source, catalogue, columns, place)]
-            self._tables[identity] = _joined(batches, len(columns))
+            batches = _spelt_like(states, _batches(source, catalogue, columns, place))
+            self._tables[identity] = _joined([_rows_of(batch, states) for batch in batches], len(columns))
         return self._tables[identity]

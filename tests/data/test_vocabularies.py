@@ -52,11 +52,12 @@ def test_each_file_is_parsed_once_for_all_columns(tmp_path, monkeypatch, quoting
     [
         pl.all(),
         pl.all().cast(float),
+        pl.all().cast(float).cast(str),
         pl.all().cast(str),
         " " + pl.all().cast(str),
         pl.all().cast(str).cast(pl.Categorical),
     ],
-    ids=["integers", "floats", "text", "padded", "categories"],
+    ids=["integers", "floats", "floats as text", "text", "padded", "categories"],
 )
 def test_breadths_count_the_codes_that_do_not_occur(stored, monkeypatch):
     monkeypatch.setattr(vocabularies, "_BATCH", 2)
@@ -81,3 +82,9 @@ def test_parents_are_followed_upwards_through_lists_and_cycles():
     (climbed,) = hierarchies({"ancestors": ancestors | {"parentsOnly": True}}, code=["a", "b", "c"])
     assert [above(climbed, code) for code in ("a", "b", "c", "unused")] == [{"p", "q", "top"}, set(), set(), set()]
     assert above(hierarchies({"ancestors": ancestors}, code=["a"])[0], "a") == {"p", "q"}
+
+
+def test_codes_with_decimals_keep_their_zero():
+    ancestors = {"source": pl.DataFrame({"up": ["D"], "down": ["250.0"]}), "ancestor": "up", "descendant": "down"}
+    (hierarchy,) = hierarchies({"ancestors": ancestors}, a=["250.0", "250"])
+    assert (above(hierarchy, "250.0"), above(hierarchy, "250")) == ({"D"}, set())
