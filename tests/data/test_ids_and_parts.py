@@ -1,9 +1,11 @@
 import uuid
+from pathlib import PureWindowsPath
 
 import polars as pl
 import pytest
 
 import causaldisc
+from causaldisc.data import listing, sources
 from causaldisc.data.values import as_keys
 from causaldisc.runtime.errors import InputError, RunError
 from causaldisc.runtime.randomness import mix
@@ -117,6 +119,17 @@ def test_hive_folders_give_a_column(tmp_path):
         pl.read_parquet(path, hive_partitioning=False).drop("Code", strict=False).write_parquet(path)
     for source in (tmp_path / "events", tmp_path / "events" / "*" / "*.parquet"):
         assert findings(build(events=str(source))) == findings(clean())
+
+
+@pytest.mark.parametrize("root", [r"C:\study=1\events", r"\\server\share\study=1\events"])
+def test_hive_folders_on_windows(monkeypatch, tmp_path, root):
+    names = [r"Year=2020\Code=A%5CB\part.parquet", r"_temporary\Year=2021\part.parquet"]
+    folder = PureWindowsPath(root)
+    listed = listing.sorted_out(folder, [folder], [folder / name for name in names], lambda _: None)
+    monkeypatch.setattr(sources, "list_files", lambda *_: listed)
+    [file], [warning] = sources._files(root, tmp_path, "source")
+    assert file.part.hive == (("Year", "2020"), ("Code", "A\\B"))
+    assert "not read: _temporary/Year=2021/part.parquet" in warning
 
 
 def when_reading(action):
