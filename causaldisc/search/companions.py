@@ -154,9 +154,9 @@ class CompanionFinder:
         ranked, least = [], _LEAST_MAJOR_LIFT if is_major else LEAST_LIFT
         for space, on_exposed, on_reference in zip(self._spaces, bitmaps, self._on_reference, strict=True):
             shape = space.aggregation.shape
-            seen = on_exposed.tally(places, np.ones((len(places), 1)), shape)[:, bits, 0]
-            cells = np.flatnonzero(seen[:, -1] >= _LEAST_SEEN)
-            seen, expected = seen[cells], on_reference.tally(others, weights[:, None], shape)[cells][:, bits, 0] + noise
+            cells = np.flatnonzero(np.bincount(on_exposed.take(places).cells) >= _LEAST_SEEN)
+            seen = on_exposed.tally_of(cells, places, np.ones((len(places), 1)), shape)[:, bits, 0]
+            expected = on_reference.tally_of(cells, others, weights[:, None], shape)[:, bits, 0] + noise
             unseen, unexpected = len(exposed) - seen + 0.5, np.maximum(len(exposed) - expected, 0) + 0.5
             gain = (signed_gain(seen, expected) - signed_gain(unseen, unexpected)) / (1 + noise) / repeats
             lift = seen / expected * unexpected / unseen * ((gain >= _LEAST_GAIN) & (seen >= _LEAST_SEEN))

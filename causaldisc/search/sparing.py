@@ -13,7 +13,7 @@ from causaldisc.variables.spaces import Space
 
 _SUMS_BYTES = 16  # of a term's weight and number of rows
 _SCREENING_BYTES = 56  # for each term: its sums, those of its targets, and the arrays that rank it
-_SLICE_SHARE = 0.5  # of the free memory; the rest is for the shards' events and the targets' terms
+_SLICE_SHARE = 1 / 3  # of the free memory; the rest is for the shards' events and the targets' terms
 _LEAST_SLICE = 100_000  # terms; each slice costs a pass over the events
 
 

@@ -1,7 +1,7 @@
 """Which terms hold for which rows, as a sparse matrix of rows by cells whose values are sets of bits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -158,6 +158,15 @@ class TermBitmap:
         changes = shape.zeros(weights.shape[1])
         self.add_changes(rows, weights, shape, changes)
         return shape.summed(changes)
+
+    def tally_of(self, cells: Indices, rows: Indices, weights: Floats, shape: Shape) -> Floats:
+        """`tally(rows, weights, shape)[cells]`, without a table of all cells where that would outgrow the bitmap."""
+        if shape.cells * shape.bits <= len(self.cells):
+            return self.tally(rows, weights, shape)[cells]
+        numbers = np.full(shape.cells, len(cells), np.int32)  # all other cells become one
+        numbers[cells] = np.arange(len(cells))
+        fewer = TermBitmap(self.starts, numbers[self.cells], self.masks)
+        return fewer.tally(rows, weights, replace(shape, cells=len(cells) + 1))[:-1]
 
     @cached_property
     def _by_cell(self) -> tuple[Indices, Indices, Bits]:

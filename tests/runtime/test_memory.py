@@ -11,6 +11,7 @@ import causaldisc
 from causaldisc.data import footprint
 from causaldisc.runtime.memory import GB
 from causaldisc.search import sparing
+from causaldisc.variables.bitmaps import Shape, TermBitmap
 from tests.support import ROOT, one_cause
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="ulimit -v binds only there")
@@ -101,3 +102,11 @@ def test_every_end_under_ulimit_is_exit_3_and_names_it(failure):
 )
 def test_other_exit_codes_are_kept_under_ulimit(end, code):
     assert command_line(end, ulimit=4 * GB).returncode == code
+
+
+@pytest.mark.parametrize("n_cells", [4, 1000])
+def test_a_tally_of_some_cells(n_cells):
+    """Ten rows, each of which has cell 0 in both windows, cell 1 in the shorter and cell 3 in the longer."""
+    bitmap = TermBitmap(np.arange(11, dtype=np.int32) * 3, np.tile(np.int32([0, 1, 3]), 10), np.tile([3, 1, 2], 10))
+    sums = bitmap.tally_of(np.array([0, 2, 3]), np.array([1, 4]), np.array([[1.0], [0.5]]), Shape(n_cells, 1, 2))
+    assert sums[:, :, 0].tolist() == [[1.5, 1.5], [0, 0], [0, 1.5]]
