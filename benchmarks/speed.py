@@ -23,6 +23,7 @@ from benchmarks.simulators.database import (
     written_once,
 )
 from benchmarks.simulators.layout import CODE_COLUMNS, CONFIG, Json
+from benchmarks.simulators.measurements import ManyLabs, Sensors
 from benchmarks.timing import CAUSALDISC, Command, measure
 
 SUBJECTS, REPEATS = 1_000_000, 3
@@ -166,9 +167,20 @@ def clinic(space: Workspace) -> dict[str, Command]:
     return {world: space.build(world, folder) for world, folder in folders.items()}
 
 
+def measurements(space: Workspace) -> dict[str, Command]:
+    """100 coded events a subject, against as many results of 500 tests."""
+    folders = {name: simulated(ManyLabs(space.subjects, name == "values"), space.cache) for name in ("codes", "values")}
+    return {name: space.build(name, folder) for name, folder in folders.items()}
+
+
+def sensors(space: Workspace) -> dict[str, Command]:
+    """A year of hourly readings of 50 sensors, with a machine for each 1,000 subjects."""
+    return {"sensors": space.build("sensors", simulated(Sensors(max(space.subjects // 1000, 1)), space.cache))}
+
+
 def register(suites: Suites) -> None:
     group = add_group(suites, "speed", "Time and memory of whole processes, side by side.")
-    for comparison in (peer, layouts, features, growth, candidates, limited, tight, clinic):
+    for comparison in (peer, layouts, features, growth, candidates, limited, tight, clinic, measurements, sensors):
         parser = add_suite(group, comparison.__name__, run, comparison.__doc__)
         parser.set_defaults(comparison=comparison)
         add_count(parser, "--subjects", SUBJECTS)

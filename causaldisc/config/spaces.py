@@ -11,7 +11,10 @@ from causaldisc.config.units import Unit
 
 RELATIVE_TIME: Final = "Time to target of model"
 COUNT_THRESHOLDS = (1, 2, 3, 5, 10)
-Kind = Literal["COUNT", "COUNTDISTINCT", "SUM", "AVG", "MIN", "MAX", "VAR", "STDEV", "QUANTILE", "LAST"]
+Kind = Literal[
+    "COUNT", "COUNTDISTINCT", "SUM", "AVG", "MIN", "MAX", "VAR", "STDEV", "QUANTILE", "LAST", "SLOPE", "CHANGE"
+]
+TRENDS = ("SLOPE", "CHANGE")
 Thresholds = Annotated[Many[Number], Field(max_length=1000)]
 
 

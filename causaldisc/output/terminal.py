@@ -115,6 +115,10 @@ def summary(model: Model, candidates: pl.DataFrame | None = None) -> Iterator[Pa
         yield from _section(words.counted(len(signs), "early sign"), words.WHAT_A_SIGN_IS, signs, figures)
     if protective:
         yield from _section("What goes with a lower rate", "", protective, figures)
+    if adjustments := model.having("adjustment"):
+        labels = [variable.label for variable in adjustments]
+        more = [f"and {len(labels) - MOST_NAMED:,} more"] * (len(labels) > MOST_NAMED)
+        yield from (Paragraph(f"Adjusted for, and no cause: {'; '.join(labels[:MOST_NAMED] + more)}."), Paragraph())
     if suspects := model.having("reported"):
         yield from (Paragraph("Named suspects"), Paragraph())
         for suspect in suspects:

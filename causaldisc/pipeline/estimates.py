@@ -210,7 +210,8 @@ class Estimates:
         selection, terms = self.selection, variable.terms
         gain = None if variable.role == "default" else self._gain(variable)
         # A variable that was forced in is a cause only if it gains as much as one that was not.
-        is_cause = variable.role == "adjustment" and selection.n_candidates and (gain or 0) >= selection.required
+        is_forced = variable.role == "adjustment" and not any(map(self.study.testing.is_done, terms))
+        is_cause = is_forced and selection.n_candidates and (gain or 0) >= selection.required
         saved = self._named(variable, "cause" if is_cause else None, selection.group_of.get(terms))
         beside = _beside(self.study, selection.diagnostics.get(terms, Diagnostics()), selection.ties.get(terms, ()))
         rate = self._rate_fits and self._rate_fits[1].rates[terms]

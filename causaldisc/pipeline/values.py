@@ -12,8 +12,8 @@ from causaldisc.pipeline.bands import Band, BandFitter
 from causaldisc.pipeline.lags import is_about_same
 from causaldisc.pipeline.slices import sliced
 from causaldisc.runtime.arrays import Floats, Mask
+from causaldisc.stats.rounding import rounded
 from causaldisc.variables.evaluator import TermEvaluator, Variable
-from causaldisc.variables.thresholds import rounded
 
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)  # of the targets' values and of the others', at which bands may end
 _COUNTS = (1, 2, 3, 4, 6, 10, 20, 50, 100)  # the same for a count

@@ -17,7 +17,7 @@ from causaldisc.search.contenders import FEW_CONTROLS
 from causaldisc.search.counts import LEAST_TARGETS, boost
 from causaldisc.search.fitting import Fit, Fitter
 from causaldisc.search.runners_up import EXPLAINED_SHARE
-from causaldisc.search.selection import PREMIUM, is_elaborate
+from causaldisc.search.selection import PREMIUM, elaboration
 from causaldisc.search.triage import CLEAR_GAIN
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.poisson import signed_gain
@@ -162,7 +162,7 @@ class Weigher:
 
     def needed(self, variable: ModelVariable) -> float:
         """The gain that the search asks of a variable."""
-        return sum(self.required + PREMIUM * is_elaborate(term) for term in variable.terms)
+        return sum(self.required + PREMIUM * elaboration(term) for term in variable.terms)
 
     def verdict(self, weight: Weight) -> tuple[Verdict, list[Explanation]]:
         """By the figures alone. "dropped" is for what gains enough, so that some check must have stopped it."""

@@ -20,11 +20,11 @@ from causaldisc.runtime.engine import Mapper
 from causaldisc.runtime.randomness import Stream
 from causaldisc.stats.baseline import ScaleFit, ScaleProblem, log_scale, stratum_levels
 from causaldisc.stats.ratios import Curves
+from causaldisc.stats.rounding import rounded
 from causaldisc.stats.splines import Covariate
 from causaldisc.stats.targets import Columns, coarse
 from causaldisc.study.study import Study
 from causaldisc.variables.covariates import ACTIVITY
-from causaldisc.variables.thresholds import rounded
 
 # Precisions of the priors at 0: on a curve's coefficient, a site's, a multiplier's, a power's distance from 1.
 _RIDGE, _CLUSTER_RIDGE, _NO_RIDGE, _POWER_RIDGE, _PINNED = 0.5, 0.05, 1e-4, 4.0, 1e12

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from causaldisc.cohort.assemble import Cohort
+from causaldisc.config.terms import Role
 from causaldisc.search.baseline import baseline_design
 from causaldisc.search.checks import within_limits, without_idle_groups, without_weak
 from causaldisc.search.companions import CompanionFinder
@@ -61,7 +62,8 @@ def _with_roles(
 ) -> tuple[WorkingModel, dict[Variable, int]]:
     """Names the markers that kept a term of their own, and gives the group of each.
 
-    An event with no order in time may have followed the target, so it is a marker, in a group of its own.
+    An event with no order in time may have followed the target, so it is a marker, in a group of its own. That a test
+    was done is only adjusted for.
     """
     group_of, next_number = {}, max([0, *numbers.values()]) + 1
     for cause in model.having("cause"):
@@ -69,7 +71,10 @@ def _with_roles(
             group_of[cause.terms] = numbers[cause.terms]
         elif any(term.window is None and not study.database.is_static(term.object) for term in cause.terms):
             group_of[cause.terms], next_number = next_number, next_number + 1
-    return model.holding([replace(v, role="marker") if v.terms in group_of else v for v in model.variables]), group_of
+    roles: dict[Variable, Role] = dict.fromkeys(group_of, "marker")
+    roles |= {v.terms: "adjustment" for v in model.having("cause") if any(map(study.testing.is_done, v.terms))}
+    variables = [replace(variable, role=roles.get(variable.terms, variable.role)) for variable in model.variables]
+    return model.holding(variables), {terms: k for terms, k in group_of.items() if roles[terms] == "marker"}
 
 
 def _scoring_model(model: WorkingModel, signs: Sequence[ModelVariable]) -> WorkingModel:
@@ -105,7 +110,7 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     progress, log = study.engine.progress, Log()
     progress.stage("Adjusting")
     stage, n_candidates = screen(study, _starting_model(study, cohort, spaces)[0].refitted(roughly=True), spaces, log)
-    triage = Triage(study, CompanionFinder(study, stage.model.design, spaces))
+    triage = Triage(study, CompanionFinder(study, stage.model.design, spaces), stage.selector.required)
     precedence = Precedence(study, stage.model, stage.selector.required, log)
     stage, grouping = sort_variables(study, spaces, stage, triage, precedence)
     required = stage.selector.required

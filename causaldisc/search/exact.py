@@ -18,7 +18,7 @@ from causaldisc.search.fitting import Candidate, CellId, Fit, VariableId
 from causaldisc.search.selection import PREMIUM, Offer, Pool, Selector
 from causaldisc.search.stage import Stage
 from causaldisc.search.ties import TIE_GAIN, settle_tie
-from causaldisc.search.triage import Triage
+from causaldisc.search.triage import Triage, note_faults
 from causaldisc.search.working_model import WorkingModel
 from causaldisc.variables.evaluator import Variable
 
@@ -155,8 +155,7 @@ def judge_on_exact_time(
             break
         trial = stage.choosing(chosen)
         if faulty := [verdict for verdict in triage.judge(trial.model) if verdict.fault]:
-            for verdict in faulty:
-                stage.selector.log.note("marker", verdict.terms, verdict.gain, verdict.fault)
+            note_faults(stage.selector.log, faulty)
         else:
             exact = exact.holding(trial.model.variables).refitted()
             judged = Judgement(trial, exact, ties)

@@ -57,9 +57,8 @@ def given_variables(study: Study, rows: IndexRows, spaces: Sequence[Space]) -> l
     """The variables that no search decides on."""
     given: dict[Variable, Role] = dict.fromkeys(_defaults(study, rows), "default")
     for space in (space for space in spaces if not space.prunable):
-        table, windows = space.aggregation.thresholds, len(space.windows)
         for cell, bit in np.ndindex(min(len(space.cells), MOST_FIXED + 1), space.aggregation.shape.bits):
-            if not np.isnan(table[cell % len(table), bit // windows]):
+            if not np.isnan(space.aggregation.threshold(cell, bit)):
                 given.setdefault((space.term(cell, bit),), "adjustment")
     if len(given) > MOST_FIXED:
         raise InputError(

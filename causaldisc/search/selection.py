@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from causaldisc.config.spaces import TRENDS
 from causaldisc.config.terms import Term
 from causaldisc.search.counts import LEAST_TARGETS, CandidateCounts, boost
 from causaldisc.search.fitting import Candidate, CellId, Fit, VariableId, without_each
@@ -17,6 +18,10 @@ from causaldisc.variables.evaluator import Variable
 PREMIUM = 2.0  # what a class, an aggregate or a negation must gain over a plain count that fits about as well
 # A further threshold on a number that is already a cause names nothing new, so it need only fit better.
 STEP_GAIN = 2.0
+_DIGIT_PREMIUM = 1.5  # for each further digit of a finer threshold, so that a round number wins a near tie
+_BEHIND_LATEST = ("MIN", "MAX", *TRENDS)
+# Every cause gives chance a new try at a further term, so among few candidates the required gain would be too little.
+_LEAST_FURTHER_TERM = 6.5
 _TRIED = 3  # of the best candidates are fitted jointly at each step
 _SCORED_AT_ONCE = 8
 _TIE = 1e-5  # log-likelihoods this close are equal
@@ -36,9 +41,12 @@ def stepped(terms: Variable) -> tuple[str, bool] | None:
     return (term.subject, term.below is None) if is_step else None
 
 
-def is_elaborate(term: Term) -> bool:
-    is_aggregate = term.aggregation not in ("COUNT", "VALUE", "AGE")
-    return bool(term.negated or term.level or len(term.states) > 1 or is_aggregate)
+def elaboration(term: Term) -> int:
+    """The premiums that a term pays. Of the aggregates of a number, its latest value is the plainest."""
+    is_aggregate = term.aggregation not in ("VALUE", "AGE") and term.dimension
+    return bool(term.negated or term.level or len(term.states) > 1 or is_aggregate) + (
+        term.aggregation in _BEHIND_LATEST
+    )
 
 
 class Pool:
@@ -98,7 +106,9 @@ class Selector:
         """A variable's premium, and what it is a threshold on."""
         if variable not in self._forms:
             terms, n_variants = self.counts.terms(variable), sum(term.variant > 0 for term in variable)
-            self._forms[variable] = PREMIUM * (sum(map(is_elaborate, terms)) + 2 * n_variants), stepped(terms)
+            digits = sum(self.counts.block(term).space.extra_digits(term.bit) for term in variable)
+            premium = PREMIUM * (sum(map(elaboration, terms)) + 2 * n_variants) + _DIGIT_PREMIUM * digits
+            self._forms[variable] = premium, stepped(terms)
         return self._forms[variable]
 
     def penalty(self, variable: VariableId, beside: Sequence[VariableId] = ()) -> float:
@@ -106,7 +116,7 @@ class Selector:
         premium, step = self._form(variable)
         if step and any(other != variable and self._form(other)[1] == step for other in beside):
             return min(STEP_GAIN, self.required) + premium
-        return self.required * len(variable) + premium
+        return self.required + max(self.required, _LEAST_FURTHER_TERM) * (len(variable) - 1) + premium
 
     def objective(self, fit: Fit) -> float:
         chosen = self.chosen(fit)

@@ -8,7 +8,7 @@ from causaldisc.search.options import MOST_CAUSES
 from causaldisc.search.precedence import Precedence
 from causaldisc.search.protective import with_protective
 from causaldisc.search.stage import FIRST_BATCH, Stage, reselect, screen
-from causaldisc.search.triage import Triage
+from causaldisc.search.triage import Triage, note_faults
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator
 from causaldisc.variables.spaces import Space
@@ -21,11 +21,10 @@ _MOST_REFITS = 3  # passes that find no marker
 def _with_markers_pooled(study: Study, stage: Stage, grouping: Grouping, triage: Triage) -> tuple[Stage, Grouping]:
     """Judges the new variables, and moves what they show to be hidden into the baseline."""
     verdicts = triage.judge(stage.model)
-    if not any(verdict.shows_something_hidden for verdict in verdicts):
+    if not any(verdict.fault or verdict.shows_something_hidden for verdict in verdicts):
         return stage, grouping
     windows, selector = study.grid.windows, stage.selector
-    for verdict in (verdict for verdict in verdicts if verdict.fault):
-        selector.log.note("marker", verdict.terms, verdict.gain, verdict.fault)
+    note_faults(selector.log, verdicts)
     stage = stage.keeping(admitted(triage.markers, {}, windows[-1]))
     grouper = Grouper(stage.model, triage.latest, windows, selector.required)
     grouping = grouper.with_verdicts(grouping, verdicts)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from causaldisc.search.counts import CandidateCounts, detailed
 from causaldisc.search.fitting import CellId, VariableId
 from causaldisc.search.options import Log, SelectionOptions, required_gain
-from causaldisc.search.rounds import run_rounds
+from causaldisc.search.rounds import leading, run_rounds
 from causaldisc.search.selection import Selector, stepped
 from causaldisc.search.shortlist import depleted, rough_model, shortlist
 from causaldisc.search.sparing import screening_counts
@@ -18,6 +18,7 @@ from causaldisc.variables.spaces import Space
 
 # Variables that are chosen before any is judged. The markers of one hidden thing would else enter by the dozen.
 FIRST_BATCH = 20
+_MOST_LEADING, _MOST_REFINED = 40, 8  # cells; and numbers among them, each of which costs a pass over its events
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,23 @@ class Stage:
         return self if kept == self.chosen else self.choosing(kept)
 
 
+def _with_fine_rivals(selector: Selector, chosen: list[VariableId]) -> list[VariableId]:
+    """The rough model anew, with fine thresholds on the numbers that promise most.
+
+    A number that goes with the true one would else take its place, wherever its coarse thresholds happen to fit better.
+    """
+    counts, terms_of = selector.counts, selector.counts.terms
+    promising = (
+        variable for bound, variable in leading(selector, selector.empty, _MOST_LEADING) if bound > selector.required
+    )
+    numbers = [variable for variable in promising if counts.block(variable[0]).space.can_be_refined][:_MOST_REFINED]
+    columns = {(term.dimension, *term.states.values()) for variable in numbers for term in terms_of(variable)}
+    if len(columns) < 2 or not (chosen and selector.add_variants and selector.options.swaps):
+        return chosen
+    selector.add_variants(counts, numbers)
+    return selector.chosen(rough_model(selector))
+
+
 def _with_fine_thresholds(stage: Stage) -> Stage:
     """Settles the thresholds on the instances' numbers first. Codes would otherwise make up for a coarse one."""
     selector, chosen = stage.selector, stage.chosen
@@ -62,6 +80,12 @@ def _with_fine_thresholds(stage: Stage) -> Stage:
     return stage.choosing(others + alone.chosen(alone.swap(alone.fit(steps))))
 
 
+def _without_tests_in_ands(study: Study, admits: Callable[[Variable], bool] | None) -> Callable[[Variable], bool]:
+    """An AND with "a test was done" would be no cause, and would take the place of its other term."""
+    is_done = study.testing.is_done
+    return lambda terms: not (len(terms) > 1 and any(map(is_done, terms))) and (not admits or admits(terms))
+
+
 def screen(
     study: Study,
     model: WorkingModel,
@@ -71,7 +95,7 @@ def screen(
     admits: Callable[[Variable], bool] | None = None,
 ) -> tuple[Stage, int]:
     """Counts all candidates, and then a shortlist for all rows. Gives a rough model, and the number of candidates."""
-    config, engine, fitter = study.config, study.engine, model.fitter
+    config, engine, fitter, admits = study.config, study.engine, model.fitter, _without_tests_in_ands(study, admits)
     engine.progress.stage("Counting candidates")
     prunable = [space for space in spaces if space.prunable]
     blocks, n_candidates = screening_counts(study.store, prunable, fitter, keep_rare=config.find_protective)
@@ -87,7 +111,7 @@ def screen(
     counts = CandidateCounts(fitter, detailed(study.store, spaces, fitter), engine.map_local)
     selector = Selector(counts, fixed, options, log, admits=admits, add_variants=Variants(study.store, study.grid).add)
     engine.progress.stage("Selecting")
-    return _with_fine_thresholds(Stage(model, selector, []).choosing(chosen)), n_candidates
+    return _with_fine_thresholds(Stage(model, selector, []).choosing(_with_fine_rivals(selector, chosen))), n_candidates
 
 
 def reselect(study: Study, stage: Stage, most: int, admits: Callable[[Variable], bool], thorough: bool) -> Stage:
@@ -101,7 +125,7 @@ def reselect(study: Study, stage: Stage, most: int, admits: Callable[[Variable],
         fixed=list(map(fitter.candidate, stage.model.fixed_rows)),
         options=replace(earlier.options, most=most),
         log=earlier.log,
-        admits=admits,
+        admits=_without_tests_in_ands(study, admits),
         add_variants=earlier.add_variants,
     )
     fit = run_rounds(selector, selector.restart(stage.chosen), thorough)

@@ -19,6 +19,8 @@ from causaldisc.model.curves import GROUP
 from causaldisc.model.groups import marker_score
 from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.search.companions import Companion, CompanionFinder, event_terms, holding_window
+from causaldisc.search.options import Action, Log
+from causaldisc.search.results import says_only_tested
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.regression import Effect, Regression
 from causaldisc.study.study import Study
@@ -39,11 +41,12 @@ _TESTED_MATCHED_ROWS = 48_000  # the self-controlled design has about four times
 
 
 class Fault(StrEnum):
-    """Why a variable is a marker."""
+    """Why a variable is no cause. With all but the last, it is a marker."""
 
     LASTING = "it lasts, so it cannot be told from what it goes with"
     NOT_RECENT = "its recent events say no more than its earlier ones"
     ADDS_NOTHING = "it adds nothing where its companions hold"
+    ONLY_TESTED = "its values say no more than that they were taken"
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,12 @@ class Verdict:
 
     @property
     def shows_something_hidden(self) -> bool:
-        return bool(self.fault) or self.is_confounded or self.marks_instances
+        return self.action == "marker" or self.is_confounded or self.marks_instances
+
+    @property
+    def action(self) -> Action | None:
+        """What the search's log calls it."""
+        return "drop" if self.fault == Fault.ONLY_TESTED else "marker" if self.fault else None
 
 
 @dataclass(frozen=True)
@@ -143,11 +151,18 @@ def beside_wider(verdict: Verdict, others: Iterable[Verdict], windows: Sequence[
     return replace(verdict, fault=None) if has_wider and verdict.fault == Fault.NOT_RECENT else verdict
 
 
+def note_faults(log: Log, verdicts: Iterable[Verdict]) -> None:
+    for verdict in verdicts:
+        if verdict.action:
+            log.note(verdict.action, verdict.terms, verdict.gain, verdict.fault)
+
+
 class Triage:
     """Judges each variable once, and remembers the rows of the states that it has met."""
 
-    def __init__(self, study: Study, finder: CompanionFinder) -> None:
+    def __init__(self, study: Study, finder: CompanionFinder, required: float) -> None:
         self._study, self._finder, self._windows = study, finder, study.grid.windows
+        self._required = required
         self.verdicts: dict[Variable, Verdict] = {}
         self.latest: dict[Term, Latest] = {}  # by state, as `any_event` gives it over the longest window
 
@@ -217,8 +232,15 @@ class Triage:
         new = [
             cause for cause in model.having("cause") if cause.terms not in self.verdicts and event_terms(cause.terms)
         ]
-        if not new:
-            return []
+        new = [cause for cause in new if not any(map(study.testing.is_done, cause.terms))]
+        idle = [
+            Verdict(cause.terms, model.gain(cause), (), False, False, Fault.ONLY_TESTED)
+            for cause in new
+            if says_only_tested(study, model, cause, self._required)
+        ]
+        self.verdicts |= {verdict.terms: verdict for verdict in idle}
+        if not (new := [cause for cause in new if cause.terms not in self.verdicts]):
+            return idle
         # Short windows go first, so that a harmful drug is allowed for when the disease that it treats is judged.
         new.sort(key=lambda cause: (holding_window(cause.terms, self._windows), -len(cause.rows)))
         companions = self._finder.of(new)
@@ -241,4 +263,4 @@ class Triage:
             self.verdicts[cause.terms] = Verdict(cause.terms, float(gain), its_companions, *outcome)
         for cause in new:
             self.verdicts[cause.terms] = beside_wider(self.verdicts[cause.terms], self.verdicts.values(), self._windows)
-        return [self.verdicts[cause.terms] for cause in new]
+        return [*idle, *(self.verdicts[cause.terms] for cause in new)]

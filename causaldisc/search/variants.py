@@ -1,5 +1,7 @@
 """Forms of the chosen terms that the whole space is too large to hold: delayed windows and finer thresholds."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from causaldisc.config.windows import MOST_WINDOWS, WindowGrid
@@ -16,20 +18,21 @@ class Variants:
     def add(self, counts: CandidateCounts, keys: list[VariableId]) -> None:
         """Gives the counts the variants of these variables' terms, where it lacks them."""
         known = {term.cell_id for term in self._numbers}
-        terms = sorted(
-            {term._replace(negated=False) for key in keys for term in key if not term.variant} - {*self._numbers}
-        )
+        terms = sorted({term._replace(negated=False) for key in keys for term in key} - {*self._numbers})
         for term in terms:
             self._numbers[term] = MOST_WINDOWS + len(self._numbers)
         for space in counts.shortlisted({term.cell_id for term in self._numbers}):
-            own = [term for term in terms if term.space == space.number]
+            if not (own := [term for term in terms if term.space == space.number]):
+                continue
             is_new = len(space.windows) > 1 and any(term.cell_id not in known for term in own)
-            space = space.narrowed(self._store) if is_new else space
-            spaces = [*(space.delayed(self._grid) if is_new else ())]
+            spaces = [*(space.narrowed(self._store).delayed(self._grid) if is_new else ())]
             for term in own:
-                spaces += space.refined(self._grid, term.cell, term.bit, self._numbers[term])
+                finer = counts.block(term).space.refined(
+                    self._store, self._grid, counts.fitter.rows, term.cell, term.bit
+                )
+                spaces += (replace(each, variant=self._numbers[term]) for each in finer)
             if spaces:
-                # A variant can hold only in rows that have one of these cells at all.
-                block = counts.block(own[0])
-                rows = block.all_rows.rows_with(np.isin(block.space.cells, space.cells))
+                # A variant of a count can hold only in rows that have an entry of one of these cells.
+                block, is_count = counts.blocks[space.number, 0], space.aggregation.operation == "COUNT"
+                rows = block.all_rows.rows_with(np.isin(block.space.cells, space.cells)) if is_count else None
                 counts.add(detailed(self._store, spaces, counts.fitter, rows))

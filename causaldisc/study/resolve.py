@@ -1,5 +1,7 @@
 """From the config that a user gave to the one that a run follows. No later stage changes it."""
 
+from collections.abc import Sequence
+
 from causaldisc.cohort.assemble import in_scope
 from causaldisc.cohort.cases import is_sample_of_cases
 from causaldisc.cohort.design import Design
@@ -13,6 +15,7 @@ from causaldisc.data.target_dates import is_event_target, is_target_date
 from causaldisc.data.yes_no import positive_state
 from causaldisc.runtime.errors import InputError
 from causaldisc.study.private import with_ids
+from causaldisc.variables.plans import Plan
 
 # The keys that say what a variable and a row mean. A saved model brings its own.
 DEFINING = (
@@ -95,7 +98,7 @@ def _with_guesses(item: Object, database: Database, store: Store) -> Object:
     return item.model_copy(update={key: guess for key, guess in guesses.items() if guess})
 
 
-def with_data_defaults(design: Design, store: Store) -> Config:
+def with_data_defaults(design: Design, store: Store, plans: Sequence[Plan]) -> Config:
     """The design's config with the defaults that only its events can settle."""
     config, database = design.config, design.database
     config = config.but(objects=tuple(_with_guesses(item, database, store) for item in config.objects))
@@ -106,6 +109,9 @@ def with_data_defaults(design: Design, store: Store) -> Config:
         # Activity after a target counts what the target led to, and so would give the target's time away.
         config = config.but(adjust_for=tuple(item for item in config.adjust_for if item != "activity"))
         config = config.but(sub_sample_peer_group=1.0)  # a weighted sample of a case's few rows would bias the ratios
+    is_flat = plans and all(plan.is_static for plan in plans) and config.final_variable_set is None
+    if is_flat and "generate_interactions" not in config.model_fields_set:
+        config = config.but(generate_interactions=True)  # rules on columns are often ANDs, and few columns make few
     if config.unit == "CYCLE":
         config = config.but(adjust_for=tuple(item for item in config.adjust_for if item not in ("calendar", "season")))
     return config.but(process_time_scale=_time_scale(config, database, store), predictive_model_object=database.model)

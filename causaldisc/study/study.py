@@ -28,9 +28,11 @@ from causaldisc.study.suspects import reported_term
 from causaldisc.variables import labels
 from causaldisc.variables.cells import CodeDictionary, check_crossing
 from causaldisc.variables.covariates import Covariates, activities, has_minor_states
+from causaldisc.variables.numbers import unsearched_numbers
 from causaldisc.variables.patterns import idle_exclusions
 from causaldisc.variables.planner import search_plans
 from causaldisc.variables.plans import Axis, Plan, idle_constraints, plan_of, reference
+from causaldisc.variables.testing import Testing
 
 _SAMPLED_ROWS = 100_000  # whose states show, before all is read, that a crossing of columns is too large
 
@@ -65,6 +67,10 @@ class Study:
     @cached_property
     def covariates(self) -> Covariates:
         return Covariates(self.design, self.store, self.activity, self.config.adjust_for)
+
+    @cached_property
+    def testing(self) -> Testing:
+        return Testing(self.dictionary, self.plans)
 
     @property
     def warnings(self) -> list[str]:
@@ -188,7 +194,7 @@ def settle_study(
     """The last step of `open_study`: fills in what only the events can tell."""
     design, plans = outline.design, outline.plans
     config, database, engine, records = design.config, design.database, store.engine, store.records
-    design = replace(design, config=with_data_defaults(design, store))
+    design = replace(design, config=with_data_defaults(design, store, plans if activity is None else ()))
     require_fresh(design, store)
     design = replace(design, ending=ending or infer_ending(design, store))
     searched = activities(store, plans, [test.ref for test in design.target]) if activity is None else []
@@ -205,5 +211,7 @@ def settle_study(
         plans=plans,
         activity=[each for each in searched if has_minor_states(store, each)] if activity is None else activity,
         major_states=searched,
-        idle=idle_exclusions(config, database) + idle_constraints(design, plans) if activity is None else [],
+        idle=idle_exclusions(config, database) + idle_constraints(design, plans) + unsearched_numbers(design, plans)
+        if activity is None
+        else [],
     )

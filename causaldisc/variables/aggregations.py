@@ -3,20 +3,23 @@
 Throughout, `instances` and `index_times` are (n_rows,), sorted by instance and time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise, takewhile
 
 import numpy as np
 
+from causaldisc.config.spaces import TRENDS
 from causaldisc.data.events import Column, Events, Shard
 from causaldisc.data.grains import round_down
 from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Bits, Codes, Floats, Indices, Mask, Microseconds
 from causaldisc.runtime.compiled import typed
 from causaldisc.variables import kernels
+from causaldisc.variables.aggregates import Aggregator
 from causaldisc.variables.bitmaps import Shape, TermBitmap
+from causaldisc.variables.series import Ranges, Series, each_series
 
 MOST_BITS = 63  # of a mask, which is a signed 64-bit integer
 _CHUNK_ENTRIES = 250_000  # as many as stay in the processor's cache
@@ -35,13 +38,13 @@ class WindowAggregation:
     cell_starts: Indices  # (n_codes + 1,) where each code's cells begin in `cell_ids`
     cell_ids: Indices
     cells: int  # how many there are
-    thresholds: Floats  # (n_cells, n_thresholds), padded with NaN, or one row for all cells
+    thresholds: Floats  # (n_cells or 1, n_thresholds), padded with NaN. With a third axis, each window has its own
     ages: tuple[int, ...] | None = None  # the windows' shared near edge, then their far edges; None for all events
     floor: int = 1  # the grain that index times are rounded down to first
-    operation: str = "COUNT"  # one of kernels.OPERATIONS
+    operation: str = "COUNT"  # an aggregation's type, AGE of a time of birth, or UNDERWAY of the events' ends
     value: Column | None = None  # what is aggregated; None for the events themselves
     value_of_code: Floats | None = None  # where `value` holds codes: the number that each stands for
-    parameter: float = 0.0  # the quantile for QUANTILE, and the length of a year for AGE
+    parameter: float = 0.0  # the quantile for QUANTILE; the microseconds in the unit of time for AGE and SLOPE
     below: bool = False  # whether a term holds below its threshold, and not from it on
 
     @property
@@ -76,45 +79,60 @@ class WindowAggregation:
             return np.column_stack([starts[instances + 1], starts[instances]])
         return events.edges(instances, round_down(index_times, self.floor), self.ages)
 
-    def chunks(
-        self, events: Events, edges: Indices, index_times: Microseconds, with_results: bool = False
-    ) -> Iterator[Chunk]:
-        """The rows' bitmap, a part at a time. `with_results` keeps the aggregates themselves too."""
+    @cached_property
+    def by_window(self) -> Floats:
+        """(n_cells or 1, n_windows, n_thresholds) the thresholds of each window."""
+        table = self.thresholds if self.thresholds.ndim == 3 else self.thresholds[:, :, None]
+        return typed(np.broadcast_to(table, (*table.shape[:2], self.shape.windows)).transpose(0, 2, 1), np.float64)
+
+    def threshold(self, cell: int, bit: int) -> float:
+        """NaN where a cell has no such term."""
+        threshold, window = divmod(bit, self.shape.windows)
+        return float(self.by_window[cell % len(self.thresholds), window, threshold])
+
+    def has_series_of(self, other: "WindowAggregation") -> bool:
+        """Whether both look at the same values, in the same cells and windows."""
+        names, arrays = ("stream", "column", "ages", "floor", "value"), ("cell_starts", "cell_ids", "value_of_code")
+        return all(getattr(self, name) == getattr(other, name) for name in names) and all(
+            np.array_equal(getattr(self, name), getattr(other, name)) for name in arrays
+        )
+
+    def count_chunks(self, events: Events, edges: Indices, count_bits: Bits) -> Iterator[Chunk]:
+        """The rows' bitmap for a plain count, a part at a time."""
         codes = self.codes(events)
         n_events = (edges[:, 0] - edges[:, -1]).astype(np.int64)  # in each row's longest window
         # At most this many entries come before each row.
         room = np.concatenate([[0], np.cumsum(np.minimum(n_events * self._most_cells_per_code, self.cells))])
         cuts = np.searchsorted(room, np.arange(0, room[-1], _CHUNK_ENTRIES))
-        count_bits = None if with_results else self._count_bits
-        if count_bits is None:
-            values = self._values(events)
-            event_times = events.ticks() if self.operation == "LAST" else np.empty(0, np.int64)
-            index_times = typed(round_down(index_times, self.floor), np.int64)
-        else:
-            is_long = n_events.sum() > _SKIP_FROM_VISITS * (len(codes) + len(edges))
-            skip_to = np.arange(len(codes) + 1 if is_long else 0, dtype=np.int32)
+        is_long = n_events.sum() > _SKIP_FROM_VISITS * (len(codes) + len(edges))
+        skip_to = np.arange(len(codes) + 1 if is_long else 0, dtype=np.int32)
         for first, end in pairwise(np.unique(np.concatenate([[0, len(edges)], cuts]))):
             size = room[end] - room[first]
             last_entry, starts = np.full(self.cells, -1, np.int32), np.zeros(end - first + 1, np.int32)
             cells, masks = np.empty(size, np.int32), np.empty(size, np.int64)
-            results = np.full((size, self.shape.windows * with_results), np.nan)
             inputs = edges[first:end], codes, self.cell_starts, self.cell_ids
-            outputs = last_entry, starts, cells, masks
-            if count_bits is None:
-                test = kernels.OPERATIONS.index(self.operation), self.parameter, self.thresholds, self.below
-                kernels.aggregate_masks(*inputs, values, event_times, index_times[first:end], *test, *outputs, results)
-            else:
-                kernels.count_masks(*inputs, count_bits, skip_to, *outputs)
-            size = starts[-1]
-            yield first, TermBitmap(starts, cells[:size], masks[:size], results[:size] if with_results else None)
+            kernels.count_masks(*inputs, count_bits, skip_to, last_entry, starts, cells, masks)
+            yield first, TermBitmap(starts, cells[: starts[-1]], masks[: starts[-1]])
+
+    def series(self, events: Events, instances: Indices, edges: Indices) -> Iterator[Series]:
+        cells = self.cell_starts, self.cell_ids, self.cells
+        return each_series(instances, edges, self.codes(events), self._values(events), *cells)
+
+    def compared(self, ranges: Ranges, results: Floats, with_results: bool) -> TermBitmap:
+        """The bitmap of some aggregates, (n_entries, n_windows). `with_results` keeps them, and every entry."""
+        starts, cells, masks = np.zeros_like(ranges.starts), np.empty_like(ranges.cells), np.empty(len(results), int)
+        tolerance = kernels.TOLERANCE_OF_DIFFERENCES if self.operation in TRENDS else kernels.TOLERANCE
+        test = self.by_window, self.below, tolerance, with_results
+        kernels.threshold_masks(ranges.starts, ranges.cells, results, *test, starts, cells, masks)
+        return TermBitmap(starts, cells[: starts[-1]], masks[: starts[-1]], results if with_results else None)
 
     @cached_property
     def _most_cells_per_code(self) -> int:
         return int(np.diff(self.cell_starts).max(initial=1))
 
     @cached_property
-    def _count_bits(self) -> Bits | None:
-        """The table that `kernels.count_masks` takes; None where only the general loop will do."""
+    def count_bits(self) -> Bits | None:
+        """The table that `kernels.count_masks` takes; None for all but plain counts."""
         if self.operation != "COUNT" or self.value is not None or self.thresholds.max() > _MOST_TABULATED_COUNT:
             return None
         n_windows = self.shape.windows
@@ -126,9 +144,30 @@ class WindowAggregation:
 
     def _values(self, events: Events) -> Floats:
         if self.value is None:
-            return np.ones(events.times.size)
+            return np.ones(events.times.size, np.float32)
         values = events.columns[self.value][:]
-        return values.astype(np.float64, copy=False) if self.value_of_code is None else self.value_of_code[values]
+        if self.value_of_code is not None:
+            return self.value_of_code[values]
+        return typed(values, np.float32 if values.dtype == np.float32 else np.float64)
+
+
+def _aggregate_chunks(
+    events: Events,
+    instances: Indices,
+    index_times: Microseconds,
+    edges: Indices,
+    family: Mapping[int, WindowAggregation],
+    with_results: bool,
+) -> Iterator[tuple[int, Chunk]]:
+    """As `each_chunk`, for aggregations of the same series. "At least" and "below" share their aggregates."""
+    first = next(iter(family.values()))
+    index_times = round_down(index_times, first.floor)
+    for series in first.series(events, instances, edges):
+        aggregator = Aggregator(series, events, index_times)
+        for ranges in series.ranges():
+            for how, alike in groupby(family, lambda k: (family[k].operation, family[k].parameter)):
+                results = aggregator.results(*how, ranges)
+                yield from ((k, (ranges.first_row, family[k].compared(ranges, results, with_results))) for k in alike)
 
 
 def each_chunk(
@@ -137,15 +176,25 @@ def each_chunk(
     index_times: Microseconds,
     aggregations: Sequence[WindowAggregation],
     with_results: bool = False,
-) -> Iterator[Iterator[Chunk]]:
-    """Each aggregation's chunks. Consecutive ones with the same stream and windows share the search for the edges."""
-    searched = None
-    for aggregation in aggregations:
+) -> Iterator[tuple[int, Chunk]]:
+    """Each aggregation's number with its chunks, which come in order of rows.
+
+    Consecutive aggregations share what they can: the search for the windows' edges, and their series.
+    """
+    searched, done = None, 0
+    for k, aggregation in enumerate(aggregations):
+        if k < done:
+            continue
         events = shard[aggregation.stream]
-        if searched != (aggregation.stream, aggregation.ages):
-            searched = aggregation.stream, aggregation.ages
+        if searched != (aggregation.stream, aggregation.ages, aggregation.floor):
+            searched = aggregation.stream, aggregation.ages, aggregation.floor
             edges = aggregation.edges(events, instances, index_times)
-        yield aggregation.chunks(events, edges, index_times, with_results)
+        if not with_results and aggregation.count_bits is not None:
+            yield from ((k, chunk) for chunk in aggregation.count_chunks(events, edges, aggregation.count_bits))
+        else:
+            family = dict(enumerate([aggregation, *takewhile(aggregation.has_series_of, aggregations[k + 1 :])], k))
+            yield from _aggregate_chunks(events, instances, index_times, edges, family, with_results)
+            done = k + len(family)
 
 
 def shard_bitmaps(
@@ -156,8 +205,10 @@ def shard_bitmaps(
     with_results: bool = False,
 ) -> list[TermBitmap]:
     """Each aggregation's bitmap for rows of one shard."""
-    chunked = each_chunk(shard, instances, index_times, aggregations, with_results)
-    return [TermBitmap.joined([bitmap for _, bitmap in chunks]) for chunks in chunked]
+    parts: list[list[TermBitmap]] = [[] for _ in aggregations]
+    for k, (_, bitmap) in each_chunk(shard, instances, index_times, aggregations, with_results):
+        parts[k].append(bitmap)
+    return [TermBitmap.joined(parts.pop(0)) for _ in aggregations]
 
 
 def bitmaps_at(
@@ -183,15 +234,14 @@ def _shard_counts(
     aggregations: Sequence[WindowAggregation],
 ) -> list[tuple[Floats, TermBitmap]]:
     """As `count`, for one shard, and with the sums still as the differences of `TermBitmap.add_changes`."""
-    channels, counted = np.column_stack([weights, np.ones(len(weights))]), []
-    for aggregation, chunks in zip(aggregations, each_chunk(shard, instances, index_times, aggregations), strict=True):
-        changes, on_targets = aggregation.shape.zeros(2), []
-        for first, bitmap in chunks:
-            rows = slice(first, first + bitmap.n_rows)
-            bitmap.add_changes(np.arange(bitmap.n_rows), channels[rows], aggregation.shape, changes)
-            on_targets.append(bitmap.take(np.flatnonzero(is_target[rows])))
-        counted.append((changes, TermBitmap.joined(on_targets)))
-    return counted
+    channels = np.column_stack([weights, np.ones(len(weights))])
+    changes = [aggregation.shape.zeros(2) for aggregation in aggregations]
+    on_targets: list[list[TermBitmap]] = [[] for _ in aggregations]
+    for k, (first, bitmap) in each_chunk(shard, instances, index_times, aggregations):
+        rows = slice(first, first + bitmap.n_rows)
+        bitmap.add_changes(np.arange(bitmap.n_rows), channels[rows], aggregations[k].shape, changes[k])
+        on_targets[k].append(bitmap.take(np.flatnonzero(is_target[rows])))
+    return list(zip(changes, map(TermBitmap.joined, on_targets), strict=True))
 
 
 def count(

@@ -11,12 +11,13 @@ import polars as pl
 from causaldisc.cohort.design import Design
 from causaldisc.config.selections import Reference
 from causaldisc.config.terms import Term
+from causaldisc.data.events import Shard
 from causaldisc.data.hierarchies import LEAF, Hierarchy
 from causaldisc.data.selections import matcher
 from causaldisc.data.store import Store, number_rows
 from causaldisc.data.values import as_text, nameless
 from causaldisc.data.yes_no import as_spelt
-from causaldisc.runtime.arrays import Codes, Indices, Mask, Numbers
+from causaldisc.runtime.arrays import Codes, Counts, Indices, Mask, Numbers
 from causaldisc.runtime.errors import InputError, suggest
 from causaldisc.runtime.randomness import mix
 from causaldisc.variables.plans import Plan
@@ -61,6 +62,12 @@ def _is_first_with_its_codes(codes: Codes, cells: Indices, n_cells: int) -> Mask
     return is_first
 
 
+def _count_numbers(shard: Shard, _: Indices, name: str, column: tuple[str, ...], number: str, n_codes: int) -> Counts:
+    columns = shard[name].columns
+    codes, is_missing = columns[column][:], np.isnan(columns[number][:])
+    return np.bincount(codes[~is_missing] if is_missing.any() else codes, minlength=n_codes)
+
+
 class CodeDictionary:
     """Translates between the data's codes, the cells of a plan, and the states that terms name."""
 
@@ -69,6 +76,7 @@ class CodeDictionary:
         self.records = store.records
         self.warnings: list[str] = []
         self._static_codes: dict[tuple[str, tuple[str, ...]], tuple[pl.DataFrame, Codes]] = {}
+        self._with_number: dict[tuple[str, tuple[str, ...], str], Counts] = {}
         self._level_tables: dict[tuple[str, tuple[str, ...], int], pl.DataFrame] = {}
         self._cells: dict[Plan, Cells] = {}
 
@@ -165,6 +173,14 @@ class CodeDictionary:
         """(n_codes,) how many instances, or events, have each code."""
         return np.bincount(self.coded(plan)[1]) if plan.is_static else self.store.stats[plan.object].counts[plan.column]
 
+    def with_number(self, name: str, column: tuple[str, ...], number: str) -> Counts:
+        """(n_codes,) how many of an object's events have each code of a column, and a value of a number."""
+        if (key := (name, column, number)) not in self._with_number:
+            n_codes = len(self.store.stats[name].vocabularies[column])
+            shards = self.store.over(_count_numbers, self.store.bounds[:-1], [], *key, n_codes)
+            self._with_number[key] = sum(shards, np.zeros(n_codes, np.int64))
+        return self._with_number[key]
+
     def cells(self, plan: Plan) -> Cells:
         """The cells that occur. The finest come first, so that they win a tie."""
         if plan not in self._cells:
@@ -179,6 +195,8 @@ class CodeDictionary:
         pairs, has_levels = axes[0], any(self.database.hierarchy(axis.ref).levels for axis in plan.axes)
         for more in axes[1:]:
             pairs = pairs.join(more, on="code")
+        if plan.value_name and not (plan.counts_states or plan.is_static):
+            pairs = pairs.filter(self.with_number(plan.object, plan.column, plan.value_name)[pairs["code"]] > 0)
         if has_levels:
             table, cells = number_rows(pairs.drop("code"))
         else:

@@ -45,10 +45,9 @@ def event_aggregation(
     )
     if plan.under_way:
         return replace(aggregation, operation="UNDERWAY", value=END)
-    aggregation = replace(
-        aggregation, operation=plan.aggregation, value=plan.value_name, parameter=plan.quantile or 0.0
-    )
-    if plan.value_name and plan.aggregation.startswith("COUNT"):
+    parameter = dictionary.design.grid.size if plan.aggregation == "SLOPE" else plan.quantile or 0.0
+    aggregation = replace(aggregation, operation=plan.aggregation, value=plan.value_name, parameter=parameter)
+    if plan.value_name and plan.counts_states:
         # What is counted is a column of states. Each stands for its code, and a missing one is skipped.
         states = store.stats[plan.object].vocabularies[(plan.value_name,)].to_series()
         numbers = np.where(states.is_null().to_numpy(), np.nan, np.arange(len(states)))

@@ -18,10 +18,12 @@ _AGGREGATES = {
     "MIN": "lowest",
     "MAX": "highest",
     "LAST": "latest",
+    "SLOPE": "trend in",
+    "CHANGE": "change in",
     "VAR": "variance of",
     "STDEV": "standard deviation of",
     "COUNTDISTINCT": "number of different",
-    "COUNT": "number of",
+    "COUNT": "number of values of",
 }
 _SLIVER, _FINER_UNITS = 0.1, ("DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND")
 _SIZES = {str(unit): size for unit, size in MICROSECONDS.items() if unit != "CYCLE"}
@@ -122,6 +124,15 @@ def _cell(database: Database, term: Term) -> str:
     return " with ".join(parts)
 
 
+def _number(database: Database, term: Term, cell: str) -> str:
+    """What a term aggregates. The result of a test goes by the test's name, unless that is a bare number."""
+    long = database.measurements(term.object)
+    if long and term.dimension in long.value and list(term.states) == [long.name] and term.aggregation != "COUNT":
+        name = cell.removeprefix(f"{long.name} ")
+        return cell if name.isdigit() else name
+    return f"{term.attribute or term.dimension}{cell and ' of '}{cell}"
+
+
 def _term_label(database: Database, store: Store, grid: WindowGrid, term: Term, lag_first: bool) -> str:
     step = age_step(database, store, term.object)
     cell, when = _cell(database, term), _timing(grid, term, step)
@@ -142,8 +153,9 @@ def _term_label(database: Database, store: Store, grid: WindowGrid, term: Term, 
         text = f"age {test}"
     else:
         how = _AGGREGATES.get(term.aggregation) or f"{term.quantile} quantile of"
+        test += f" per {grid.config.unit.lower()}" if term.aggregation == "SLOPE" else ""
         # The comma keeps the threshold apart from the lag's first number.
-        text = f"{how} {term.attribute or term.dimension}{f' of {cell}' if cell else ''} {test}{',' * has_lag}{when}"
+        text = f"{how} {_number(database, term, cell)} {test}{',' * has_lag}{when}"
     return f"not ({text})" if term.negated else text
 
 

@@ -5,15 +5,28 @@ from dataclasses import replace
 
 from causaldisc.cohort.design import Design
 from causaldisc.config.selections import Reference
-from causaldisc.config.spaces import RELATIVE_TIME, Aggregation, AutoSpace, GroupBy, SpaceOptions, VariableSet
+from causaldisc.config.spaces import (
+    RELATIVE_TIME,
+    TRENDS,
+    Aggregation,
+    AutoSpace,
+    GroupBy,
+    Kind,
+    SpaceOptions,
+    VariableSet,
+)
 from causaldisc.data.hierarchies import LEAF
 from causaldisc.runtime.errors import InputError
+from causaldisc.variables.numbers import TableSample, is_amount
 from causaldisc.variables.patterns import matching_columns, unmatched_patterns
-from causaldisc.variables.plans import Axis, Plan, sorted_axes
+from causaldisc.variables.plans import Axis, Plan, counts_states, sorted_axes
 
 MOST_PLANS = 50_000
 MOST_AXES = 12
-_BOTH_WAYS = ("VALUE", "AGE", "MIN", "AVG", "LAST")  # the aggregations that are searched below thresholds too
+_BOTH_WAYS = ("VALUE", "AGE", "MIN", "AVG", "LAST", *TRENDS)  # the aggregations that are searched below thresholds too
+_OF_SETS: tuple[Kind, ...] = ("MAX", "MIN")  # what is searched of a number by default, where there is no order in time
+_OF_SERIES: tuple[Kind, ...] = ("LAST", *_OF_SETS, "SLOPE", "CHANGE")
+_READINGS = (1, 2, 5)  # counts of a wide table's values that may be adjusted for
 
 
 class _Planner:
@@ -103,6 +116,7 @@ class _Planner:
         plan = replace(
             base, object=name, axes=sorted_axes(name, axes), aggregation=how.type, value=value, quantile=how.quantile
         )
+        plan = replace(plan, counts_states=counts_states(database, how.type, value))
         if database.is_static(name):
             plan = self._static(plan)
         yield plan
@@ -121,6 +135,18 @@ class _Planner:
             raise InputError(f"{plan.place}: {plan.object} has one row an instance. Name its states or one number.")
         return replace(plan, axes=axes, aggregation="VALUE", value=value, quantile=None)
 
+    def _of_number(self, column: str, by: str | None, base: Plan) -> Iterator[Plan]:
+        """The plans for a number of the events, within each state of the column `by`."""
+        name, ref = base.object, by and Reference(object=base.object, dimension=by)
+        axes = [Axis(ref, (LEAF,))] if ref else []  # the tests or drugs of a class have no common scale
+        is_timed = self.design.has_windows(name)
+        for kind in _OF_SERIES if is_timed else _OF_SETS:
+            plans = self.plans(axes, Aggregation(type=kind, object=name, dimension=column), base)
+            yield from (plan for plan in plans if plan.below or kind != "MIN")
+        if is_timed and not axes and not is_amount(column):
+            counting = replace(base, thresholds=_READINGS, counts_readings=True)
+            yield from self.plans([], Aggregation(object=name, dimension=column), counting)
+
     def auto(self, space: AutoSpace, base: Plan, is_default: bool = False) -> Iterator[Plan]:
         """The plans for the columns of one object, by their kinds. `is_default` is for a config that names no space."""
         database, name, place = self.database, space.object, base.place
@@ -134,6 +160,8 @@ class _Planner:
         base = replace(base, object=name, most=space.max_number_variables_per_attribute)
         aggregated = {how.dimension for how in space.aggregations}
         groups, is_static = [], database.is_static(name)
+        numbers = [c for c, kind in kinds.items() if kind == "number" and (is_default or asked is not None)]
+        sample = TableSample(database, name, numbers, [c for c, kind in kinds.items() if kind == "category"])
         for column, kind in kinds.items():
             axis, is_named = Axis(Reference(object=name, dimension=column)), column in (asked or ())
             if kind == "time" and is_named:
@@ -149,17 +177,19 @@ class _Planner:
                     continue
             if kind == "number" and is_static:
                 yield from self.plans([axis], Aggregation(), base)
-            elif kind == "number" and asked is not None:
-                yield from self.plans([], Aggregation(type="MAX", object=name, dimension=column), base)
-                lowest = self.plans([], Aggregation(type="MIN", object=name, dimension=column), base)
-                yield from (plan for plan in lowest if plan.below)
+            elif column in numbers and not (is_default and sample.is_of_instance(column)):
+                yield from self._of_number(column, sample.grouping(column), base)
+            elif kind == "category" and is_default and not is_static and sample.describes_test(column):
+                continue
             elif kind == "category" or (is_named and kind in ("id", "text")):
                 groups.append([axis])
-        # In a table of ids and times alone, the row itself is the event.
+        # In a table of ids, times and amounts alone, the row itself is the event.
         is_bare = (
             database.objects[name].time_dimension
             and len(kinds) == len(columns)
-            and set(kinds.values()) <= {"id", "time"}
+            and all(
+                kind in ("id", "time") or (column in numbers and is_amount(column)) for column, kind in kinds.items()
+            )
             and all(item.parent != name for item in database.objects.values())
         )
         if not groups and not is_static and (space.aggregations or is_bare or not (is_default or asked)):
@@ -217,7 +247,7 @@ def search_plans(design: Design) -> list[Plan]:
     return sorted(
         plans,
         key=lambda p: (
-            p.aggregation != "COUNT",
+            p.aggregation != "COUNT" or p.counts_readings,
             p.under_way,
             len(p.axes),
             p.object,

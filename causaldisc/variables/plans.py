@@ -30,6 +30,7 @@ class Plan:
     value: Reference | None = None  # the column that is aggregated
     quantile: float | None = None
     below: bool = False  # whether a term holds below its threshold, and not from it on
+    counts_states: bool = False  # whether `value` is read as states, which are counted, and not as numbers
     under_way: bool = False  # whether only events count that have not ended by the index time
     thresholds: tuple[float, ...] = ()
     default_thresholds: tuple[float, ...] = ()  # the variable set's, used without `thresholds` if they suit the values
@@ -37,6 +38,7 @@ class Plan:
     prunable: bool = True
     most: int | None = None  # cells, of which the most frequent are kept
     window_levels: tuple[int, ...] = ()  # which lists of boundaries give its windows; none for all
+    counts_readings: bool = field(default=False, compare=False)  # in a wide table: that a value was taken at all
     place: str = field(default="", compare=False)  # in the config, for messages
 
     @property
@@ -60,10 +62,15 @@ class Plan:
         request.with_end |= self.under_way
         if self.axes:
             request.coded.add(self.column)
-        if self.value_name and self.aggregation.startswith("COUNT"):
+        if self.value_name and self.counts_states:
             request.coded.add((self.value_name,))
         elif self.value_name:
             request.numbers.add(self.value_name)
+
+
+def counts_states(database: Database, aggregation: str, value: Reference | None) -> bool:
+    """As in `Plan`."""
+    return bool(value and aggregation.startswith("COUNT") and (value.attribute or database.kind(value) != "number"))
 
 
 def sorted_axes(name: str, axes: Sequence[Axis]) -> tuple[Axis, ...]:
@@ -98,7 +105,10 @@ def plan_of(database: Database, term: Term, place: str = "finalVariableSet") -> 
     value = reference(database, term.object, term.dimension, place) if term.dimension and is_number else None
     value = value and value.model_copy(update={"attribute": term.attribute})
     below = term.below is not None
-    return Plan(term.object, axes, term.aggregation, value, term.quantile, below, term.under_way, place=place)
+    as_states = counts_states(database, term.aggregation, value)
+    return Plan(
+        term.object, axes, term.aggregation, value, term.quantile, below, as_states, term.under_way, place=place
+    )
 
 
 def idle_constraints(design: Design, plans: Sequence[Plan]) -> list[str]:

@@ -17,6 +17,7 @@ from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Floats, Indices, Keys
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import Stream
+from causaldisc.stats.rounding import last_digit
 from causaldisc.variables import thresholds
 from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at
 from causaldisc.variables.cells import Cells, CodeDictionary
@@ -25,7 +26,7 @@ from causaldisc.variables.plans import Plan
 from causaldisc.variables.static import number_aggregation, numbers_of, state_aggregation
 
 MOST_CANDIDATES = 100_000_000
-_SAMPLED_ROWS = 2000  # of targets, and of non-targets, whose aggregates give the default thresholds
+_SAMPLED_ROWS = 3000  # of targets, and of non-targets, whose aggregates give the default thresholds
 _MOST_UNSAMPLED_ROWS = 20_000  # up to which the thresholds of a column of the instances come from all rows
 
 
@@ -42,21 +43,26 @@ class Space:
     prunable: bool = True  # the config's allowedToPrune
     given: frozenset[float] = frozenset()  # the thresholds that the config wrote
     variant: int = 0  # 0 as configured; `delayed` and `refined` give other numbers
+    usual_digit: float | None = None  # of a refined space: the `last_digit` of the thresholds that it was made from
 
     @property
     def size(self) -> int:
         """The number of candidates."""
-        table = self.aggregation.thresholds
-        terms = int((~np.isnan(table)).sum()) * (len(self.cells) if len(table) == 1 else 1) * len(self.windows)
+        table = self.aggregation.by_window
+        terms = int((~np.isnan(table)).sum()) * (len(self.cells) if len(table) == 1 else 1)
         return terms * (1 + self.negations)
+
+    @property
+    def can_be_refined(self) -> bool:
+        """Whether its thresholds may have others between them."""
+        return self.aggregation.operation not in ("COUNT", "COUNTDISTINCT", "UNDERWAY")
 
     def term(self, cell: int, bit: int) -> Term:
         """`cell` is a position in `cells`."""
-        subject, table = self.subject(int(self.cells[cell])), self.aggregation.thresholds
-        threshold, window = divmod(bit, len(self.windows))
+        subject, window = self.subject(int(self.cells[cell])), bit % len(self.windows)
         if subject.aggregation == "VALUE" and subject.states:
             return subject
-        value = plain(table[cell if len(table) > 1 else 0, threshold])
+        value = plain(self.aggregation.threshold(cell, bit))
         return subject.but(window=self.windows[window], **{"below" if self.aggregation.below else "at_least": value})
 
     def restricted(self, cells: Indices) -> "Space":
@@ -73,30 +79,44 @@ class Space:
 
     def delayed(self, grid: WindowGrid) -> Iterator["Space"]:
         """The same cells, with the near edge moved back to each boundary in turn. `variant` counts the steps."""
-        windows = [window for window in self.windows if window]
+        windows, table = [window for window in self.windows if window], self.aggregation.thresholds
         for steps in range(1, len(windows)):
             moved: list[Window] = [(far, windows[steps - 1][0] or 0) for far, _ in windows[steps:]]
-            yield replace(
-                self, aggregation=replace(self.aggregation, ages=tuple(grid.ages(moved))), windows=moved, variant=steps
-            )
+            cuts = table[:, :, steps:] if table.ndim == 3 else table
+            aggregation = replace(self.aggregation, ages=tuple(grid.ages(moved)), thresholds=cuts)
+            yield replace(self, aggregation=aggregation, windows=moved, variant=steps)
 
-    def refined(self, grid: WindowGrid, cell: int, bit: int, number: int) -> Iterator["Space"]:
+    def refined(self, store: Store, grid: WindowGrid, rows: IndexRows, cell: int, bit: int) -> Iterator["Space"]:
         """A space of one term's cell and window, with finer thresholds from the one below the term's to the one above.
 
-        It yields nothing for counts, or where the config wrote the thresholds.
+        Beyond the outermost, they reach as far as the values do. It yields nothing for counts, or where the config
+        wrote the thresholds.
         cell: its number in the unrestricted space.
-        number: the `variant` of the new space.
         """
         space = self.restricted(np.searchsorted(self.cells, [cell]))
-        cuts, window = space.aggregation.thresholds[0], self.windows[bit % len(self.windows)]
-        current, cuts = cuts[bit // len(self.windows)], cuts[~np.isnan(cuts)]
-        operation = self.aggregation.operation
-        if len(cuts) > 1 and not operation.startswith("COUNT") and not self.given >= set(cuts):
-            low, high = cuts[cuts < current].max(initial=cuts.min()), cuts[cuts > current].min(initial=cuts.max())
-            finer = thresholds.rounded(np.linspace(low, high, MOST_BITS)[None], float(np.ptp(cuts)))
-            ages = tuple(grid.ages([window])) if window else None
-            aggregation = replace(space.aggregation, thresholds=finer[~np.isnan(finer)][None], ages=ages)
-            yield replace(space, aggregation=aggregation, windows=[window], variant=number)
+        aggregation, window = space.aggregation, self.windows[bit % len(self.windows)]
+        cuts, current = aggregation.by_window[0, bit % len(self.windows)], aggregation.threshold(0, bit)
+        if not self.can_be_refined or self.given >= set(cuts[~np.isnan(cuts)]):
+            return
+        ages = tuple(grid.ages([window])) if window else None
+        aggregation = space.narrowed(store).aggregation if window and self.usual_digit is None else aggregation
+        aggregation = replace(aggregation, thresholds=np.ones((1, 1)), ages=ages)
+        [bitmap] = bitmaps_at(store, [aggregation], rows.instance, rows.index_time, with_results=True)
+        values = np.empty(0) if bitmap.results is None else bitmap.results[:, 0]
+        reach = cuts[cuts < current].max(initial=-np.inf), cuts[cuts > current].min(initial=np.inf)
+        finer = thresholds.finer(values, rows.is_target[bitmap.owners()], reach, aggregation.below, MOST_BITS)
+        if len(finer):
+            digits = [last_digit(cut) for cut in cuts if cut and not np.isnan(cut)]
+            usual = float(np.median(digits or [0])) if self.usual_digit is None else self.usual_digit
+            yield replace(
+                space, aggregation=replace(aggregation, thresholds=finer[None]), windows=[window], usual_digit=usual
+            )
+
+    def extra_digits(self, bit: int) -> float:
+        """How many more digits a refined threshold has than those that it lies between."""
+        if self.usual_digit is None:
+            return 0
+        return max(self.usual_digit - last_digit(self.aggregation.threshold(0, bit)), 0)
 
 
 def _threshold_sample(rows: IndexRows, keys: Keys, seed: int) -> IndexRows:
@@ -115,6 +135,7 @@ class _Builder:
         self.spaces: list[Space] = []
         self.warnings: list[str] = []
         self.size = 0
+        self._sampled: dict[Plan, tuple[Floats, Floats]] = {}  # of the latest plan, for its form "below"
 
     def add(
         self,
@@ -156,7 +177,7 @@ class _Builder:
         self.add(plan, aggregation, windows if is_timed else [None], partial(self.dictionary.subject, plan, cells))
 
     def _thresholds(self, plan: Plan, aggregation: WindowAggregation) -> Floats:
-        """(n_cells or 1, n_thresholds): those of the config, or else quantiles of the aggregate in the sample."""
+        """As in `WindowAggregation`: those of the config, or else near quantiles of the aggregate in the sample."""
         if plan.aggregation.startswith("COUNT"):
             counts = [least for least in plan.thresholds or plan.default_thresholds or COUNT_THRESHOLDS if least > 0]
             if not counts:
@@ -164,16 +185,19 @@ class _Builder:
             return np.array([counts], np.float64)
         if plan.thresholds or not aggregation.cells:
             return np.array([plan.thresholds or [0]], np.float64)
-        [bitmap] = bitmaps_at(
-            self.dictionary.store, [aggregation], self.sample.instance, self.sample.index_time, with_results=True
-        )
-        values = np.empty((0, 1)) if bitmap.results is None else bitmap.results
-        # A longer window with the same aggregate is no further observation of it.
-        is_new = ~np.isnan(values)
-        is_new[:, 1:] &= values[:, 1:] != values[:, :-1]
-        if thresholds.splits(plan.default_thresholds, values[is_new]):
-            return np.array([plan.default_thresholds], np.float64)
-        return thresholds.of_cells(bitmap.cells[np.nonzero(is_new)[0]], values[is_new], aggregation.cells)
+        if (both_ways := replace(plan, below=False)) not in self._sampled:
+            self._sampled = {both_ways: self._from_sample(plan, aggregation)}
+        return self._sampled[both_ways][plan.below]
+
+    def _from_sample(self, plan: Plan, aggregation: WindowAggregation) -> tuple[Floats, Floats]:
+        """The thresholds for "at least" and for "below"."""
+        sample = self.sample
+        [bitmap] = bitmaps_at(self.dictionary.store, [aggregation], sample.instance, sample.index_time, True)
+        results = np.empty((0, aggregation.shape.windows)) if bitmap.results is None else bitmap.results
+        if thresholds.splits(plan.default_thresholds, results[~np.isnan(results)]):
+            return (np.array([plan.default_thresholds], np.float64),) * 2
+        weights = thresholds.balanced(sample.is_target)[bitmap.owners()]
+        return thresholds.of_cells(bitmap.cells, results, weights, aggregation.cells)
 
     def add_states(self, plans: list[Plan]) -> None:
         """Adds one space with the states of all these columns of the instances."""
@@ -197,7 +221,7 @@ class _Builder:
         cuts = [
             np.array(plan.thresholds, np.float64)
             if plan.thresholds
-            else thresholds.of_column(values, plan.default_thresholds)
+            else thresholds.of_column(values, rows.is_target, plan.default_thresholds)
             for plan, values in zip(plans, seen, strict=True)
         ]
 

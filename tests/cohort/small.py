@@ -66,10 +66,10 @@ class Opened:
         spaces, _ = build_spaces(self.study.dictionary, self.study.plans, self.rows)
         rows_of = {}
         for block in counted(self.study.store, spaces, Fitter(self.rows, self.rows.is_target * 0 + 1.0)):
-            space, table = block.space, block.space.aggregation.thresholds
+            space = block.space
             for cell in range(len(space.cells)):
                 for bit in range(space.aggregation.shape.bits):
-                    threshold = table[cell % len(table), bit // len(space.windows)]
+                    threshold = space.aggregation.threshold(cell, bit)
                     if threshold == threshold:
                         rows_of[space.term(cell, bit)] = int(block.sums[cell, bit, 1])
         return rows_of

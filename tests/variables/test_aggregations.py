@@ -73,7 +73,7 @@ def test_default_thresholds_are_round_quantiles(config):
     terms = candidates(config | explicit(ref("Code"), aggregation={"aggregationType": "SUM", "dimension": "Dose"}))
     thresholds = {term.at_least for term in terms if term.states == {"Code": "A"}}
     assert len(thresholds) >= 5
-    assert all(float(f"{value:.2g}") == value for value in thresholds)
+    assert all(float(f"{value:.3g}") == value for value in thresholds)
 
 
 def test_an_auto_space_applies_each_aggregation_to_each_column(config):
@@ -86,9 +86,11 @@ def test_an_auto_space_applies_each_aggregation_to_each_column(config):
     assert {term.at_least for term, rows in distinct.items() if rows} == {1, 2}
 
 
-def test_a_number_named_in_an_auto_space_is_tried_high_and_low(config):
+def test_a_number_named_in_an_auto_space_is_tried_by_its_level_and_its_trend(config):
     terms = candidates(config | auto(inclusionPattern="Dose"))
-    assert {(term.aggregation, term.below is None) for term in terms} == {("MAX", True), ("MIN", False)}
+    assert {(term.aggregation, term.below is None) for term in terms} == {("MAX", True), ("MIN", False)} | {
+        (kind, way) for kind in ("LAST", "SLOPE", "CHANGE") for way in (True, False)
+    }
 
 
 def test_a_final_variable_set_is_refitted_as_given(config):

@@ -137,3 +137,46 @@ def test_time_exposed_is_the_number_of_days_on_which_a_variable_holds(listed, te
         )
 
     assert exposure[:, 0].tolist() == [sum(holds((who, day * DAY)) for day in range(a, b + 1)) for who, a, b in spans]
+
+
+def trend(days, values):
+    return np.polyfit(days, values, 1)[0] if days[0] < days[-1] else np.nan
+
+
+def change(days, values):
+    return values[-1] - values[days == days[0]].max() if days[0] < days[-1] else np.nan
+
+
+@pytest.mark.parametrize("operation", ["SUM", "AVG", "MIN", "MAX", "VAR", "STDEV", "LAST", "SLOPE", "CHANGE"])
+@pytest.mark.parametrize("n_events", [30, 2500])
+def test_aggregates_of_long_series_match_those_worked_out_one_by_one(operation, n_events):
+    rng = np.random.default_rng(n_events)
+    owners, hours, codes = rng.integers(0, 2, n_events), rng.integers(0, 400, n_events), rng.integers(0, 4, n_events)
+    values = np.where(rng.random(n_events) < 0.1, np.nan, 500 + rng.normal(size=n_events).round(2))
+    listed = list(zip(owners, hours * (DAY // 24), values, codes, strict=True))
+    at = sorted(zip(rng.integers(0, 3, 25), rng.integers(0, 20 * DAY, 25), strict=True))
+    aggregation, windows = aggregation_of(operation=operation, value="value", parameter=DAY)
+    instances, index_times = np.array(at).T
+    [bitmap] = shard_bitmaps(shard_of(listed), instances.astype(np.int32), index_times.copy(), [aggregation], True)
+    results = np.full((len(at), len(MEMBERS), len(windows)), np.nan)
+    results[bitmap.owners(), bitmap.cells] = bitmap.results
+    expected = np.full_like(results, np.nan)
+    for row, cell, window in np.ndindex(results.shape):
+        age, far = index_times[row] / DAY - hours / 24, windows[window][0] or -np.inf
+        inside = (owners == instances[row]) & np.isin(codes, list(MEMBERS[cell])) & (age > 0) & (age <= -far)
+        if pairs := sorted(
+            zip(hours[inside & ~np.isnan(values)] / 24, values[inside & ~np.isnan(values)], strict=True)
+        ):
+            days, seen = np.array(pairs).T
+            of_times = {"SLOPE": trend, "CHANGE": change}.get(operation)
+            expected[row, cell, window] = of_times(days, seen) if of_times else NAIVE[operation](seen)
+    assert np.isfinite(expected).sum() > 20
+    np.testing.assert_allclose(results, expected, rtol=1e-8, atol=1e-8)
+
+
+def test_a_flat_or_symmetrical_series_has_a_trend_of_exactly_zero():
+    values = [518.67] * 200 + [0.1, 0.7, 0.3, 0.7, 0.1]
+    listed = [(k // 200, k * (DAY // 7), value, 0) for k, value in enumerate(values)]
+    aggregation = aggregation_of(operation="SLOPE", value="value", parameter=DAY)[0]
+    [bitmap] = shard_bitmaps(shard_of(listed), np.arange(2, dtype=np.int32), np.full(2, 40 * DAY), [aggregation], True)
+    assert bitmap.results[:, -1].tolist() == [0] * 4

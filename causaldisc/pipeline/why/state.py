@@ -29,9 +29,10 @@ from causaldisc.pipeline.why.restored import restored
 from causaldisc.search.checks import within_limits, without_weak
 from causaldisc.search.counts import detailed
 from causaldisc.search.options import Log
+from causaldisc.search.results import ADJUSTED_FOR, says_only_tested
 from causaldisc.search.runners_up import stands_out
 from causaldisc.search.timing import check_timing
-from causaldisc.search.triage import CLEAR_GAIN
+from causaldisc.search.triage import CLEAR_GAIN, Fault
 from causaldisc.search.working_model import ModelVariable, WorkingModel, variables_at
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
@@ -143,7 +144,10 @@ class _Inquiry:
             if variable.role == verdict and self.asked.is_about(term)
         ]
         if not rulings:
-            return None
+            tests = (v for v in self.model.having("adjustment") if any(map(self.asked.is_about, v.terms)))
+            is_done = replace(self.study, plans=self.asked.plans).testing.is_done
+            done = next((variable.terms for variable in tests if any(map(is_done, variable.terms))), None)
+            return _Ruling("dropped", self._on_rows(done), check=ADJUSTED_FOR, replaces=done) if done else None
         verdict, saved = min(rulings, key=lambda pair: (STANDING.index(pair[0]), -(pair[1].likelihood_gain or 0)))
         return _Ruling(verdict, self._on_rows(saved.terms), saved=saved, replaces=saved.terms)
 
@@ -171,6 +175,8 @@ class _Inquiry:
     def _failed_check(self, variable: ModelVariable) -> str:
         """Puts a variable that gains enough through the checks that follow the selection."""
         study, log, model = self.study, Log(), self._working.holding([*self._working.variables, variable])
+        if says_only_tested(replace(study, plans=self.asked.plans), model, variable, self.model.search.required_gain):
+            return Fault.ONLY_TESTED
         evaluator = TermEvaluator(study.dictionary, [*(v.terms for v in model.variables), *model.groups.values()])
         model = check_timing(study, self.cohort, model, None, evaluator, log)
         config, required = self.model.settings, self.model.search.required_gain

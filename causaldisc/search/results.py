@@ -1,0 +1,55 @@
+"""The check that a value says more than that it was taken.
+
+"The latest result is above 3" holds only where there was a test, and "the highest is above 3" the more often the more
+tests there were. Either would foretell the target wherever testing does.
+"""
+
+import numpy as np
+
+from causaldisc.config.terms import Term
+from causaldisc.search.companions import reach
+from causaldisc.search.working_model import ModelVariable, WorkingModel
+from causaldisc.study.study import Study
+from causaldisc.variables.evaluator import TermEvaluator, Variable
+
+# Beside the testing, a value must gain this share of the required gain, or else keep this share of its own.
+_OF_REQUIRED, _KEPT_SHARE = 2 / 3, 0.5
+ADJUSTED_FOR = "that a test was done is only adjusted for"
+
+
+def _adds_to_testing(study: Study, model: WorkingModel, variable: ModelVariable, term: Term, required: float) -> bool:
+    if not (readings := study.testing.behind(term)):
+        return True
+    rows = model.rows
+    others = tuple(other for other in variable.terms if other is not term)
+    evaluator = TermEvaluator(study.dictionary, [(readings, *others)])
+    [among] = evaluator.rows(rows.instance, rows.index_time, [others])
+    at = rows.instance[among], rows.index_time[among]
+    if term.window:  # how recent the tests are counts too
+        near = term.window[1]
+        shorter = [(far, near) for far, _ in study.grid.windows if far and -near < -far < reach(term)]
+        counts = evaluator.nested_counts(readings, [*shorter, term.window], *at)
+    else:
+        counts = evaluator.values(readings, *at).astype(np.int32)[None]
+    testing = [np.log1p(counts[-1], dtype=np.float64), counts[-1] > 1, *(counts > 0)]
+    testing = [column.astype(np.float64) for column in testing if column.min() < column.max()]
+    regression, log_g = model.regression(among, [variable], [])
+    holds = np.isin(among, variable.rows, kind="table").astype(np.float64)
+    gain = regression.effect(holds, [log_g, *testing]).gain
+    return gain >= _OF_REQUIRED * required or gain > max(_KEPT_SHARE * regression.effect(holds, [log_g]).gain, 0)
+
+
+def says_only_tested(study: Study, model: WorkingModel, variable: ModelVariable, required: float) -> bool:
+    """Whether any term of a cause is about values, and adds too little to how often and how lately they were taken."""
+    return not all(_adds_to_testing(study, model, variable, term, required) for term in variable.terms)
+
+
+def is_as_loose(terms: Variable, failed: Variable) -> bool:
+    """Whether a variable is one that failed, or that with thresholds that let in more."""
+
+    def takes_in(term: Term, other: Term) -> bool:
+        if (term.feature, term.negated, term.below is None) != (other.feature, other.negated, other.below is None):
+            return False
+        return (term.below or -(term.at_least or 0)) >= (other.below or -(other.at_least or 0))
+
+    return len(terms) == len(failed) and all(map(takes_in, terms, failed))

@@ -1,0 +1,103 @@
+"""How the numbers in a table of events are searched where no space says: by which column, if any, and whether at all.
+
+A dose means something only beside its drug, and a result beside its test. In a wide table each column stands alone.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+import polars as pl
+
+from causaldisc.cohort.design import Design
+from causaldisc.data.database import Database
+from causaldisc.data.values import as_number
+from causaldisc.variables.plans import Plan
+
+_ROWS = 50_000  # that are sampled
+_LEAST_EXPLAINED = 0.1  # of the variance of a number's ranks, for a column to say what it is a number of
+_MOST_NUMBERS_OF_EVENT = 2  # a table with more is a wide one of readings, unless a column explains them
+_LEAST_REPEATS = 30  # of a state in the sample; fewer cannot show that another column follows from it
+_NEARLY_ALWAYS = 0.98
+_FEW_VALUES = 12  # doses and grades may well stay the same for an instance
+_AMOUNT = re.compile(r"(?i)dos(e|age)|amount|quantity|qty|cost|price|duration|supply|(^|[^a-z])(mg|ml|units)($|[^a-z])")
+
+
+def is_amount(column: str) -> bool:
+    """Whether a number is named as the size of an event, and not as a reading. The event itself may then be a cause."""
+    return bool(_AMOUNT.search(column))
+
+
+def unsearched_numbers(design: Design, plans: Sequence[Plan]) -> list[str]:
+    """Warnings of the numbers that the default search leaves out, as `TableSample.is_of_instance` says."""
+    database, searched = design.database, {str(plan.value) for plan in plans}
+    left_out = [
+        f"{name}.{column}"
+        for name in sorted(
+            {plan.object for plan in plans if not (plan.is_static or design.config.independent_variable_sets)}
+        )
+        for column, kind in database.kinds(name, database.columns(name)).items()
+        if kind == "number"
+        and f"{name}.{column}" not in searched
+        and TableSample(database, name, [column], []).is_of_instance(column)
+    ]
+    return [
+        f"{ref} is not searched: it is the same in all events of an instance, and so may hold the future. To search "
+        "it, name it in independentVariableSets."
+        for ref in left_out
+    ]
+
+
+class TableSample:
+    """The first rows of a table of events. They are read only if a question needs them."""
+
+    def __init__(self, database: Database, name: str, numbers: Sequence[str], categories: Sequence[str]) -> None:
+        self._database, self._name, self._numbers, self._categories = database, name, numbers, categories
+        self._owner, self._long = list(database.objects[name].foreign_key), database.measurements(name)
+
+    @cached_property
+    def _rows(self) -> pl.DataFrame:
+        named = [self._long.name] if self._long else []
+        columns = list(dict.fromkeys([*self._owner, *named, *self._categories, *self._numbers]))
+        source = self._database.source(self._name)
+        rows, separator = source.read(columns, _ROWS), source.separator
+        numbers = (as_number(rows[name], f"{self._name}.{name}", separator)[0].alias(name) for name in self._numbers)
+        return rows.with_columns(number.fill_nan(None) for number in numbers)
+
+    def _follows_from(self, column: str, others: Sequence[str]) -> bool:
+        """Whether rows that agree in the other columns nearly always agree in this one."""
+        rows = self._rows.select(*others, column).drop_nulls()
+        n_groups = rows.n_unique(others) if len(rows) else 0
+        repeats = len(rows) - n_groups
+        return repeats >= _LEAST_REPEATS and rows.n_unique() - n_groups <= (1 - _NEARLY_ALWAYS) * repeats
+
+    def _explained(self, number: str, category: str) -> float:
+        """The adjusted share of the variance of a number's ranks that lies between states. Missing ranks lowest."""
+        ranks = self._rows.select(state=category, rank=pl.col(number).fill_null(-float("inf")).rank())
+        within = ranks.select((pl.col("rank") - pl.col("rank").mean().over("state")).pow(2).sum()).item()
+        spare, variance = len(ranks) - ranks["state"].n_unique(), ranks["rank"].var()
+        return 1 - within / spare / variance if spare and variance else 0
+
+    def grouping(self, number: str) -> str | None:
+        """The column whose states a number is searched within."""
+        if self._long:
+            return self._long.name
+        if not self._categories:
+            return None
+        shares = {category: round(self._explained(number, category), 2) for category in self._categories}
+        if shares[best := max(shares, key=shares.__getitem__)] >= _LEAST_EXPLAINED:
+            return best
+        if len(self._numbers) > _MOST_NUMBERS_OF_EVENT:
+            return None
+        return max(shares, key=lambda name: (self._rows[name].null_count() == 0, self._rows[name].n_unique()))
+
+    def is_of_instance(self, number: str) -> bool:
+        """Whether a number only repeats a column of the instances, which may hold the future."""
+        if is_amount(number) or (self._long and number in self._long.value):
+            return False
+        return self._follows_from(number, self._owner) and self._rows[number].n_unique() > _FEW_VALUES
+
+    def describes_test(self, category: str) -> bool:
+        """Whether a column of a long table, such as the unit, only tells again which test was done."""
+        long = self._long
+        return bool(long and category not in (long.name, *long.value) and self._follows_from(category, [long.name]))
