@@ -43,13 +43,13 @@ def roundest(low: Floats, high: Floats) -> Floats:
 
 
 def multiples(low: float, high: float, most: int) -> Floats:
-    """The multiples between two numbers of the finest step of 1 or 5 times a power of ten that gives at most `most`."""
+    """At most `most` multiples of 1 or 5 times a power of ten, as close as can be, that span a range."""
     if not low < high:
         return np.empty(0)
-    power = np.floor(np.log10((high - low) / most))
-    step = next(step for step in (1, 5, 10) if _scaled(np.array(high - low), -power) / step < most)
+    power = np.floor(np.log10((high - low) / (most - 2)))
+    step = next(step for step in (1, 5, 10) if _scaled(np.array(high - low), -power) / step < most - 2)
     first, last = _scaled(np.array([low, high]), -power) / step
-    return _scaled(np.arange(np.ceil(first), np.floor(last) + 1) * step, power) + 0.0
+    return _scaled(np.arange(np.floor(first), np.ceil(last) + 1) * step, power) + 0.0
 
 
 def last_digit(number: float) -> float:

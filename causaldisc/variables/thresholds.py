@@ -106,6 +106,6 @@ def finer(values: Floats, is_target: Mask, reach: tuple[float, float], below: bo
     if not len(gaps := gaps[(gaps > 0) & (gaps < len(distinct))]):
         return np.empty(0)
     beside = roundest(distinct[gaps - 1], distinct[gaps])
-    even = multiples(beside[0], beside[-1], int(_ROUND_SHARE * most)) if len(beside) > most else np.empty(0)
+    even = multiples(beside[0], beside[-1], int(_ROUND_SHARE * most))
     picked = beside[np.linspace(0, len(beside) - 1, min(most - len(even), len(beside))).round().astype(int)]
     return np.union1d(even, picked)

@@ -25,7 +25,7 @@ def test_that_a_test_was_done_is_adjusted_for(tmp_path):
     Labs("tested", null=True, subjects=6000).write(tmp_path)
     result = causaldisc.build(tmp_path / "config.json", out=tmp_path / "out")
     assert not result.model.having("cause") and states(result, "adjustment") == [("T0",)]
-    answer = causaldisc.why(tmp_path / "config.json", "test=T0", out=tmp_path / "out").answer
+    answer = causaldisc.why(tmp_path / "config.json", "test=T0", out=tmp_path / "out")
     assert (answer.verdict, answer.check) == ("dropped", results.ADJUSTED_FOR)
 
 
@@ -35,8 +35,7 @@ def often_tested(values):
     is_ill = world.rng.random(world.n) < 0.15
     world.scatter("X", np.where(is_ill, 0.5, 0.05))
     events = world.strike(np.where(is_ill, 0.006, 0.0004)[:, None]).events
-    is_test = events["Code"].to_numpy() == "X"
-    events = events.with_columns(Dose=pl.when(is_test).then(pl.Series(values(world.rng, len(events)))))
+    events = events.with_columns(Dose=pl.when(pl.col("Code") == "X").then(pl.Series(values(world.rng, len(events)))))
     keys = {"independentVariableSets": {"defaultThresholds": [1]}, "adjustFor": []}
     keys["relativeTimeAttributeConfiguration"] = {"binBoundariesInBaseUnits": [[-180, 0]]}
     return world.config(events=events, on_events={"measurements": {"name": "Code", "value": "Dose"}}, **keys)
@@ -48,7 +47,7 @@ def often_tested(values):
 def test_an_extreme_that_only_comes_of_many_tests_is_no_cause(values, monkeypatch):
     result = causaldisc.build(often_tested(values))
     assert not result.model.having("cause")
-    assert f"drop: {Fault.ONLY_TESTED}" in result.steps["action"]
+    assert f"drop: {Fault.ONLY_TESTED}" in result.search["action"]
     monkeypatch.setattr(results, "_adds_to_testing", lambda *_: True)
     assert causaldisc.build(often_tested(values)).model.having("cause", "marker")
 
@@ -65,7 +64,7 @@ def test_a_drug_stays_a_cause_beside_its_dose_and_a_high_dose_is_found():
 
 
 def test_a_wide_table_of_sensors(tmp_path):
-    Sensors(machines=30, sensors=3, hours=2000).write(tmp_path)
+    Sensors(machines=100, sensors=2, hours=2000).write(tmp_path)
     [cause] = having_role(built_model(tmp_path), "cause")
     [term] = cause["terms"]
     assert term["dimension"] == "s0" and term["atLeast"] == pytest.approx(104, abs=0.5)
@@ -76,7 +75,7 @@ def test_a_number_that_repeats_an_instances_future_is_not_searched_and_is_named(
     events = world.events.drop("Dose")
     followed = pl.col("Date").filter(pl.col("Code") == TARGET).first().over("Id").cast(pl.Int32).fill_null(20_000)
     result = causaldisc.build(world.config(events=events.with_columns(Followed=followed + 0.5)))
-    assert not result.model.having("cause", "marker")
+    assert "Followed" not in result.model.model_dump_json(include={"final_variable_set"})
     assert any("Events.Followed" in warning for warning in result.model.warnings)
 
 

@@ -32,7 +32,7 @@ def test_no_number_in_a_range_has_fewer_digits_than_the_roundest():
 
 
 def test_multiples_are_spelt_as_decimals():
-    assert multiples(0.08, 0.42, 5).tolist() == [0.1, 0.2, 0.3, 0.4]
+    assert multiples(0.12, 0.38, 5).tolist() == [0.1, 0.2, 0.3, 0.4]
 
 
 def test_each_cell_and_window_has_thresholds_near_its_own_quantiles():
