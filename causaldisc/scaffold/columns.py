@@ -16,6 +16,7 @@ from causaldisc.scaffold.tables import Table, is_named
 FUTURE = "may be known only later"
 _FEW_STATES = 20  # with more, a column may be an id or an amount
 _FEW_KINDS = 5  # so few codes may be kinds of one thing, such as the doses of a vaccine
+_ROUNDING = 0.05  # two steps that differ by less may be one step, rounded in the file
 _OWNERS_PER_ID = 1.02  # a state that hardly ever occurs under a second owner is an id
 
 
@@ -49,6 +50,11 @@ def _follows_time(table: Table, column: str, owner: Key, time: str) -> str | Non
     slopes = np.diff(values[rows])[is_step] / np.diff(times[rows])[is_step]
     if samples.is_regular(slopes):
         return "follows from the time" if np.median(slopes) > 0 else FUTURE
+    # A share of the whole life grows at a steady rate too, which differs between instances.
+    is_same = np.diff(ids[rows][1:][is_step]) == 0
+    is_steady = np.isclose(slopes[1:], slopes[:-1], rtol=_ROUNDING, atol=0) & (slopes[1:] != 0)
+    if is_same.sum() >= _FEW_STATES and is_steady[is_same].mean() >= samples.NEARLY_ALL:
+        return FUTURE
     is_named_so = timing.name_points(column) > 0 and is_named(column, f"{names.START}|{names.END}|offset|stamp")
     is_other_time = timing.is_later(table, column, time) or timing.is_later(table, time, column)
     return "another time" if is_named_so or (is_other_time and timing.shares_axis(values, times)) else None

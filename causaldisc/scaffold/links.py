@@ -24,6 +24,7 @@ _LEAST_IF_NAMED, _LEAST_IF_UNNAMED = 0.3, 0.9
 _MOST_UNNAMED_ROWS = 10**7  # a longer table's ids are read only if some column is named after them
 _FEW_IDS = 8  # so few small numbers are found among the ids of any table
 _SPREAD = 1.95  # the Kolmogorov-Smirnov statistic, times the root of the count, that chance exceeds once in 1,000
+_LOPSIDED = 0.3  # the statistic up to which ids may be a biased draw, such as those who died, enrolled early
 _UNEVEN = 1.5  # the first instances may have so many times more rows than the later ones, or fewer
 _LEAST_SHORTFALL = 0.05  # and the statistic that is allowed however many ids there are
 
@@ -83,11 +84,15 @@ def _names_it(column: str, parent: Table, key: str) -> bool:
     return len(table) > 2 and bool(re.fullmatch(f"{table}(e|y|e?s|ies)?(id|key|code|no|{bare(key)})?", name))
 
 
+def _unevenness(own: Keys, ids: Keys) -> float:
+    """The Kolmogorov-Smirnov distance between some ids and an even draw from the sorted `ids`."""
+    return float(np.abs(np.searchsorted(ids, own) / len(ids) - np.arange(len(own)) / len(own)).max())
+
+
 def _is_spread(own: Keys, ids: Keys) -> bool:
     """Whether some ids are drawn from all over the sorted `ids`. Codes and times fill one stretch of them."""
-    ranks = np.searchsorted(ids, own) / len(ids)
-    distance = np.abs(ranks - np.arange(len(own)) / len(own)).max()
-    return bool(distance <= max(_SPREAD * np.sqrt((1 - min(len(own) / len(ids), 1)) / len(own)), _LEAST_SHORTFALL))
+    by_chance = _SPREAD * np.sqrt((1 - min(len(own) / len(ids), 1)) / len(own))
+    return bool(_unevenness(own, ids) <= max(by_chance, _LEAST_SHORTFALL))
 
 
 def _is_first_stretch(child: Table, column: str, ids: Keys) -> bool:
@@ -116,10 +121,15 @@ def reference_points(child: Table, column: str, parent: Table, key: str, ids: Ke
     is_alike = bare(column) == bare(key)
     if len(own) < _FEW_IDS and not (is_alike and len(own) == len(ids)):
         return None
-    points = WEAK * (is_alike + (is_grouped := samples.is_grouped(child, column)))
-    points += STRONG * (_is_spread(own, ids) or (is_grouped and _is_first_stretch(child, column, ids)))
+    values = samples.keys(child, (column,))
+    is_sorted = samples.is_grouped(child, column) or bool((values[1:] > values[:-1]).all())
+    is_spread = _is_spread(own, ids) or (is_sorted and _is_first_stretch(child, column, ids))
+    spread = STRONG if is_spread else WEAK * (_unevenness(own, ids) <= _LOPSIDED)
+    points = spread + WEAK * (is_alike + is_sorted) + min(owners.name_points(column), WEAK)
     # The very same ids, or all but a few, are more than a code or a time would match.
-    return points + WEAK * (len(own) >= NEARLY_FULL * len(ids) and found == 1) + min(owners.name_points(column), WEAK)
+    points += WEAK * (len(own) >= NEARLY_FULL * len(ids) and found == 1)
+    # Any ids lie within the row numbers of a longer table.
+    return points if spread or is_alike else min(points, SURE - WEAK / 2)
 
 
 def reference_readings(child: Table, parent: Table, key: str, ids: Keys) -> list[Reading]:
@@ -170,10 +180,17 @@ def find_links(tables: list[Table], answers: Answers) -> list[Link]:
     ]
 
     def is_outdone(link: Link) -> bool:
-        """A column that differs in every row numbers the events, if another column says whose they are."""
+        rivals = [other for other in links if other.child is link.child and other.points > link.points]
+        # The row numbers of a longer table hold the ids of a shorter one too.
+        if any(
+            k.foreign_key == link.foreign_key and 2 * k.parent.rows < link.parent.rows
+            for k in rivals
+            if k.found >= link.found
+        ):
+            return True
+        # A column that differs in every row numbers the events, if another column says whose they are.
         is_unique = link.child.distinct(*link.foreign_key) == len(link.child.sample)
         is_plain = link.points > SURE + STRONG
-        rivals = (other for other in links if other.child is link.child and other.points > link.points)
         return is_unique and not is_plain and any(other.foreign_key != link.foreign_key for other in rivals)
 
     return [link for link in links if not is_outdone(link)]

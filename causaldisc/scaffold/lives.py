@@ -17,6 +17,7 @@ _MOSTLY_HOLDS = 0.5  # with fewer, not even a name makes a column a limit
 _NEAR = 0.05  # of the span of all times: some events come so close to a true limit
 _FILLED = 0.95  # instances without a start are left out, so hardly any may lack it
 _FLAG_STATES = 12  # a column with so few small numbers, such as 0 and 1, holds states
+_OF_OBSERVATION = r"^(obs|observ.*|study|trial|fu|follow|up|last|seen|contact|life|record|of|at|on|t)$"
 _YEAR = 365.25  # days
 
 
@@ -79,13 +80,12 @@ class Limits:
         is_of_other_unit = self._holds_years(column) and is_named(column, "year") and abs(self.last - 2000) > 200
         if is_of_other_unit or (is_flag and self.span > _FLAG_STATES and not is_named(column, names.START)):
             return False
-        # A name such as "entry_age" fits where the events are timed by age too.
-        is_like_events = any({*words(column).split()} & {*words(each.column).split()} for each in self.events)
-        return (
-            is_like_events
-            or not is_named(column, f"{names.AMOUNT}|{names.ID}|{names.CODE}")
-            or timing.name_points(column) > 0
-        )
+        is_other = is_named(column, f"{names.AMOUNT}|{names.ID}|{names.CODE}")
+        return not is_other or timing.name_points(column) > 0 or self._is_like_events(column)
+
+    def _is_like_events(self, column: str) -> bool:
+        """Whether a name shares a word with the events' time, as "entry_age" does where they are timed by age."""
+        return any({*words(column).split()} & {*words(each.column).split()} for each in self.events)
 
     def pairs(self, column: str) -> list[tuple[Floats, Floats]]:
         """For each table of events: their times, and the column's value for their instances."""
@@ -112,6 +112,12 @@ class Limits:
                 points.append(STRONG + WEAK if is_own else STRONG if is_edge else 0)
         return max(points)
 
+    def _name_points(self, column: str, role: str) -> float:
+        """A number named "end_pressure" is no end, and one named "obs_end" is."""
+        rest = [word for word in words(column).split() if not is_named(word, f"{role}|{_OF_OBSERVATION}")]
+        is_time = self.on_calendar or not rest or timing.name_points(column) > 0 or self._is_like_events(column)
+        return STRONG * (is_time and is_named(column, role))
+
     def _reading(self, column: str, points: float) -> Reading:
         points -= STRONG * is_named(column, names.BOOKKEEPING)
         return Reading(column, points, samples.describe(self.table, column))
@@ -119,7 +125,7 @@ class Limits:
     def ends(self) -> list[Reading]:
         readings = [Reading(None, WEAK, "no column: the end is inferred from the events")]
         for column in self.columns:
-            gaps, is_named_so = self.gaps(column), is_named(column, names.END)
+            gaps, is_named_so = self.gaps(column), self._name_points(column, names.END) > 0
             holds = (gaps <= 0).mean() if len(gaps) else 0
             is_filled = self.table.filled(column) > samples.NEARLY_ALL
             if holds >= (_MOSTLY_HOLDS if is_named_so else samples.NEARLY_ALL) and (is_filled or is_named_so):
@@ -153,7 +159,7 @@ class Limits:
             if len(gaps) and (gaps > 0).mean() > _NEAR and not is_named(column, names.END):
                 is_zero = not self.on_calendar and not known(values).any()
                 points = max(self._bound_points(column, 1), STRONG * is_zero) + WEAK * self.on_calendar
-                readings.append(self._reading(column, points + STRONG * is_named(column, names.START)))
+                readings.append(self._reading(column, points + self._name_points(column, names.START)))
         return readings
 
     def _innermost(self, columns: list[str], sign: int) -> str | None:

@@ -19,11 +19,14 @@ TIME = (
     r"|^(ts|t|step|period|ms|dt)$|^t (s|ms|min|h)$"
 )
 BIRTH = r"birth|\bdob\b|\bborn\b"
-START = r"start|begin|since|\bfrom\b|admit|admis|onset|install|enrol+(ed|ment)?( date| on)?$|\bin ?time|entry"
+START = (
+    r"start|begin|since|\bfrom\b|admit|admis|onset|install|enrol+(ed|ment)?( date| on)?$|\bin ?time|entry|^index date"
+)
 END = (
     r"\bend|end ?(date|time)|end$|stop|until|\bto$|disch|\bout ?time|resol|closed|finish|exit|futime|follow ?up"
     r"|censor|\blast (seen|contact)"
 )
+FOLLOW_UP = r"futime|follow ?up|censor|surviv|tenure"  # the length of an observation, and not the time of a row
 BOOKKEEPING = r"updat|modif|load|insert|valid"
 OUTCOME = r"outcome|status|\bevents?\b|death|died|dead|fail|censor|churn"
 LATER = (

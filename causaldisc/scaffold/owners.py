@@ -1,8 +1,10 @@
 """Which column says whose event a row is."""
 
 import numpy as np
+import polars as pl
 
 from causaldisc.data.sources import Source
+from causaldisc.data.values import as_text, nameless
 from causaldisc.runtime.errors import InputError
 from causaldisc.scaffold import names, samples, timing
 from causaldisc.scaffold.questions import STRONG, WEAK, Reading, contenders
@@ -53,7 +55,9 @@ def _time_points(table: Table, column: str) -> float:
     steps = samples.steps(table, time, (column,))
     starts_anew = samples.is_one_way(steps) and samples.is_grouped(table, column)
     starts_anew &= bool((np.diff(samples.known(times)) < 0).any())
-    return WEAK * starts_anew + STRONG * samples.is_regular(steps)
+    # A count of all rows is regular within any common state too.
+    is_own_grid = samples.is_regular(steps) and (starts_anew or not samples.is_regular(np.diff(samples.known(times))))
+    return WEAK * starts_anew + STRONG * is_own_grid
 
 
 @remembered
@@ -65,6 +69,8 @@ def id_points(table: Table, column: str) -> float:
     course = _time_points(table, column)
     points = name_points(column) + course + WEAK * is_grouped + WEAK * (distinct >= _MANY_IDS)
     points += WEAK * (bool(others) and all(distinct >= _MORE_THAN_CODES * table.distinct(c) for c in others))
+    if not (course or name_points(column) > 0) and samples.is_heaped(table, column):
+        points -= STRONG if is_grouped else 2 * STRONG
     return points - STRONG * (distinct < _FEW_IDS and not course)
 
 
@@ -78,24 +84,54 @@ def _rows_as_instances(table: Table) -> Reading:
     return Reading(None, points, "each row is an instance of its own")
 
 
+def _times(table: Table, column: str) -> list[Reading]:
+    """The columns that could time the events of the ids in `column`."""
+    readings = timing.own_readings(table, (column,))
+    return [reading for reading in readings if not is_named(reading.column or "", names.FOLLOW_UP)]
+
+
 def id_readings(table: Table) -> list[Reading]:
     """The readings of a table on its own: as the timed events of some repeated id, or as one row an instance."""
     readings = [_rows_as_instances(table)]
     for column in _repeating(table):
-        best = max((reading.points for reading in timing.own_readings(table, (column,))), default=0)
+        best = max((each.points for each in _times(table, column)), default=0)
         # A number that could merely be a time does not make a log of a table, unless the id is plain.
         if best > timing.NO_TIME.points or (best == timing.NO_TIME.points and name_points(column) > 0):
             readings.append(Reading(column, id_points(table, column), samples.describe(table, column)))
     return readings
 
 
+def _glance(source: Source) -> Table | None:
+    """The columns that could make a log of a table; None if none could be the id. Most flat tables end here."""
+    plain = Table(source.name, {}, source).columns
+    named = [column for column in plain if is_named(column, f"{names.ID}|{names.SUBJECT}|{names.TIME}")]
+    columns = list(dict.fromkeys([*plain[:_MOST_UNNAMED], *named[:_MOST_UNNAMED]]))
+    if len(columns) < 2:
+        return None
+    sample = source.read(columns, _GLANCE)
+
+    def could_be_id(values: pl.Series) -> bool:
+        distinct, rows = values.n_unique(), len(values)
+        if name_points(values.name) > 0:
+            return distinct <= rows * samples.NEARLY_ALL
+        if not 1 < distinct <= rows / _LEAST_ROWS_PER_ID:
+            return False
+        stretches = len(nameless(values).rle())
+        if distinct < _FEW_IDS:
+            return stretches == distinct
+        has_fractions = as_text(nameless(values).unique()).str.contains(r"^[+-]?\d*[.,]\d+$").any()
+        is_grouped = stretches - distinct <= (1 - samples.NEARLY_ALL) * rows
+        return not has_fractions and (is_grouped or len(plain) <= _WIDEST_LOG)
+
+    return Table(source.name, {}, source, _GLANCE, columns) if any(map(could_be_id, sample)) else None
+
+
 def refuse_log(source: Source) -> None:
     """Refuses a table that was given as one row an instance, if its ids repeat and its rows have times."""
-    table = Table(source.name, {}, source, _GLANCE)
-    if not table.columns:
+    if not (table := _glance(source)):
         return
     for reading in contenders(id_readings(table)):
-        times = timing.own_readings(table, (reading.column,)) if reading.column else []
+        times = _times(table, reading.column) if reading.column else []
         if reading.column and (time := contenders([timing.NO_TIME, *times])[0].column):
             raise InputError(
                 f'{table.source.name}: "{reading.column}" repeats ({table.distinct(reading.column):,} values in '

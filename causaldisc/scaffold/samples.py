@@ -18,6 +18,7 @@ Key = tuple[str, ...]
 NEARLY_ALL = 0.9  # of a column's values; the rest may be slips, or marks for missing
 _LEAST_STEPS = 10  # fewer steps may all go one way by chance
 _LEAST_EXPECTED = 5  # exceptions that chance must be expected to make, for their absence to say something
+_PARTS, _HEAP = 5, 2  # numbers are heaped if those of one fifth are twice as common as those of another
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 _SHORT_DATE = r"^[0-3]?\d([/.-])[0-3]?\d[/.-]\d\d( |$)"
 _SHORT_FORMATS = ("%d/%m/%y", "%d.%m.%y", "%d-%m-%y"), ("%m/%d/%y", "%m-%d-%y")
@@ -148,8 +149,20 @@ def counts_within(table: Table, column: str, owner: Key) -> bool:
 def is_grouped(table: Table, column: str) -> bool:
     """Whether the rows of each value stand together, in one stretch of the file or a few."""
     codes = groups(table, (column,))
-    stretches, distinct = int(np.count_nonzero(np.diff(codes))) + 1, int(codes.max()) + 1
-    return len(codes) - distinct >= _LEAST_STEPS and stretches - distinct <= (1 - NEARLY_ALL) * (len(codes) - distinct)
+    counts = np.bincount(codes)
+    breaks = int(np.count_nonzero(np.diff(codes))) + 1 - len(counts)
+    by_chance = len(codes) - (counts**2).sum() / len(codes) - len(counts)
+    return bool(by_chance >= _LEAST_STEPS and breaks <= (1 - NEARLY_ALL) * by_chance)
+
+
+def is_heaped(table: Table, column: str) -> bool:
+    """Whether a column's numbers are much more common in one part of their range, as measures are and ids are not."""
+    values = numbers(table, column)
+    if values is None or table.distinct(column) < _LEAST_STEPS:
+        return False
+    counts = np.unique(known(values), return_counts=True)[1]
+    means = [part.mean() for part in np.array_split(counts, _PARTS) if len(part)]
+    return bool(max(means) > _HEAP * min(means))
 
 
 @remembered

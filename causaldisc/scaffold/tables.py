@@ -37,11 +37,13 @@ class Table:
     settings: dict[str, Any]  # the config's keys for reading it
     source: Source
     most_rows: int = _ROWS  # in its sample
+    chosen: list[str] | None = None  # the columns to look at, if not all
     memory: dict[Any, Any] = field(default_factory=dict)  # what has been worked out from the sample
 
     @cached_property
     def columns(self) -> list[str]:
-        return [name for name, dtype in self.source.schema.items() if not dtype.is_nested() and dtype != pl.Binary]
+        schema = self.source.schema
+        return self.chosen or [name for name, dtype in schema.items() if not dtype.is_nested() and dtype != pl.Binary]
 
     @cached_property
     def rows(self) -> int:

@@ -269,3 +269,39 @@ def test_public_folders_get_the_times_and_lives_of_their_configs(name):
 
     folder = datasets() / name
     assert outline(causaldisc.init(folder / "data").config) == outline(read_json(folder / "config.json"))
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_a_measure_or_a_rare_flag_is_no_id(tmp_path, is_sorted):
+    rng, n = np.random.default_rng(0), 3000
+    table = pl.DataFrame(
+        {"row": np.arange(n), "level": rng.poisson(rng.exponential(40, n)), "ill": rng.random(n) < 0.03}
+    )
+    table = table.with_columns(time=rng.integers(1, 2000, n), **{f"x{k}": rng.normal(size=n) for k in range(4)})
+    path = written(tmp_path, t=table.sort("level") if is_sorted else table) / "t.csv"
+    assert causaldisc.check(path, target="ill").scope.instances == n
+
+
+def test_ids_do_not_refer_to_the_row_numbers_of_a_longer_table(cohort, tmp_path):
+    people, events = cohort
+    first, second = (part.with_row_index("id") for part in (events[::2], events[1::2].rename({"who": "patient"})))
+    config = causaldisc.init(written(tmp_path, p=people.rename({"who": "id"}), x=first, y=second)).config
+    assert [item.get("parent") for item in config["objects"]] == [None, "p", "p"]
+
+
+def test_a_share_of_the_whole_life_tells_the_future(tmp_path):
+    readings = fleet()[0].with_columns(spent=(pl.col("cycle") / pl.col("cycle").max().over("unit")).round(5))
+    assert objects(causaldisc.init(written(tmp_path, r=readings)).config)["r"]["dimensionTypes"] == {"spent": "ignore"}
+
+
+def test_a_measure_that_is_named_like_a_limit_is_none(cohort, tmp_path):
+    people = cohort[0].select("who", start_pressure=pl.col("years") + 0.5, end_pressure=pl.col("years") + 400.5)
+    assert life(causaldisc.init(written(tmp_path, p=people, e=cohort[1])).config) == [None, None, None]
+
+
+@pytest.mark.parametrize(
+    "name", ["trials/actg175.csv", "trials/gbsg2.csv", "tables/milling.parquet", "tables/pima.csv"]
+)
+def test_public_flat_tables_stay_flat(name):
+    path = datasets() / name
+    assert causaldisc.check(path).objects["rows"].len() == len(causaldisc.init(path).config["objects"]) == 1
