@@ -189,3 +189,64 @@ def test_meds_values_may_be_in_some_shards_only(tmp_path):
     valued.write_parquet(tmp_path / "data" / "tuning" / "3.parquet")
     checked = causaldisc.check(causaldisc.init(tmp_path).config, target="code=DX//T")
     assert "numeric_value" in " ".join(checked.searched["aggregation"])
+
+
+@pytest.fixture(scope="module")
+def labs():
+    """Two tests, of which the sick get more. Only a result of the first from 6 up acts, for 30 days."""
+    world = World(n=2000, noise=8)
+    is_sick = world.rng.random(world.n) < 0.3
+    results = []
+    for test in (301, 302):
+        who = np.repeat(np.arange(world.n), world.rng.poisson(np.where(is_sick, 12, 4)))
+        day, value = world.rng.integers(0, world.days, len(who)), world.rng.normal(4.5, 1, len(who)).round(1)
+        results.append(pl.DataFrame({"Id": who, "day": day, "test": test, "value": value}))
+    high = results[0].filter(pl.col("value") >= 6)
+    world.add("high", high["Id"], high["day"])
+    hazard = np.where(is_sick, 0.0002, 0.00005)[:, None] + 0.01 * world.has("high", 30)
+    world.parts.pop()
+    return world.strike(hazard), pl.concat(results).with_columns(Date=DAY_ZERO + pl.duration(days="day"))
+
+
+def assert_finds_the_threshold(result, test):
+    ((term,),) = (cause.terms for cause in result.model.having("cause"))
+    assert (list(term.states.values()), term.at_least) == ([test], pytest.approx(6, abs=0.2))
+
+
+def test_a_threshold_of_an_omop_measurement(labs, tmp_path):
+    world, results = labs
+    measurement = results.select(
+        person_id="Id",
+        measurement_concept_id="test",
+        measurement_date="Date",
+        value_as_number="value",
+        value_as_concept_id=0,
+    )
+    conditions = domain(omop_events(world), "condition", "condition_start_date")
+    write_omop(world, tmp_path, condition_occurrence=conditions, measurement=measurement)
+    config = causaldisc.init(tmp_path).config
+    assert_finds_the_threshold(causaldisc.build(config, target="CONDITION_CONCEPT_ID=900"), "301")
+
+
+def test_a_coded_result_of_an_omop_measurement(labs, tmp_path):
+    world, results = labs
+    result = pl.when(pl.col("value") >= 6).then(41).when(pl.col("value") > 3).then(42).otherwise(0)
+    measurement = results.select(
+        person_id="Id", measurement_concept_id="test", measurement_date="Date", value_as_concept_id=result
+    )
+    conditions = domain(omop_events(world), "condition", "condition_start_date")
+    write_omop(world, tmp_path, condition_occurrence=conditions, measurement=measurement)
+    config = causaldisc.init(tmp_path).config
+    assert states(causaldisc.build(config, target="CONDITION_CONCEPT_ID=900")) == [("301", "41")]
+
+
+def test_a_threshold_of_a_meds_value(labs, tmp_path):
+    world, results = labs
+    values = results.select(
+        subject_id="Id",
+        time=pl.col("Date").cast(pl.Datetime),
+        code=pl.format("LAB//{}", "test"),
+        numeric_value=pl.col("value").cast(pl.Float32),
+    )
+    write_meds(pl.concat([meds_rows(world), values], how="diagonal").sort("subject_id", "time"), tmp_path)
+    assert_finds_the_threshold(causaldisc.build(causaldisc.init(tmp_path).config, target="code=DX//T"), "LAB//301")
