@@ -1,12 +1,23 @@
 """A causal graph, wherever its edges came from."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import polars as pl
 
 from causaldisc.config.graph import DEPTH
 from causaldisc.graphs.relatives import relations, relatives_frame
+
+
+@dataclass(frozen=True)
+class Node:
+    """What a node of events stands for: a state of a column, or something hidden that its effects mark."""
+
+    label: str  # the state, with its name if a catalogue has one
+    object: str | None = None
+    column: str | None = None
+    kind: Literal["state", "hidden"] = "state"
 
 
 @dataclass(frozen=True)
@@ -16,6 +27,9 @@ class Graph:
     `nodes` holds every node that could have had an edge, in the order of the input. `edges` has the columns `cause`,
     `effect`, `directed` and `strength`, and any others. An undirected edge is one row, in a direction that fits.
     Relatives lie up to `depth` edges from the `target`; a graph that is not `whole` holds no other edges.
+
+    A graph of events says more `about` each node, by its name. Its edges also have a `window`, and name in `and` the
+    other nodes without which the cause does not act.
     """
 
     nodes: tuple[str, ...]
@@ -24,6 +38,7 @@ class Graph:
     depth: int = DEPTH
     whole: bool = True
     warnings: tuple[str, ...] = ()
+    about: Mapping[str, Node] = field(default_factory=dict)
 
     @property
     def relatives(self) -> pl.DataFrame:

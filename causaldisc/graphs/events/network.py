@@ -23,7 +23,7 @@ from causaldisc.graphs.events.panel import Panel
 from causaldisc.graphs.events.screen import Screen
 from causaldisc.graphs.knowledge import resolve_knowledge
 from causaldisc.graphs.relatives import within
-from causaldisc.graphs.result import Graph
+from causaldisc.graphs.result import Graph, Node
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
 from causaldisc.search.counts import LEAST_TARGETS
@@ -196,5 +196,7 @@ def event_graph(
         among = range(len(nodes)) if whole or nodes.target is None else within(nodes.target, depth, network.neighbours)
         edges = network.edges(set(among))
     target = None if nodes.target is None else nodes.names[nodes.target]
-    graph = Graph(tuple(nodes.names), edges, target, depth, warnings=(*study.warnings, *warnings, *nodes.warnings))
+    states = [Node(state, family.object, family.dimension) for family in nodes.families for state in family.states]
+    about, warnings = dict(zip(nodes.names, states, strict=True)), [*study.warnings, *warnings, *nodes.warnings]
+    graph = Graph(tuple(nodes.names), edges, target, depth, warnings=tuple(warnings), about=about)
     return graph if whole else graph.local()
