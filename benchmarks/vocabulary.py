@@ -16,7 +16,7 @@ from benchmarks.simulators.cohort import Cohort
 from benchmarks.simulators.database import read_json, simulated, written_once
 from benchmarks.simulators.layout import CODE_COLUMNS, CONFIG, Json
 
-SUBJECTS = 5000  # few, so that the rest of the build adds little noise
+SUBJECTS = 1000  # few, so that the rest of the build adds little noise
 FIRST_CLASS, FIRST_UNUSED = 1_000_000, 2_000_000  # concept ids
 CLASS_SIZE, ROWS_AN_ANCESTOR, ROWS_A_DESCENDANT = 10, 25, 15
 CHUNK = 5_000_000  # rows that are made at a time

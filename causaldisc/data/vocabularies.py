@@ -45,9 +45,11 @@ def _batches(source: Source, settings: Sourced, columns: list[str], place: str) 
     # Counting a file's rows checks its quotes, and is a pass of its own.
     for column in columns if settings.quoting else ():
         source.require(column, place)
+    # Unquoted pairs of codes hold no text that could shift a row's cells, so their other columns are not parsed.
+    is_plain = isinstance(settings, Ancestors) and not settings.quoting
     for part in source.filled if settings.quoting else source.parts:
         with part.reading():
-            for batch in part.select(list(dict.fromkeys(columns))).collect_batches(chunk_size=_BATCH):
+            for batch in part.select(list(dict.fromkeys(columns)), is_plain).collect_batches(chunk_size=_BATCH):
                 yield [batch[column] for column in columns]
 
 
