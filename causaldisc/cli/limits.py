@@ -15,6 +15,7 @@ from causaldisc.runtime.progress import Listener
 
 _TIGHT = 2 * GB  # below which freed memory goes back to the system at once, though that takes time
 _GARBAGE_OBJECTS = 10_000  # between collections; compiling a loop leaves many
+_GRACE_SECONDS = 10  # for a child to heed a signal, which it cannot while it spins for want of memory
 _LOOK_SECONDS = 0.005
 _HEADROOM = 10 * MB  # about what a run can take between two looks
 _M_MMAP_THRESHOLD, _PR_SET_PDEATHSIG = -3, 1  # from Linux's malloc.h and prctl.h
@@ -107,8 +108,14 @@ def continue_in_child() -> int:
     if not child:
         _call_libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)  # or it would keep the results folder locked
         return _MATERIAL_CHANGE
+
+    def pass_on(caught: int, _: object) -> None:
+        os.kill(child, caught)
+        signal.alarm(_GRACE_SECONDS)
+
+    signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda caught, _: os.kill(child, caught))
+        signal.signal(number, pass_on)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if code not in (0, 2, 3, _MATERIAL_CHANGE):
         how = signal.strsignal(-code) if code < 0 else f"exit {code}"

@@ -64,7 +64,7 @@ def test_a_wide_table_is_refused_before_it_is_read(command, what):
 def command_line(instead, *options, ulimit=None):
     """Runs `causaldisc check`, with these statements in the place of its work."""
     script = f"""
-import os, resource, time
+import os, resource, signal, time
 import causaldisc.cli.check, causaldisc.cli.console as console
 from causaldisc.cli.main import main
 from causaldisc.cli.options import with_options
@@ -74,6 +74,7 @@ def check(options):
     {instead}
 
 causaldisc.cli.check.check = check
+causaldisc.cli.limits._GRACE_SECONDS = 1
 if {ulimit}:
     resource.setrlimit(resource.RLIMIT_AS, ({ulimit}, {ulimit}))
 main()
@@ -110,3 +111,9 @@ def test_a_tally_of_some_cells(n_cells):
     bitmap = TermBitmap(np.arange(11, dtype=np.int32) * 3, np.tile(np.int32([0, 1, 3]), 10), np.tile([3, 1, 2], 10))
     sums = bitmap.tally_of(np.array([0, 2, 3]), np.array([1, 4]), np.array([[1.0], [0.5]]), Shape(n_cells, 1, 2))
     assert sums[:, :, 0].tolist() == [[1.5, 1.5], [0, 0], [0, 1.5]]
+
+
+@on_linux
+def test_a_run_that_is_stuck_under_ulimit_ends_on_sigterm():
+    deaf = "signal.signal(15, signal.SIG_IGN); time.sleep(0.2); os.kill(os.getppid(), 15); time.sleep(20)"
+    assert command_line(deaf, ulimit=4 * GB).returncode == 3
