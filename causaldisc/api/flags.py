@@ -22,6 +22,8 @@ def parse_state(database: Database, text: str, flag: str) -> tuple[Reference, st
         options = [(name, column.removeprefix(f"{name}.")) for name in names if column.startswith(f"{name}.")]
         for found in (options, [(name, column) for name in names]):
             found = [(name, own) for name, own in found if own in database.columns(name)]
+            # A table may be read twice, with each column ignored in one of its objects.
+            found = [(n, own) for n, own in found if database.objects[n].dimension_types.get(own) != "ignore"] or found
             if len(found) > 1:
                 raise InputError(f'{flag}: "{column}" is a column of several objects. Write {found[0][0]}.{column}.')
             if found:

@@ -27,6 +27,24 @@ def _is_mostly_targets(design: Design, store: Store, name: str) -> bool:
     return name == design.object and store.sizes[TARGET] > _MOSTLY_TARGETS * store.stats[name].rows
 
 
+def _is_read_again(design: Design, name: str) -> bool:
+    """Whether an object reads an earlier one's table by another time. The first reading shows what the feed covers."""
+
+    def files(of: str) -> list[str]:
+        return [part.name for part in design.database.source(of).parts]
+
+    objects = design.database.objects
+    item, before = objects[name], list(objects)[: list(objects).index(name)]
+    earlier = [objects[other] for other in before if objects[other].time_dimension]
+    return any(
+        (other.table, other.query) == (item.table, item.query) and files(other.name) == files(name) for other in earlier
+    )
+
+
+def _has_own_coverage(design: Design, store: Store, name: str) -> bool:
+    return not (_is_mostly_targets(design, store, name) or _is_read_again(design, name))
+
+
 def _only_ends_lives(design: Design, store: Store, name: str) -> bool:
     """Whether it is a table of deaths that is not searched. A register that lags hides no cause and no target."""
     request = store.requests[name]
@@ -36,7 +54,7 @@ def _only_ends_lives(design: Design, store: Store, name: str) -> bool:
 def _within(design: Design, store: Store, opens: int, closes: int) -> Iterator[list[Silence]]:
     """For each table, its late start, gaps and early stop between these days."""
     for name in (name for name in design.timed_objects if name in store.stats):
-        if _is_mostly_targets(design, store, name) or _only_ends_lives(design, store, name):
+        if not _has_own_coverage(design, store, name) or _only_ends_lives(design, store, name):
             continue
         covered = store.stats[name].coverage
         ranges = [(opens, covered.start - 1)] if covered.start is not None else []
@@ -81,7 +99,7 @@ def silences_at(design: Design, store: Store, times: Microseconds) -> list[Silen
 
 def next_gap(design: Design, store: Store, times: Microseconds) -> Microseconds:
     """For each time, when the target's table next falls silent in a gap; NEVER if it does not."""
-    gaps = store.stats[design.object].coverage.gaps if not _is_mostly_targets(design, store, design.object) else ()
+    gaps = store.stats[design.object].coverage.gaps if _has_own_coverage(design, store, design.object) else ()
     firsts, ends = ([gap[0] * DAY for gap in gaps], [(gap[1] + 1) * DAY for gap in gaps])
     return np.array([*firsts, NEVER])[np.searchsorted(ends, times, "right")]
 

@@ -6,7 +6,7 @@ from causaldisc.config.objects import Object
 from causaldisc.data.clocks import new_clock
 from causaldisc.runtime.errors import InputError
 from causaldisc.scaffold import samples
-from causaldisc.scaffold.links import all_ids, found_share
+from causaldisc.scaffold.links import MOST_UNNAMED_ROWS, all_ids, found_share
 from causaldisc.scaffold.lives import Life, Limits
 from causaldisc.scaffold.tree import Node
 
@@ -17,7 +17,7 @@ def _of_table(node: Node) -> Iterator[str]:
     table, parent = node.table, node.parent
     if not table or not parent:
         return
-    if parent.table:
+    if parent.table and parent.table.rows <= MOST_UNNAMED_ROWS:
         absent = 1 - found_share(table, node.foreign_key, all_ids(parent.table, parent.key))
         if absent > _TOLERATED:
             columns = ", ".join(node.foreign_key)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from causaldisc.config.objects import Measurements
-from causaldisc.data.values import as_number
+from causaldisc.data.values import as_number, nameless
 from causaldisc.runtime.errors import InputError
 from causaldisc.scaffold import names, samples, timing
 from causaldisc.scaffold.samples import Key, PerInstance, determines, groups, numbers
@@ -32,7 +32,7 @@ def _follows_time(table: Table, column: str, owner: Key, time: str) -> str | Non
     """Why a column merely tells the time: that of the calendar, since the instance began, or until it ends."""
     times, values = numbers(table, time), numbers(table, column)
     assert times is not None
-    is_known = ~np.isnan(times) & table.sample[column].is_not_null().to_numpy()
+    is_known = ~np.isnan(times) & nameless(table.sample[column]).is_not_null().to_numpy()
     ids, states = samples.keys(table, owner), groups(table, (column,))[is_known]
     if table.distinct(*owner, time) >= 2 * table.distinct(time) and determines(times[is_known], states):
         # A number that all instances share at a time, such as the weather, may still be a cause.

@@ -1,5 +1,6 @@
 """A draft for tables of no known layout."""
 
+import shlex
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from causaldisc.scaffold.axis import common_unit, settle_times
 from causaldisc.scaffold.catalogues import listed_catalogue, spelt_hierarchy
 from causaldisc.scaffold.checks import doubts
 from causaldisc.scaffold.columns import FUTURE, Roles
+from causaldisc.scaffold.copies import CopiedEnd, copied_end
 from causaldisc.scaffold.draft import TIMED_OPTIONS, Draft, Noted, reference, space, suggested
 from causaldisc.scaffold.follow_up import exit_table, period_table
 from causaldisc.scaffold.links import find_links
@@ -120,6 +122,25 @@ def _settings(nodes: list[Node], life: Life, static: list[str]) -> dict[str, Any
     return settings
 
 
+def _end_object(copied: CopiedEnd, roles: dict[Node, Roles]) -> Node:
+    """The table once more, timed by its end, so that a final state happens then. Adds its `roles`."""
+    node, table = copied.node, copied.node.table
+    assert table
+    ends = Node(f"{node.name}_end", table, node.parent, node.foreign_key, time=copied.column)
+    others = [column for column in table.columns if column not in (*node.foreign_key, copied.column, *copied.states)]
+    roles[ends] = Roles(copied.states, ignored=dict.fromkeys(others, f"searched in {node.name}"), measurements=False)
+    return ends
+
+
+def _outcome_hint(root: Node, life: Life, static: list[str]) -> str:
+    """How to name a target that is a state of the instances at the end of their observation."""
+    status = next((column for column in static if is_named(column, names.OUTCOME)), None)
+    if not (status and life.end):
+        return ""
+    flags = " ".join(f"--target {shlex.quote(f'{root.name}.{text}')}" for text in (life.end, f"{status}=STATE"))
+    return f"To explain a state at this time, use {flags}"
+
+
 def generic(tables: list[Table], answers: Answers, unit: Unit | None = None) -> Draft:
     """`unit` is that of all numeric times, if the user gave one."""
     root, *below = nodes = find_tree(tables, find_links(tables, answers), answers)
@@ -144,6 +165,11 @@ def generic(tables: list[Table], answers: Answers, unit: Unit | None = None) -> 
         below.remove(node)
     elif not life.end and (exits := exit_table(nodes)):
         observed["endOfObservation"] = Noted("last_event", f"Each instance's record ends with its row in {exits.name}.")
+    elif not life.end and (copied := copied_end(nodes)):
+        ends = _end_object(copied, roles)
+        nodes.append(ends)
+        below.append(ends)
+        observed["endOfObservation"] = Noted("last_event", f"Each instance's record ends with its row in {ends.name}.")
     static = [column for column in static if column not in (life.birth, life.start, life.end)]
     roles[root] = Roles(ignored={column: FUTURE for column in static if is_named(column, names.LATER)})
     common = common_unit(nodes, life)
@@ -151,8 +177,12 @@ def generic(tables: list[Table], answers: Answers, unit: Unit | None = None) -> 
         unit, life = "CYCLE", replace(life, birth=None)
     objects = [_object(node, roles[node], _timed(node, life, unit, common)) for node in nodes]
     settings = observed | _settings(nodes, life, [column for column in static if column not in roles[root].ignored])
+    if hint := _outcome_hint(root, life, static):
+        settings["endOfLifeDimension"] = Noted(settings["endOfLifeDimension"], hint)
     # The table with the fewest rows is the likeliest to hold outcomes.
-    coded = sorted((n for n in below if n.clock and roles[n].codes), key=lambda n: n.table.rows if n.table else 0)
+    coded = sorted(
+        (n for n in reversed(below) if n.clock and roles[n].codes), key=lambda n: n.table.rows if n.table else 0
+    )
     target = (coded[0].name, roles[coded[0]].codes[0]) if coded else (below[0].name, "COLUMN")
     warnings = [*_cautions(below, roles, off_axis), *doubts(nodes, limits, life)]
     return Draft("tables of events", objects, target, settings, [], used, warnings=warnings)

@@ -21,7 +21,7 @@ SURE = STRONG  # the points from which a column is taken to refer to a key
 _MOST_KEYS = 12  # columns of a table that are tried as its key
 # The share of a foreign key's values that must be in the parent. A fitting name is evidence too, so it needs fewer.
 _LEAST_IF_NAMED, _LEAST_IF_UNNAMED = 0.3, 0.9
-_MOST_UNNAMED_ROWS = 10**7  # a longer table's ids are read only if some column is named after them
+MOST_UNNAMED_ROWS = 10**7  # a longer table's ids are read only if some column is named after them
 _FEW_IDS = 8  # so few small numbers are found among the ids of any table
 _SPREAD = 1.95  # the Kolmogorov-Smirnov statistic, times the root of the count, that chance exceeds once in 1,000
 _LOPSIDED = 0.3  # the statistic up to which ids may be a biased draw, such as those who died, enrolled early
@@ -58,14 +58,14 @@ def all_ids(table: Table, key: Key) -> Keys:
 
 
 @remembered
-def _sampled_ids(table: Table, key: Key) -> Keys:
+def sampled_ids(table: Table, key: Key) -> Keys:
     ids = np.unique(samples.keys(table, key))
     return np.asarray(ids[ids != NO_KEY])
 
 
 def found_share(table: Table, columns: Key, ids: Keys) -> float:
     """Of the distinct values in a table's sample, the share that is among these sorted ids."""
-    own = _sampled_ids(table, columns)
+    own = sampled_ids(table, columns)
     return float((ids[np.searchsorted(ids, own).clip(max=len(ids) - 1)] == own).mean()) if len(own) * len(ids) else 0
 
 
@@ -97,7 +97,7 @@ def _is_spread(own: Keys, ids: Keys) -> bool:
 
 def _is_first_stretch(child: Table, column: str, ids: Keys) -> bool:
     """Whether the sample of a long table holds as many of the lowest ids as it would if sorted by them."""
-    own = _sampled_ids(child, (column,))
+    own = sampled_ids(child, (column,))
     reached = ids[ids <= own.max()]
     ratio = (len(reached) / len(ids)) / (len(child.sample) / child.rows)
     return not child.is_sampled_whole and 1 / _UNEVEN < ratio < _UNEVEN and _is_spread(own, reached)
@@ -105,7 +105,7 @@ def _is_first_stretch(child: Table, column: str, ids: Keys) -> bool:
 
 def reference_points(child: Table, column: str, parent: Table, key: str, ids: Keys) -> float | None:
     """The evidence that a column refers to `ids`, the sorted and distinct values of `key`. None if it cannot."""
-    found, own = found_share(child, (column,), ids), _sampled_ids(child, (column,))
+    found, own = found_share(child, (column,), ids), sampled_ids(child, (column,))
     is_named_so = _names_it(column, parent, key)
     if found < (_LEAST_IF_NAMED if is_named_so else _LEAST_IF_UNNAMED):
         return None
@@ -158,7 +158,7 @@ def _links(child: Table, parent: Table, key: Key, said: str | None) -> Iterator[
     if len(key) > 1:
         yield from _composite_links(child, parent, key)
         return
-    is_worth_a_scan = parent.rows <= _MOST_UNNAMED_ROWS or any(_names_it(c, parent, *key) for c in child.columns)
+    is_worth_a_scan = parent.rows <= MOST_UNNAMED_ROWS or any(_names_it(c, parent, *key) for c in child.columns)
     if is_worth_a_scan and _is_unique(parent, key):
         ids = all_ids(parent, key)
         for reading in reference_readings(child, parent, key[0], ids):

@@ -114,7 +114,7 @@ def _glance(source: Source) -> Table | None:
         distinct, rows = values.n_unique(), len(values)
         if name_points(values.name) > 0:
             return distinct <= rows * samples.NEARLY_ALL
-        if not 1 < distinct <= rows / _LEAST_ROWS_PER_ID:
+        if values.dtype.is_temporal() or not 1 < distinct <= rows / _LEAST_ROWS_PER_ID:
             return False
         stretches = len(nameless(values).rle())
         if distinct < _FEW_IDS:

@@ -168,7 +168,7 @@ def is_heaped(table: Table, column: str) -> bool:
 @remembered
 def is_constant_within(table: Table, column: str, owner: Key) -> bool:
     """Whether a column differs between owners and never within one, where by chance it would have."""
-    is_filled = table.sample[column].is_not_null().to_numpy()
+    is_filled = nameless(table.sample[column]).is_not_null().to_numpy()
     rows = by_group(table, owner)
     rows = rows[is_filled[rows]]
     states = nameless(table.sample[column]).hash().to_numpy()[rows]

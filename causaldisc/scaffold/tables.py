@@ -53,7 +53,9 @@ class Table:
     def sample(self) -> pl.DataFrame:
         """The first rows, as text."""
         frame = self.source.read(self.columns, max(200, min(self.most_rows, _CELLS // len(self.columns))))
-        columns = (c.dt.total_microseconds() / 1e6 if c.dtype == pl.Duration else c for c in frame)
+        columns = (
+            (nameless(c).dt.total_microseconds() / 1e6).alias(c.name) if c.dtype == pl.Duration else c for c in frame
+        )
         return pl.DataFrame([as_text(column) for column in columns])
 
     @property

@@ -8,7 +8,16 @@ import numpy as np
 from causaldisc.runtime.arrays import Floats
 from causaldisc.scaffold import names, owners, samples, timing
 from causaldisc.scaffold.catalogues import label_column
-from causaldisc.scaffold.links import NEARLY_FULL, SURE, Link, all_ids, found_share, reference_readings
+from causaldisc.scaffold.links import (
+    MOST_UNNAMED_ROWS,
+    NEARLY_FULL,
+    SURE,
+    Link,
+    all_ids,
+    found_share,
+    reference_readings,
+    sampled_ids,
+)
 from causaldisc.scaffold.lives import Events, Limits
 from causaldisc.scaffold.questions import STRONG, WEAK, Answers, Reading, contenders
 from causaldisc.scaffold.samples import Key
@@ -84,9 +93,12 @@ def _grown(nodes: list[Node], links: list[Link]) -> list[Node]:
 
 def _references(table: Table, holder: Table, column: str) -> list[Reading]:
     """The columns of a table that may hold the ids which `holder` has in `column`."""
-    if column in table.columns and owners.name_points(column) > 0 and not samples.numbers_rows(table, column):
+    is_long = holder.rows > MOST_UNNAMED_ROWS
+    is_named_so = column in table.columns and (is_long or owners.name_points(column) > 0)
+    if is_named_so and not (samples.numbers_rows(table, column) and is_named(column, names.ROW_NUMBER)):
         return [Reading(column, 2 * SURE, samples.describe(table, column))]
-    return reference_readings(table, holder, column, np.unique(all_ids(holder, (column,))))
+    ids = sampled_ids(holder, (column,)) if is_long else np.unique(all_ids(holder, (column,)))
+    return reference_readings(table, holder, column, ids)
 
 
 def _implied_root(seed: Table, column: str, tables: list[Table], links: list[Link]) -> list[Node]:
@@ -148,7 +160,8 @@ def _options(tables: list[Table], links: list[Link], barred: Collection[Table], 
         said = answers.column("id", table)
         # A table that others refer to most often lists the instances, and what repeats in it are their properties.
         least = max(STRONG + WEAK, readings[0].points) if any(link.parent is table for link in links) else WEAK
-        for reading in [Reading(said, np.inf)] if said else readings:
+        least = max(least, max(reading.points for reading in readings[1:] or readings) - 2 * STRONG)
+        for reading in [Reading(said, least)] if said else readings:
             if reading.column and (table, reading.column) not in linked and reading.points >= least:
                 nodes = _grown(_implied_root(table, reading.column, tables, links), links)
                 yield _Option(nodes, table, reading.column, names.names_subject(reading.column), reading.points)

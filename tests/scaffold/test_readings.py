@@ -305,3 +305,35 @@ def test_a_measure_that_is_named_like_a_limit_is_none(cohort, tmp_path):
 def test_public_flat_tables_stay_flat(name):
     path = datasets() / name
     assert causaldisc.check(path).objects["rows"].len() == len(causaldisc.init(path).config["objects"]) == 1
+
+
+@pytest.fixture(scope="module")
+def survival(cohort):
+    """Observation ends with T. Each person's end and status, and their earlier events."""
+    people, events = cohort
+    ends = people.join(events.filter(what="T"), on="who", how="left", maintain_order="left")
+    ends = ends.select("who", "flag", futime=pl.coalesce("when", "last"), status=pl.col("when").is_not_null() * 1)
+    rows = events.join(ends, on="who", maintain_order="left")
+    return ends, rows.filter(pl.col("when") <= pl.col("futime"), pl.col("what") != "T")
+
+
+@pytest.mark.parametrize("has_dates", [False, True])
+def test_a_status_on_every_row_happens_at_the_end(survival, tmp_path, has_dates):
+    rows = survival[1].with_columns(dated("when"), dated("futime")) if has_dates else survival[1]
+    found = causaldisc.init(written(tmp_path, log=rows) / "log.csv")
+    result = causaldisc.build(found.config, target="status=1")
+    assert "--target log_end.status=STATE" in found.text
+    assert (states(result), result.warnings) == ([("A",)], [])
+    assert result.model.scope.targets == rows.filter(status=1)["who"].n_unique()
+
+
+def test_a_lull_in_the_ends_is_no_gap_in_the_feed(survival, tmp_path):
+    rows = survival[1].filter(~pl.col("futime").is_between(400, 560))
+    result = causaldisc.build(causaldisc.init(written(tmp_path, log=rows)).config, target="status=1")
+    assert not [warning for warning in result.warnings if "next to nothing" in warning]
+
+
+def test_a_status_of_the_instances_is_timed_by_their_end(survival, tmp_path):
+    found = causaldisc.init(written(tmp_path, people=survival[0], log=survival[1].select("who", "when", "what")))
+    assert "--target people.futime --target people.status=STATE" in found.text
+    assert states(causaldisc.build(found.config, target=["people.futime", "people.status=1"])) == [("A",)]
