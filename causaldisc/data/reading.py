@@ -33,6 +33,7 @@ END = "\0end"  # the column of the times at which events end
 HIDDEN = "\0hidden"  # after an object's name, the stream of its events that no term may see
 _MOST_ORPHANS = 100_000  # distinct ids without a parent that a piece keeps, to compare their spelling
 _LONGEST_RUN = 255  # so that a length fits one byte
+_NUMBERS_AN_EVENT = 3  # that take as much memory as an event's id, time and code
 Tests = tuple[Matcher, ...]
 
 
@@ -52,6 +53,11 @@ class Request:
     hiding: list[list[Tests]] = field(default_factory=list)
     limits: tuple[int, int] = (ALWAYS, NEVER)  # events before the first time or after the second are hidden
     shows_end: bool = False  # whether the last events must show when observation ends
+
+    @property
+    def weight(self) -> int:
+        """How many plain events a row counts as, where work is cut to fit in memory."""
+        return 1 + len(self.numbers) // _NUMBERS_AN_EVENT
 
     @property
     def event_marks(self) -> dict[str, Tests]:

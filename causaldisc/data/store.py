@@ -95,7 +95,7 @@ class Store:
     def __init__(self, records: Records, engine: Engine, requests: dict[str, Request]) -> None:
         self.records, self.engine, self.requests = records, engine, requests
         self._database = database = records.database
-        events = sum(sum(database.source(name).sizes) for name in requests)
+        events = sum(sum(database.source(name).sizes) * request.weight for name, request in requests.items())
         self._shard_size = max(1, engine.scaled(min(SHARD_INSTANCES, SHARD_EVENTS * len(records) // max(events, 1))))
         self.bounds = np.append(np.arange(0, len(records), self._shard_size), len(records))
         self.stats: dict[str, TableStats] = {}
@@ -137,7 +137,7 @@ class Store:
             separator=database.source(name).separator,
             shard_size=self._shard_size,
             shards=len(self._shards),
-            batch=self.engine.scaled(BATCH),
+            batch=max(self.engine.scaled(BATCH) // request.weight, 1),
             results={column: database.contents(name, column) for column in values if column in request.refs},
             signals=tuple(candidates.keys.values()),
         )
@@ -146,11 +146,11 @@ class Store:
         """Reads the pieces, agrees on codes and grains, and sorts each shard's events."""
         engine, name, request = self.engine, reader.name, reader.request
         source = self._database.source(name)
-        scratch, shared = engine.spill(sum(source.sizes)), engine.share(reader)
+        scratch, shared = engine.spill(sum(source.sizes) * request.weight), engine.share(reader)
         # Each piece learns the states anew, so they are as large as still keeps the workers evenly busy.
         smallest = PIECE_EVENTS // 8
         size = min(PIECE_EVENTS, max(sum(source.sizes) // (2 * engine.threads), smallest))
-        batches = source.batches(size, smallest)
+        batches = source.batches(size, max(smallest // request.weight, 1))
         pieces = engine.hold(read_piece, [(shared, parts, scratch) for parts in batches])
         summaries = list(engine.map(_summary, [(piece,) for piece in pieces]))
         renumberings = [engine.share(codes) for codes in self._add_up(reader, summaries)]

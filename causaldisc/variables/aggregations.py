@@ -65,6 +65,11 @@ class WindowAggregation:
         thresholds = self.thresholds[cells] if len(self.thresholds) > 1 else self.thresholds
         return replace(self, cell_starts=starts, cell_ids=ids[ids >= 0], cells=len(cells), thresholds=thresholds)
 
+    def own_columns(self, shard: Shard) -> Shard:
+        """Just its stream, with just the columns that it reads."""
+        events = shard[self.stream]
+        return {self.stream: replace(events, columns={k: events.columns[k] for k in (self.column, self.value) if k})}
+
     def events_in_cells(self, shard: Shard) -> Events:
         events = shard[self.stream]
         return events.where(self.column, self.used_codes) if self.column else events

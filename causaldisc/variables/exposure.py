@@ -103,7 +103,7 @@ def _exposed_pieces(
     shard: Shard, instances: Indices, first: Microseconds, last: Microseconds, batch: TermBatch, grain: int
 ) -> Intervals:
     """The pieces in which a batch's one variable holds."""
-    streams = [aggregation.events_in_cells(shard) for aggregation in batch.aggregations]
+    streams = [each.events_in_cells(each.own_columns(shard)) for each in batch.aggregations]
     if (ages := batch.aggregations[0].ages) and _is_plain_count(batch):
         events, aggregation = streams[0], batch.aggregations[0]
         out = np.empty((3, events.times.size + len(instances)), np.int64)
