@@ -15,8 +15,8 @@ _LOADING = threading.Lock()
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        self._function, self._options = function, options
         self._compiled: Any = None
 
     def _dispatcher(self) -> Any:
@@ -26,7 +26,7 @@ class _Kernel:
 
                 from causaldisc.runtime.kernel_cache import cache_for
 
-                dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(self._function)
+                dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **self._options)(self._function)
                 dispatcher._cache = cache_for(self._function)
                 self._compiled = dispatcher
         return self._compiled
@@ -43,6 +43,11 @@ class _Kernel:
 def kernel(function: F) -> F:
     """Compiles a loop on first use, and keeps the machine code on disk if it can. It runs without the GIL."""
     return cast(F, _Kernel(function))
+
+
+def inlined(function: F) -> F:
+    """A step that kernels take in their inner loops, where a call would cost more than the step."""
+    return cast(F, _Kernel(function, forceinline=True))
 
 
 class _Instruction:

@@ -13,7 +13,7 @@ import numpy as np
 
 from causaldisc.data.events import Events
 from causaldisc.runtime.arrays import Floats, Indices, Microseconds
-from causaldisc.runtime.compiled import kernel, typed
+from causaldisc.runtime.compiled import inlined, kernel, typed
 from causaldisc.variables.series import Ranges, Series
 
 # These are made from the summaries of a window's parts. The order matters: from VAR on, a summary holds moments.
@@ -27,7 +27,7 @@ _ROUNDING = 1e-12  # of a mean. A trend that moves the values by less than this 
 Summary = tuple[float, float, float, float, float, float]
 
 
-@kernel
+@inlined
 def _summary(operation: int, values: Floats, times: Floats, first: int, end: int) -> Summary:
     """Of a few values, one by one."""
     n, centre, squares, when, time_squares, products = float(end - first), 0.0, 0.0, 0.0, 0.0, 0.0
@@ -56,7 +56,7 @@ def _summary(operation: int, values: Floats, times: Floats, first: int, end: int
     return n, centre, squares, when, time_squares, products
 
 
-@kernel
+@inlined
 def _merged(operation: int, a: Summary, b: Summary) -> Summary:
     """The summary of two sets of values together. Moments follow Chan, Golub and LeVeque."""
     if not (a[0] and b[0]):
@@ -77,7 +77,7 @@ def _merged(operation: int, a: Summary, b: Summary) -> Summary:
     )
 
 
-@kernel
+@inlined
 def _node(tree: Floats, k: int) -> Summary:
     return tree[k, 0], tree[k, 1], tree[k, 2], tree[k, 3], tree[k, 4], tree[k, 5]
 
@@ -95,7 +95,7 @@ def _fill_tree(operation: int, values: Floats, times: Floats, tree: Floats) -> N
             tree[k, field] = summary[field]
 
 
-@kernel
+@inlined
 def _of_range(operation: int, values: Floats, times: Floats, tree: Floats, first: int, end: int) -> Summary:
     """Whole blocks come from the tree, and the values at both ends one by one."""
     if end - first <= 2 * _BLOCK:
@@ -135,7 +135,7 @@ def _from_summaries(operation: int, bounds: Indices, values: Floats, times: Floa
     return results
 
 
-@kernel
+@inlined
 def _at_time_of(values: Floats, times: Floats, place: int, step: int, beyond: int) -> float:
     """The value at one end of a window. Of several at that time the largest, so that their order cannot matter."""
     value, other = values[place], place + step
