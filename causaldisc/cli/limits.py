@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from causaldisc.cli import console
-from causaldisc.runtime.memory import GB, MB, MemoryLimit, resident_bytes, size_text
+from causaldisc.runtime.memory import GB, MB, MemoryLimit, call_libc, resident_bytes, size_text
 from causaldisc.runtime.progress import Listener
 
 _TIGHT = 2 * GB  # below which freed memory goes back to the system at once, though that takes time
@@ -30,13 +30,6 @@ class Process:
 process = Process()
 
 
-def _call_libc(name: str, *arguments: int) -> None:
-    import ctypes
-
-    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
-        function(*arguments)
-
-
 def _economise(limit: MemoryLimit) -> None:
     """Polars reads these settings once, at import."""
     threads = min(limit.threads, int(os.environ.get("POLARS_MAX_THREADS") or os.cpu_count() or 1))
@@ -47,7 +40,7 @@ def _economise(limit: MemoryLimit) -> None:
         os.environ.setdefault(ahead, str(2 * threads))
     if limit.size < _TIGHT:
         os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
-        _call_libc("mallopt", _M_MMAP_THRESHOLD, MB)
+        call_libc("mallopt", _M_MMAP_THRESHOLD, MB)
         gc.set_threshold(_GARBAGE_OBJECTS)
 
 
@@ -64,7 +57,7 @@ def held_to(given: str | None, listener: Listener | None) -> Iterator[Listener |
         nonlocal stage
         if name != stage and limit.size < _TIGHT:
             gc.collect()
-            _call_libc("malloc_trim", 0)
+            call_libc("malloc_trim", 0)
         stage = name
         if listener:
             listener(name, done, total)
@@ -106,7 +99,7 @@ def continue_in_child() -> int:
     """
     child = os.fork()
     if not child:
-        _call_libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)  # or it would keep the results folder locked
+        call_libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)  # or it would keep the results folder locked
         return _MATERIAL_CHANGE
 
     def pass_on(caught: int, _: object) -> None:

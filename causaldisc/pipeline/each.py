@@ -3,11 +3,13 @@
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from causaldisc.config.settings import Config
 from causaldisc.pipeline.build import Built, repeatable_sums, run_stages
 from causaldisc.runtime.errors import InputError
+from causaldisc.runtime.memory import release_freed_memory
 from causaldisc.study.study import Study
 from causaldisc.study.targets import Targets
 
@@ -60,20 +62,22 @@ def build_each(
     All else of a build is let go at once, so memory does not grow with the number of targets.
     """
 
-    def build(state: str) -> T | Exception:
+    def build(state: str, n_at_once: int = 1) -> T | Exception:
+        release_freed_memory()
         try:
-            with targets.study(state, significance) as study:
+            with targets.study(state, significance, n_at_once) as study:
                 return keep(study, run_stages(study))
         except Exception as error:
             return error.with_traceback(None) if isinstance(error, InputError | MemoryError) else error
 
     engine = targets.store.engine
     # A memory limit is shared out for one search.
-    pool = ThreadPoolExecutor(1 if engine.memory else min(engine.threads, _AT_ONCE))
+    n_at_once = 1 if engine.memory or len(states) <= _AT_ONCE else min(engine.threads, _AT_ONCE)
+    pool = ThreadPoolExecutor(n_at_once)
     with repeatable_sums():
         try:
             # The first runs alone, as it loads the libraries and the columns that the others need too.
             yield from map(build, states[:1])
-            yield from pool.map(build, states[1:])
+            yield from pool.map(partial(build, n_at_once=n_at_once), states[1:])
         finally:
             pool.shutdown(cancel_futures=True)

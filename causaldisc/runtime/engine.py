@@ -50,13 +50,14 @@ class Engine:
         return self._spills[-1]
 
     @contextmanager
-    def branch(self) -> Iterator[Self]:
-        """An engine like this one for one of several tasks, on the same cluster if any. It reports no progress.
+    def branch(self, n_at_once: int = 1) -> Iterator[Self]:
+        """An engine like this one for one of so many tasks, on the same cluster if any. It reports no progress.
 
         Its threads and files are its own and end with it, so that no task ever waits for another's threads.
         """
         branch = copy.copy(self)
-        branch.progress, branch._pool, branch._spills = Progress(), ThreadPoolExecutor(self.threads), []
+        branch.threads = max(1, self.threads // n_at_once)
+        branch.progress, branch._pool, branch._spills = Progress(), ThreadPoolExecutor(branch.threads), []
         try:
             yield branch
         finally:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 
 from causaldisc.runtime.errors import InputError, RunError
 
@@ -31,6 +32,19 @@ def resident_bytes() -> int:
     import psutil
 
     return int(psutil.Process().memory_info().rss)
+
+
+def call_libc(name: str, *arguments: int) -> None:
+    """Does nothing where Linux's C library has no such function, or on another system."""
+    import ctypes
+
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
+
+
+def release_freed_memory() -> None:
+    """Gives back what the allocator keeps for each thread, which would else add up over one task after another."""
+    call_libc("malloc_trim", 0)
 
 
 class MemoryLimit:

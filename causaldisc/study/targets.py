@@ -96,11 +96,14 @@ class Targets:
         return dict(zip(states, map(int, counts), strict=True))
 
     @contextmanager
-    def study(self, state: str, significance: float) -> Iterator[Study]:
-        """The study that `open_study` would give for this target. Its temporary files end with the block."""
+    def study(self, state: str, significance: float, n_at_once: int = 1) -> Iterator[Study]:
+        """The study that `open_study` would give for this target. Its temporary files end with the block.
+
+        n_at_once: how many studies share the threads.
+        """
         config = self.config.for_state(state).but(significance=significance)
         outline = outline_study(config, self.outline.design.database)
-        with self.store.engine.branch() as engine:
+        with self.store.engine.branch(n_at_once) as engine:
             study = settle_study(outline, self._store_for(outline, engine))
             yield replace(study, dictionary=self.dictionary.branch(study.design, study.store))
 

@@ -204,9 +204,11 @@ class _Builder:
         cells = [self.cells(plan) for plan in plans]
         ends = np.cumsum([0, *(len(of_plan.table) for of_plan in cells)]).tolist()
 
+        dictionary = self.dictionary  # a space that held the builder would keep the rows until a garbage collection
+
         def subject(cell: int) -> Term:
             k = bisect.bisect_right(ends, cell) - 1
-            return self.dictionary.subject(plans[k], cells[k], cell - ends[k])
+            return dictionary.subject(plans[k], cells[k], cell - ends[k])
 
         parts = [(plan, *of_plan.pairs) for plan, of_plan in zip(plans, cells, strict=True)]
         self.add(plans[0], state_aggregation(self.dictionary, parts), [None], subject)
