@@ -63,7 +63,9 @@ def _page(job: Job, models: Mapping[str, Model], not_built: list[str], of_run: l
     """The overview as a page, and its warnings: those of the run, and then those of the models."""
     warnings = [*of_run, *merged_warnings({state: model.warnings for state, model in models.items()})]
     is_timed = study_design(next(iter(models.values())).settings, job.database).is_timed
-    return overview_html(models, _labels(job, models), is_timed, not_built, warnings), warnings
+    return overview_html(
+        models, _labels(job, models), is_timed, not_built, warnings, job.config.min_cell_count
+    ), warnings
 
 
 def saved_overview(job: Job, run: Path) -> tuple[str, list[str]]:

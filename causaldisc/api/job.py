@@ -183,7 +183,7 @@ class Job:
         if own and own.attribute == each.attribute:
             self.config = self.config.for_state(state)
         else:
-            self.config = self.config.but(target_selections=model.settings.target_selections)
+            self.config = self.config.but(target_selections=())  # which leaves the model's own
         if self.folder and is_run(self.folder) and (path := folder_of(self.folder, str(each.attribute), state)):
             was_held, self._is_held, self.folder = self._is_held, False, path
             if was_held:

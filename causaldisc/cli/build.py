@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 def _show_each(result: "EachResult") -> None:
     from causaldisc.output.findings import counted
+    from causaldisc.output.overview import narrow_overview
 
-    overview = result.overview.drop("target").rename({"label": "target"})
+    overview = narrow_overview(result.overview)
     n_explained = int((overview["causes"] > 0).sum())
     found = f"{counted(len(overview), 'target')}, {n_explained:,} with a cause"
     console.show(overview, f"{found}; each at a significance of {result.significance:.6g}")

@@ -7,6 +7,7 @@ import polars as pl
 from causaldisc.model.findings import findings
 from causaldisc.model.saved import Model
 from causaldisc.output.variables import variables_table
+from causaldisc.output.wording import number
 
 _SCHEMA = {
     "target": pl.String,
@@ -35,3 +36,13 @@ def overview_table(models: Mapping[str, Model], labels: Mapping[str, str]) -> pl
         rows.append((state, labels[state], model.scope.targets, *counts, lead and lead.label, lead and lead.rate_ratio))
     table = pl.DataFrame(rows, _SCHEMA, orient="row")
     return table.sort(pl.col("causes") == 0, pl.col("markerGroups") + pl.col("causes") + pl.col("signs") == 0, "target")
+
+
+def narrow_overview(overview: pl.DataFrame) -> pl.DataFrame:
+    """An `overview_table` for a terminal, without the kinds of finding that no target has."""
+    rows = overview.select("leadingCause", "rateRatio").rows()
+    leads = [f"{label} ({number(ratio)})" if ratio else label for label, ratio in rows]
+    kinds = {"markers": overview["markerGroups"], "signs": overview["signs"]}
+    shown = {name: counts for name, counts in kinds.items() if counts.sum()}
+    table = overview.select(pl.col("label").alias("target"), "targets", "causes", **shown)
+    return table.with_columns(pl.Series("leading cause (rate ratio)", leads, pl.String))

@@ -1,5 +1,6 @@
 """A model for each of many targets, by the stages of a single build."""
 
+import traceback
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -67,8 +68,11 @@ def build_each(
         try:
             with targets.study(state, significance, n_at_once) as study:
                 return keep(study, run_stages(study))
+        except InputError as error:
+            return InputError(str(error).replace("targetSelections[0]", "eachTarget"))
         except Exception as error:
-            return error.with_traceback(None) if isinstance(error, InputError | MemoryError) else error
+            traceback.clear_frames(error.__traceback__)  # which would keep the build's arrays
+            return error
 
     engine = targets.store.engine
     # A memory limit is shared out for one search.

@@ -60,6 +60,7 @@ class Targets:
     """Made by `open_targets`. Several threads may use it at once."""
 
     config: Config
+    database: Database
     outline: Outline  # of the study whose target is any of the states
     store: Store  # whose marks of the target hold the events of all the states, with their codes
     dictionary: CodeDictionary
@@ -102,7 +103,7 @@ class Targets:
         n_at_once: how many studies share the threads.
         """
         config = self.config.for_state(state).but(significance=significance)
-        outline = outline_study(config, self.outline.design.database)
+        outline = outline_study(config, self.database)
         with self.store.engine.branch(n_at_once) as engine:
             study = settle_study(outline, self._store_for(outline, engine))
             yield replace(study, dictionary=self.dictionary.branch(study.design, study.store))
@@ -139,6 +140,11 @@ def _checked(database: Database, each: Selection) -> Selection:
         raise InputError(f'eachTarget: "{ref}" is selected as numbers or times, but a target is a state. Name states.')
     if ref.dimension in item.key + item.foreign_key:
         raise InputError(f'eachTarget: "{ref}" holds ids. Name a column of states, such as codes or alarms.')
+    if database.is_private(ref):
+        raise InputError(
+            f'eachTarget: "{ref}" seems to hold ids or free text, which no saved file may name. If it holds states, '
+            'set its dimensionTypes to "category".'
+        )
     if each.negate and each.is_whole:
         raise InputError('eachTarget: "negate" leaves no state. List the states to leave out, or remove it.')
     # A column alone would stand for its state that means yes.
@@ -161,4 +167,4 @@ def open_targets(config: Config, database: Database, engine: Engine) -> Targets:
     if "activity" in config.adjust_for:
         for activity in activities(store, outline.plans, [test.ref for test in design.target]):
             counted_events(store, activity)  # which every branch then finds made
-    return Targets(config, outline, store, CodeDictionary(design, store))
+    return Targets(config, database, outline, store, CodeDictionary(design, store))

@@ -130,6 +130,23 @@ def test_the_classes_of_a_level_are_targets():
     assert {state: sorted(set(causes(model))) for state, model in result.models.items()} == {"X": ["A", "B"]}
 
 
+def test_a_column_of_the_instances_splits_a_target_date():
+    first = world().events.filter(pl.col("Code").is_in(["T", "U"])).group_by("Id", maintain_order=True).first()
+    people = world().people.join(first.select("Id", Died="Date", Of="Code"), on="Id", how="left")
+    events = world().events.filter(~pl.col("Code").is_in(["T", "U"]))
+    config = world().config(people, events, **LEAN)
+    result = causaldisc.build(config, each="Of", target="Died")
+    assert {state: causes(model) for state, model in result.models.items()} == {"T": ["A"], "U": ["B"]}
+    single = causaldisc.build(config, target=["Of=U", "Died"], significance=result.significance).model
+    assert but_for_mark(result.models["U"]) == single.to_bytes()
+
+
+def test_ids_are_no_targets():
+    events = world().events.with_columns(RecordId=pl.format("r{}", pl.int_range(pl.len())))
+    with pytest.raises(causaldisc.InputError, match="ids or free text"):
+        causaldisc.build(world().config(events=events), each="RecordId=r1,r2")
+
+
 def test_the_states_of_a_flat_table():
     rng = np.random.default_rng(0)
     a, b = rng.random((2, 2000)) < 0.2
@@ -151,7 +168,7 @@ def test_the_states_of_a_flat_table():
         ('Code="T', "not a list"),
         ("Events.Id", "holds ids"),
         ("Date", "numbers or times"),
-        ("Code=Nope", "occurs nowhere"),
+        ("Code=Nope", 'eachTarget.selectedStates: "Nope" occurs nowhere'),
     ],
 )
 def test_a_wrong_flag_is_named(each, message):
@@ -271,6 +288,13 @@ def test_the_key_builds_in_the_configs_own_folder(tmp_path):
     assert result.overview["targets"].to_list() == result.causes["targets"].to_list() == [None, None]
     assert "targets: hidden" in result.html
     assert json.loads((result.folder / "U" / "model.json").read_text())["scope"]["targets"] is None
+
+
+def test_a_later_report_hides_what_the_config_now_asks(copied):
+    config, folder = copied
+    assert "targets: hidden" not in causaldisc.report(config, each="Code=T,U,V").html
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"minCellCount": 900}))
+    assert "targets: hidden" in causaldisc.report(config, out=folder).html
 
 
 def test_the_map_shows_every_cause_once_in_parts(built):

@@ -22,6 +22,11 @@ def test_a_build_is_scored(capsys):
     assert "/3, exact" in total
 
 
+def test_many_targets_are_set_against_single_builds(capsys):
+    main(["each", "same", "--subjects", "1000", "--targets", "2", "--no-cache"])
+    assert capsys.readouterr().out.splitlines()[-1] == "2 of 2 targets have the model of a single build"
+
+
 def test_curves_are_scored_and_drawn(capsys, tmp_path):
     main(["curves", "--subjects", "8000", "--seeds", "1", "--no-cache", "--figure", str(tmp_path / "curves.svg")])
     assert "fitted over planted" in capsys.readouterr().out.splitlines()[-1]

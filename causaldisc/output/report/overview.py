@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from causaldisc.model.findings import Finding, findings
+from causaldisc.model.masking import is_small
 from causaldisc.model.saved import Model
 from causaldisc.output import findings as words
 from causaldisc.output.report.heat_map import heat_map
@@ -20,13 +21,13 @@ def _finding_row(finding: Finding) -> tuple[str, ...]:
     return label, _ROLES[finding.role], figure.value, figure.detail
 
 
-def _size(model: Model) -> str:
-    return HIDDEN if model.scope.targets is None else f"{model.scope.targets:,}"
+def _size(model: Model, least: int) -> str:
+    return HIDDEN if model.scope.targets is None or is_small(least, model.scope.targets) else f"{model.scope.targets:,}"
 
 
-def _card(model: Model, label: str, anchor: str) -> Html:
+def _card(model: Model, label: str, anchor: str, least: int) -> Html:
     rows = table(("Finding", "Role", "Rate ratio", "95% interval"), map(_finding_row, findings(model)), texts=2)
-    size = tag("span", f" targets: {_size(model)}", class_="number")
+    size = tag("span", f" targets: {_size(model, least)}", class_="number")
     return tag("article", tag("h3", label, size), rows, id=anchor, class_="target")
 
 
@@ -36,13 +37,17 @@ def overview_html(
     is_timed: bool,
     failed: Collection[str],
     warnings: Sequence[str],
+    least: int = 0,
 ) -> str:
-    """models, labels: by state. failed: the states that could not be built."""
+    """models, labels: by state. failed: the states that could not be built.
+
+    least: a minCellCount to apply if it is above the models' own.
+    """
     config = next(iter(models.values())).settings
     assert config.each_target
-    column, least = config.each_target.attribute, config.min_cell_count
+    column, least = config.each_target.attribute, max(least, config.min_cell_count)
     anchors = {state: f"target-{k}" for k, state in enumerate(models, 1) if findings(models[state])}
-    bare = [(labels[s], _size(model)) for s, model in models.items() if s not in anchors]
+    bare = [(labels[s], _size(model, least)) for s, model in models.items() if s not in anchors]
     n_explained = sum(bool(model.having("cause")) for model in models.values())
     shown = [masked_text(warning, least) for warning in warnings]
     # Why a target failed is left to the log: an error may quote the data.
@@ -58,7 +63,7 @@ def overview_html(
             f" Counts below {least:,} are hidden." * (least > 1),
         ),
     )
-    cards = (_card(models[state], labels[state], anchor) for state, anchor in anchors.items())
+    cards = (_card(models[state], labels[state], anchor, least) for state, anchor in anchors.items())
     listed = tag("details", tag("summary", words.counted(len(bare), "state")), table(("State", "Targets"), bare))
     main = [
         section("warnings", "Warnings", bullets(shown)) if shown else None,
