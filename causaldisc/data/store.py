@@ -5,7 +5,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -297,7 +297,9 @@ class Store:
         """A store of the same events, whose further streams are its own and last as long as its engine."""
         branch = copy.copy(self)
         branch._is_branch = True
-        branch.engine, branch.requests, branch._spill = engine, requests, engine.spill(self.sizes.total())
+        # Reading may have added numbers to a request.
+        branch.requests = {name: replace(own, numbers=self.requests[name].numbers) for name, own in requests.items()}
+        branch.engine, branch._spill = engine, engine.spill(self.sizes.total())
         branch.sizes, branch._shards = self.sizes.copy(), [list(shard) for shard in self._shards]
         branch._narrowed = {key: list(streams) for key, streams in self._narrowed.items()}
         return branch

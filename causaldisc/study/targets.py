@@ -106,7 +106,11 @@ class Targets:
         outline = outline_study(config, self.database)
         with self.store.engine.branch(n_at_once) as engine:
             study = settle_study(outline, self._store_for(outline, engine))
-            yield replace(study, dictionary=self.dictionary.branch(study.design, study.store))
+            # Which cells there are depends on the events that can be seen.
+            if self._marks and _hides_target(study.design):
+                yield study
+            else:
+                yield replace(study, dictionary=self.dictionary.branch(study.design, study.store))
 
     def _store_for(self, outline: Outline, engine: Engine) -> Store:
         design, name = outline.design, outline.design.object
