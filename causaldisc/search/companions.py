@@ -31,6 +31,8 @@ _REFERENCE_ROWS = 12_000  # controls that stand for all
 _MOST_EXPOSED = 1500  # rows of a variable that are looked at
 # With fewer controls than this, a variable's targets join them. Other risk factors then look a little like companions.
 _ENOUGH_EXPOSED = 200
+# A state that is so many times as common among those targets as among the controls heralds the target, and is none.
+_MOST_AMONG_TARGETS = 5
 _PROPENSITY_ROWS = 3000  # of the reference, on which each variable's propensity is fitted
 
 
@@ -151,6 +153,7 @@ class CompanionFinder:
         noise = float(weights @ weights) / len(exposed)  # the reference's variance, over that of the exposed rows
         # In a longer window, an instance's rows repeat the same states.
         repeats = np.where(bits > window, len(exposed) / len(np.unique(self._rows.instance[exposed])), 1)
+        is_target = self._rows.is_target[exposed]
         ranked, least = [], _LEAST_MAJOR_LIFT if is_major else LEAST_LIFT
         for space, on_exposed, on_reference in zip(self._spaces, bitmaps, self._on_reference, strict=True):
             shape = space.aggregation.shape
@@ -160,6 +163,11 @@ class CompanionFinder:
             unseen, unexpected = len(exposed) - seen + 0.5, np.maximum(len(exposed) - expected, 0) + 0.5
             gain = (signed_gain(seen, expected) - signed_gain(unseen, unexpected)) / (1 + noise) / repeats
             lift = seen / expected * unexpected / unseen * ((gain >= _LEAST_GAIN) & (seen >= _LEAST_SEEN))
+            if is_target.any():
+                of_targets = on_exposed.tally(places, is_target[:, None], shape)[cells][:, bits, 0]
+                lift *= (
+                    of_targets * (~is_target).sum() <= _MOST_AMONG_TARGETS * (seen - of_targets + 1) * is_target.sum()
+                )
             for k in np.flatnonzero(lift.max(axis=1, initial=0) >= least):
                 best = lift[k].argmax()
                 ranked.append((-gain[k].max(), space.number, int(space.cells[cells[k]]), bits[best], lift[k, best]))

@@ -173,3 +173,11 @@ def test_a_cause_that_nobody_outlives_is_no_marker_of_what_brings_it(seed):
     world.scatter("ARREST", 0.0002 * is_ill[:, 0] + 0.000002)
     result = build(world.strike(BASE * (1 + 4 * is_ill) + world.has("ARREST", 7)))
     assert (states(result), groups(result)) == ([("ARREST",)], [["C1", "C2"]])
+
+
+def test_an_early_sign_is_no_companion_of_a_rare_cause():
+    world = World(rates={"A": 0.0002, "B": 0.001, "S": 0.00005}, noise=12)
+    world.strike(0.00003 + 0.0025 * world.has("A", 90) + 0.003 * world.has("B", 30))
+    with_share_of(world, TARGET, "S", 0.5, delay=-1)
+    result = causaldisc.build(world.config(events=world.events.drop("Dose")))
+    assert (states(result), states(result, "sign")) == ([("A",), ("B",)], [("S",)])
