@@ -1,9 +1,10 @@
 """Spaces of candidate terms: plans, with the cells and thresholds that the data gives them."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from causaldisc.runtime.randomness import Stream
 from causaldisc.stats.rounding import last_digit
 from causaldisc.variables import thresholds
 from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at
+from causaldisc.variables.bitmaps import TermBitmap
 from causaldisc.variables.cells import Cells, CodeDictionary
 from causaldisc.variables.event_terms import event_aggregation
 from causaldisc.variables.plans import Plan
@@ -125,6 +127,20 @@ def _threshold_sample(rows: IndexRows, keys: Keys, seed: int) -> IndexRows:
     return rows.take(np.flatnonzero(rows.draw(keys, seed, Stream.THRESHOLDS) < shares[rows.is_target.astype(int)]))
 
 
+def _listed(plan: Plan) -> Floats | None:
+    """(1, n_thresholds) those of a count or of the config; None where the data has to give them."""
+    if not plan.aggregation.startswith("COUNT"):
+        return np.array([plan.thresholds], np.float64) if plan.thresholds else None
+    if not (counts := [n for n in plan.thresholds or plan.default_thresholds or COUNT_THRESHOLDS if n > 0]):
+        raise InputError(f"{plan.place}: every count is at least 0. Give thresholds above it.")
+    return np.array([counts], np.float64)
+
+
+def _series_of(plan: Plan) -> tuple[object, ...]:
+    """What plans agree in if they aggregate the same values in the same cells and windows."""
+    return plan.object, plan.axes, plan.value, plan.counts_states, plan.under_way, plan.most, plan.window_levels
+
+
 class _Builder:
     """Collects the spaces of one plan after another, and the warnings about them."""
 
@@ -135,7 +151,6 @@ class _Builder:
         self.spaces: list[Space] = []
         self.warnings: list[str] = []
         self.size = 0
-        self._sampled: dict[Plan, tuple[Floats, Floats]] = {}  # of the latest plan, for its form "below"
 
     def add(
         self,
@@ -168,36 +183,34 @@ class _Builder:
             )
         return cells
 
-    def add_events(self, plan: Plan) -> None:
-        cells, grid = self.cells(plan), self.grid
-        is_timed = self.has_windows(plan.object)
-        windows: list[Window] = [(None, -grid.margin)] if plan.under_way else grid.windows_of(plan.window_levels)
-        aggregation = event_aggregation(self.dictionary, plan, cells.pairs, grid.ages(windows) if is_timed else None)
-        aggregation = replace(aggregation, thresholds=self._thresholds(plan, aggregation))
-        self.add(plan, aggregation, windows if is_timed else [None], partial(self.dictionary.subject, plan, cells))
+    def add_events(self, plans: Sequence[Plan]) -> None:
+        """Adds the spaces of plans that differ only in their aggregate and thresholds."""
+        first, grid = plans[0], self.grid
+        cells, is_timed = self.cells(first), self.has_windows(first.object)
+        windows: list[Window] = [(None, -grid.margin)] if first.under_way else grid.windows_of(first.window_levels)
+        ages = grid.ages(windows) if is_timed else None
+        aggregations = {plan: event_aggregation(self.dictionary, plan, cells.pairs, ages) for plan in plans}
+        unset = {replace(plan, below=False): each for plan, each in aggregations.items() if _listed(plan) is None}
+        sampled = dict(zip(unset, self._from_sample(unset), strict=True))
+        for plan, aggregation in aggregations.items():
+            table = sampled[replace(plan, below=False)][plan.below] if (listed := _listed(plan)) is None else listed
+            subject = partial(self.dictionary.subject, plan, cells)
+            self.add(plan, replace(aggregation, thresholds=table), windows if is_timed else [None], subject)
 
-    def _thresholds(self, plan: Plan, aggregation: WindowAggregation) -> Floats:
-        """As in `WindowAggregation`: those of the config, or else near quantiles of the aggregate in the sample."""
-        if plan.aggregation.startswith("COUNT"):
-            counts = [least for least in plan.thresholds or plan.default_thresholds or COUNT_THRESHOLDS if least > 0]
-            if not counts:
-                raise InputError(f"{plan.place}: every count is at least 0. Give thresholds above it.")
-            return np.array([counts], np.float64)
-        if plan.thresholds or not aggregation.cells:
-            return np.array([plan.thresholds or [0]], np.float64)
-        if (both_ways := replace(plan, below=False)) not in self._sampled:
-            self._sampled = {both_ways: self._from_sample(plan, aggregation)}
-        return self._sampled[both_ways][plan.below]
+    def _from_sample(self, aggregations: Mapping[Plan, WindowAggregation]) -> list[tuple[Floats, Floats]]:
+        """For each plan, its thresholds for "at least" and for "below", as in `WindowAggregation`."""
+        sample, store = self.sample, self.dictionary.store
 
-    def _from_sample(self, plan: Plan, aggregation: WindowAggregation) -> tuple[Floats, Floats]:
-        """The thresholds for "at least" and for "below"."""
-        sample = self.sample
-        [bitmap] = bitmaps_at(self.dictionary.store, [aggregation], sample.instance, sample.index_time, True)
-        results = np.empty((0, aggregation.shape.windows)) if bitmap.results is None else bitmap.results
-        if thresholds.splits(plan.default_thresholds, results[~np.isnan(results)]):
-            return (np.array([plan.default_thresholds], np.float64),) * 2
-        weights = thresholds.balanced(sample.is_target)[bitmap.owners()]
-        return thresholds.of_cells(bitmap.cells, results, weights, aggregation.cells)
+        def of_plan(plan: Plan, bitmap: TermBitmap) -> tuple[Floats, Floats]:
+            shape = aggregations[plan].shape
+            results = np.empty((0, shape.windows)) if bitmap.results is None else bitmap.results
+            if thresholds.splits(plan.default_thresholds, results[~np.isnan(results)]):
+                return (np.array([plan.default_thresholds], np.float64),) * 2
+            weights = thresholds.balanced(sample.is_target)[bitmap.owners()]
+            return thresholds.of_cells(bitmap.cells, results, weights, shape.cells)
+
+        bitmaps = bitmaps_at(store, list(aggregations.values()), sample.instance, sample.index_time, with_results=True)
+        return store.engine.map_local(lambda pair: of_plan(*pair), zip(aggregations, bitmaps, strict=True))
 
     def add_states(self, plans: list[Plan]) -> None:
         """Adds one space with the states of all these columns of the instances."""
@@ -241,13 +254,10 @@ def build_spaces(dictionary: CodeDictionary, plans: Sequence[Plan], rows: IndexR
     """The spaces, and warnings about them. Columns of the instances with the same options share a space."""
     builder = _Builder(dictionary, rows)
     static_plans: dict[tuple[bool, str, bool, bool], list[Plan]] = {}
-    for plan in plans:
-        if not plan.is_static:
-            builder.add_events(plan)
-        elif not plan.below:
-            static_plans.setdefault((bool(plan.value), plan.aggregation, plan.negations, plan.prunable), []).append(
-                plan
-            )
+    for _, alike in groupby((plan for plan in plans if not plan.is_static), _series_of):
+        builder.add_events(list(alike))
+    for plan in (plan for plan in plans if plan.is_static and not plan.below):
+        static_plans.setdefault((bool(plan.value), plan.aggregation, plan.negations, plan.prunable), []).append(plan)
     for (is_number, *_), group in sorted(static_plans.items()):
         (builder.add_numbers if is_number else builder.add_states)(group)
     return builder.spaces, list(dict.fromkeys(dictionary.warnings + builder.warnings))
