@@ -15,6 +15,7 @@ from causaldisc.variables.evaluator import Variable
 _SCORED = 1000  # terms, with all their windows and thresholds, among which the contenders of one kind are sought
 _SHARED_TARGETS = 0.5  # of a variable's, that its rival must hold for
 FEW_CONTROLS = 30  # with more, the sampled rows give a variable's time to within a fifth
+_MANY_CONTROLS = 300  # and with so many, to within a sixteenth
 _HARDLY_ANY, _ANY_GAIN = 0.25, 0.5  # controls for each target; and the gain that chance gives on average
 # A contender costs a pass over the time at risk, so each kind has fewer where that has many spans. The sampled rows
 # are then many too, and leave less in doubt.
@@ -86,6 +87,16 @@ def _evenly_delayed(counts: CandidateCounts, offers: Sequence[Offer], mine: Cand
     return [o for o in offers if o.candidate.id == mine.id or _delay(counts.terms(o.candidate.id)) <= most]
 
 
+def _is_settled(counts: CandidateCounts, candidate: Candidate) -> bool:
+    """Whether a rival is dear to measure, and the sampled rows show its time well enough.
+
+    The exact time of an aggregate takes one evaluation for each event that enters or leaves its window.
+    """
+    is_dear = any(term.window and term.dimension for term in counts.terms(candidate.id))
+    n_rows = min(map(counts.support, candidate.id))
+    return is_dear and n_rows - len(candidate.targets) >= _MANY_CONTROLS
+
+
 def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> list[Contender]:
     """What explains most of a variable's targets and, in its place, would lose less than the required gain."""
     counts, required, mine = selector.counts, selector.required, selector.counts.candidate(variable)
@@ -98,7 +109,8 @@ def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> li
     for anchor in sorted({(), *parts}):
         candidates += selector.promising(rest, _SCORED, anchor, floor=least)
     enough = _SHARED_TARGETS * len(mine.targets)
-    pool = Pool(each for each in candidates if np.isin(each.targets, mine.targets, kind="table").sum() >= enough)
+    candidates = [each for each in candidates if np.isin(each.targets, mine.targets, kind="table").sum() >= enough]
+    pool = Pool(each for each in candidates if each.id == variable or not _is_settled(counts, each))
     offers = selector.best(rest, pool, _SCORED, least)
     offers = _evenly_delayed(counts, [offer for offer in offers if offer.score >= to_reach], mine)
     rivals = _narrowest(counts, offers, most)

@@ -81,9 +81,9 @@ class CodeDictionary:
         self._cells: dict[Plan, Cells] = {}
 
     def branch(self, design: Design, store: Store) -> "CodeDictionary":
-        """For another target on the same events. What either has worked out, the other has too."""
+        """For another target on the same events. What either has worked out of the codes, the other has too."""
         branch = copy.copy(self)
-        branch.design, branch.store = design, store
+        branch.design, branch.store, branch._with_number = design, store, {}
         return branch
 
     def is_visible(self, ref: Reference, values: pl.Series | None = None) -> Mask | None:
@@ -183,6 +183,8 @@ class CodeDictionary:
 
     def cells(self, plan: Plan) -> Cells:
         """The cells that occur. The finest come first, so that they win a tie."""
+        if plan.value:  # which codes have values depends on the events that a target hides
+            return self._find_cells(plan)
         if plan not in self._cells:
             self._cells[plan] = self._find_cells(plan)
         return self._cells[plan]
