@@ -101,7 +101,14 @@ def _of_table(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Gra
     target = (targets[0] if job.is_flat else "target") if targets else None
     job.progress.stage("Searching")
     network = table_graph(
-        table, target, settings, significance=config.significance, depth=depth, whole=whole, seed=config.seed
+        table,
+        target,
+        settings,
+        significance=config.significance,
+        depth=depth,
+        whole=whole,
+        seed=config.seed,
+        engine=job.local_engine,
     )
     if config.min_cell_count:
         from causaldisc.output.masked import masked_table_edges

@@ -19,10 +19,11 @@ import causaldisc
 from causaldisc.api.flags import listed, parse_state, with_flags
 from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.config.documents import as_state
-from causaldisc.config.load import load
+from causaldisc.config.load import Loaded, load
 from causaldisc.config.settings import Config
 from causaldisc.data.database import Database
 from causaldisc.data.footprint import require_room_for_table
+from causaldisc.data.listing import folder_that_holds
 from causaldisc.data.tree import ObjectTree
 from causaldisc.output import folder
 from causaldisc.output.target_folders import folder_of, is_run, target_folders
@@ -36,10 +37,23 @@ if TYPE_CHECKING:
     from causaldisc.model.saved import Model
 
 _EACH = "each-"  # how the part of a trial's folder that --each adds begins
+_USUAL_TABLES = ("variables.csv", "predictions.csv", "edges.csv")  # stand for the results that a glob could match
 
 
 def _flags(given: str | Sequence[str] | None) -> list[str]:
     return [column + sign + as_state(state) for column, sign, state in (text.partition("=") for text in listed(given))]
+
+
+def _default_place(loaded: Loaded, is_named: bool) -> tuple[Path, str]:
+    """The folder of all results, beside the input, and the input's name in it.
+
+    A flat table such as data/* would read results in there as more of its rows, so it is treated as its folder is.
+    """
+    results, name, source = loaded.base / "results", loaded.config.name, loaded.config.objects[0].source
+    written = [results / folder.folder_name(name) / table for table in _USUAL_TABLES]
+    if not loaded.is_config and (root := folder_that_holds(str(source), loaded.base, written)):
+        return root.parent / "results", name if is_named else root.name
+    return results, name
 
 
 class Job:
@@ -64,19 +78,20 @@ class Job:
         self._targets, self._has_ignored = targets, bool(ignored)
         self._dated: list[str] = []  # what --as-of adds to the folder's name
         self.folder: Path | None = None
+        self._name = self.config.name  # in the names of folders
         self._undated: Path | None = None  # the folder of the same run without --as-of
         self._lacks_target = False
         if out := options.get("out"):
             self.folder = Path(out)
         elif loaded.on_disk:
             # A trial gets a folder of its own, so that it replaces no other run.
-            results, name = loaded.base / "results", self.config.name
+            results, self._name = _default_place(loaded, bool(options.get("name")))
             targets, ignored = ([self._nameable(text) for text in flags] for flags in (targets, ignored))
             trial = [f"{_EACH}{each}"] * bool(each)
             trial += [*sorted(targets), *(f"without-{text}" for text in sorted(ignored))]
             self._dated = [f"as-of-{as_of}".replace(":", ".")] if (as_of := options.get("as_of")) else []
-            self.folder = results / folder.trial_name(name, trial + self._dated)
-            self._undated = results / folder.trial_name(name, trial)
+            self.folder = results / folder.trial_name(self._name, trial + self._dated)
+            self._undated = results / folder.trial_name(self._name, trial)
             self._lacks_target = not loaded.is_config and not trial
         self._given, self._is_config = given, loaded.is_config
         self._is_held = False
@@ -100,12 +115,18 @@ class Job:
 
     @cached_property
     def engine(self) -> Engine:
-        if address := self._options.get("scheduler"):
-            from causaldisc.runtime.cluster import Cluster
+        if not (address := self._options.get("scheduler")):
+            return self.local_engine
+        from causaldisc.runtime.cluster import Cluster
 
-            engine: Engine = Cluster(address, self._options.get("threads"), self.memory, self.progress)
-        else:
-            engine = Engine(self._options.get("threads"), self.memory, self.progress)
+        engine = Cluster(address, self._options.get("threads"), self.memory, self.progress)
+        self._stack.callback(engine.close)
+        return engine
+
+    @cached_property
+    def local_engine(self) -> Engine:
+        """This machine's threads, for work that no cluster takes part in."""
+        engine = Engine(self._options.get("threads"), self.memory, self.progress)
         self._stack.callback(engine.close)
         return engine
 
@@ -149,7 +170,7 @@ class Job:
         assert self.folder
         if self._undated is None or self._has_ignored:
             return [self.folder], []
-        results, name = self.folder.parent, self.config.name
+        results, name = self.folder.parent, self._name
         own = [results / folder.trial_name(name, flags) for flags in (self._dated, [])]
         return own, sorted(results.glob(folder.folder_name(f"{name}--{_EACH}") + "*"))
 

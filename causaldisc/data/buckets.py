@@ -2,27 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePath, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from causaldisc.data.listing import DELTA_LOG, Listing, delta_table, glob_root, refuse_logged_tables, sorted_out
+from causaldisc.data.listing import DELTA_LOG, Listing, delta_table, fits, glob_root, refuse_logged_tables, sorted_out
 from causaldisc.runtime.errors import InputError, RunError
 
 SCHEME = re.compile(r"s3a?://", re.IGNORECASE)
 DENIED = "access is denied (403). Check the credentials, and that they may list the bucket and read its objects."
-
-
-def _fits(names: Sequence[str], globs: Sequence[str]) -> bool:
-    """Whether a path's names match those of a glob, in which ** stands for any number of folders."""
-    if not globs:
-        return not names
-    if globs[0] == "**":
-        return any(_fits(names[k:], globs[1:]) for k in range(len(names) + 1))
-    return bool(names) and fnmatchcase(names[0], globs[0]) and _fits(names[1:], globs[1:])
 
 
 def _is_denied(error: Any) -> bool:
@@ -104,7 +94,7 @@ class Bucket:
             if folder.parts and root.is_relative_to(folder):
                 paths = self._starting("/".join([*folder.parts[1:], globs[0], ""]))
             try:
-                return any(p.is_relative_to(folder) and _fits(p.relative_to(folder).parts, globs) for p in paths)
+                return any(p.is_relative_to(folder) and fits(p.relative_to(folder).parts, globs) for p in paths)
             except self._client.exceptions.ClientError as error:
                 if _is_denied(error):  # rights often end at a prefix
                     return False
@@ -126,8 +116,8 @@ class Bucket:
             elif re.search(r"[*?\[]", pattern):
                 globs, root = root.parts, PurePosixPath(f"{self._name}/{glob_root(pattern)}")
                 listed = self._starting(re.split(r"[*?\[]", pattern)[0])
-                found = [path for path in listed if _fits(path.parts, [*globs, "**"])]
-                matches = {path for path in found if _fits(path.parts, globs)}
+                found = [path for path in listed if fits(path.parts, [*globs, "**"])]
+                matches = {path for path in found if fits(path.parts, globs)}
             if not found:
                 raise InputError(
                     f'{self._url}: the bucket holds nothing under "{pattern}". Check the path and its case.'

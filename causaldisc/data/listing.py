@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -39,6 +40,24 @@ class Listing(NamedTuple):
 def glob_root(pattern: str) -> str:
     """The folder in which a glob starts."""
     return os.path.dirname(re.split(r"[*?\[]", pattern)[0])  # noqa: PTH120 (it heeds a last slash)
+
+
+def fits(names: Sequence[str], globs: Sequence[str]) -> bool:
+    """Whether a path's names match those of a glob, in which ** stands for any number of folders."""
+    if not globs:
+        return not names
+    if globs[0] == "**":
+        return any(fits(names[k:], globs[1:]) for k in range(len(names) + 1))
+    return bool(names) and fnmatchcase(names[0], globs[0]) and fits(names[1:], globs[1:])
+
+
+def folder_that_holds(pattern: str, base: Path, files: Iterable[Path]) -> Path | None:
+    """The folder in which a local path or glob starts, if it would take in any of these `files` once they exist."""
+    pattern = os.path.expanduser(pattern)  # noqa: PTH111 (as in list_files)
+    start = pattern if (base / pattern).exists() else glob_root(pattern)
+    root, globs = (base / start).resolve(), PurePath(pattern).relative_to(start).parts
+    inside = [file.relative_to(root) for file in map(Path.resolve, files) if file.is_relative_to(root)]
+    return root if any(fits(file.parts, [*globs, "**"]) for file in inside) else None
 
 
 def delta_table(root: PurePath, log: Iterable[str]) -> Listing | None:

@@ -5,14 +5,13 @@ The fit is compiled here because a search makes thousands and needs the curvatur
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
+from causaldisc.graphs.categories import Categories, tally
 from causaldisc.graphs.linear import extend_factor
 from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices
 from causaldisc.runtime.compiled import kernel
-from causaldisc.tabular.mixed import Column
 
 _MOST_CONFIGURATIONS = 2**16  # of the parents, so that a row's configuration fits in 16 bits
 _PRIOR_PRECISION = 0.25  # a standard deviation of 2 on each log odds ratio
@@ -24,12 +23,8 @@ _CONVERGED = 1e-4  # the log posterior that a further step would gain
 class AdditiveScore:
     """Log marginal likelihoods by Laplace's method, with a normal prior on each log odds ratio."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._levels = np.array([column.levels for column in columns])
-        self._codes = np.zeros((len(columns), len(columns[0].values)), np.uint8)
-        for codes, column in zip(self._codes, columns, strict=True):
-            if column.levels:
-                codes[:] = column.values
+    def __init__(self, categories: Categories) -> None:
+        self._codes, self._levels = categories.codes, categories.levels
 
     def extended(self, child: int, parents: Indices, extras: Indices) -> Floats | float:
         """As `TableScore.extended`, or minus infinity where the model does not apply.
@@ -39,7 +34,7 @@ class AdditiveScore:
         size = math.prod(self._levels[parents].tolist())
         if self._levels[child] != 2 or len(parents) < 2 or size > _MOST_CONFIGURATIONS:
             return -math.inf
-        cells, counts = _tally(self._codes, self._levels, child, parents, size)
+        cells, counts = tally(self._codes, self._levels, child, parents)
         evidence, risks = _fit(self._levels[parents], counts)
         if len(extras) == 1 and extras[0] == child:
             return float(evidence)
@@ -47,54 +42,96 @@ class AdditiveScore:
 
 
 @kernel
-def _tally(codes: Codes, levels: Counts, child: int, parents: Indices, size: int) -> tuple[Codes, Counts]:
-    """(n_rows,) each row's configuration of the parents, and (size, 2) the counts of the child's values in each."""
-    cells, counts = np.zeros(codes.shape[1], np.uint16), np.zeros((size, 2), np.int64)
-    for parent in parents:
-        radix = levels[parent]
-        for row in range(len(cells)):
-            cells[row] = cells[row] * radix + codes[parent, row]
-    for row in range(len(cells)):
-        counts[cells[row], codes[child, row]] += 1
-    return cells, counts
+def _halves(radices: Counts) -> tuple[Floats, int, int]:
+    """The design matrix in two parts, for the first and the second half of parents with these numbers of levels.
+
+    A configuration's row is the sum of one row of each part. The first part holds the intercept.
+    Gives the parts stacked, (n_first + n_second, n_terms), then n_first and the first term of the second part.
+    """
+    first, second = radices[: len(radices) // 2], radices[len(radices) // 2 :]
+    n_first, split = first.prod(), 1 + first.sum() - len(first)
+    design = np.zeros((n_first + second.prod(), split + second.sum() - len(second)))
+    for row in range(n_first):
+        design[row, 0] = 1
+    _mark_levels(design[:n_first, 1:], first)
+    _mark_levels(design[n_first:, split:], second)
+    return design, int(n_first), int(split)
+
+
+@kernel
+def _mark_levels(design: Floats, radices: Counts) -> None:
+    """Fill in a row for each configuration of the parents, the last changing fastest. Level 0 has no column."""
+    term, run = 0, len(design)
+    for radix in radices:
+        run //= radix
+        for block in range(len(design) // run):
+            level = block % radix
+            if level:
+                for row in range(block * run, (block + 1) * run):
+                    design[row, term + level - 1] = 1
+        term += radix - 1
+
+
+@kernel
+def _occupied(counts: Counts, n_first: int) -> Counts:
+    """(n_occupied, 3) each configuration that has rows, and its two rows in the design of `_halves`."""
+    cells, size, n_second = np.empty((len(counts) + 1, 3), np.int64), 0, len(counts) // n_first
+    for first in range(n_first):
+        for second in range(n_second):
+            cell = first * n_second + second
+            cells[size, 0], cells[size, 1], cells[size, 2] = cell, first, n_first + second
+            size += counts[cell, 0] + counts[cell, 1] > 0
+    return cells[:size]
+
+
+@kernel
+def _derivatives(
+    design: Floats, split: int, cells: Counts, counts: Counts, weights: Floats, risks: Floats
+) -> tuple[Floats, Floats]:
+    """The log posterior's gradient, and the upper triangle of its curvature. Fills `risks`, (n_configurations,).
+
+    Sums are taken for each row of the two halves first, and these are far fewer than the configurations.
+    """
+    n_rows, n_terms = design.shape
+    against = np.empty(n_rows)  # the odds against the child, as a factor from each half
+    for row in range(n_rows):
+        log_odds = 0.0
+        for term in range(n_terms):
+            log_odds += design[row, term] * weights[term]
+        against[row] = math.exp(-log_odds)
+    residuals, variances, crossed = np.zeros(n_rows), np.zeros(n_rows), np.zeros((n_rows, n_terms))
+    for index in range(len(cells)):
+        cell, first, second = cells[index, 0], cells[index, 1], cells[index, 2]
+        risk = risks[cell] = 1 / (1 + against[first] * against[second])
+        expected = (counts[cell, 0] + counts[cell, 1]) * risk
+        residual, variance = counts[cell, 1] - expected, expected * (1 - risk)
+        residuals[first] += residual
+        residuals[second] += residual
+        variances[first] += variance
+        variances[second] += variance
+        for term in range(np.uint64(split), np.uint64(n_terms)):  # unsigned, which spares a check of each index
+            crossed[first, term] += variance * design[second, term]
+    gradient, curvature = np.empty(n_terms), np.zeros((n_terms, n_terms))
+    for term in range(n_terms):
+        gradient[term], curvature[term, term] = -_PRIOR_PRECISION * weights[term], _PRIOR_PRECISION
+    for row in range(n_rows):
+        for term in range(n_terms):
+            if design[row, term]:
+                gradient[term] += residuals[row]
+                for other in range(term, n_terms):
+                    curvature[term, other] += variances[row] * design[row, other] + crossed[row, other]
+    return gradient, curvature
 
 
 @kernel
 def _fit(radices: Counts, counts: Counts) -> tuple[float, Floats]:
     """The log evidence and (n_configurations,) fitted risks, from the parents' numbers of levels and their tally."""
-    # For each occupied configuration, the coefficients that apply to it, in falling order down to the intercept's 0.
-    terms = np.empty((len(counts), len(radices) + 1), np.int64)
-    used, size = np.zeros(len(counts), np.int64), np.int64(1)
-    for radix in radices:
-        size += radix - 1
-    for cell in range(len(counts)):
-        if counts[cell, 0] + counts[cell, 1]:
-            rest, first = cell, size
-            for parent in range(len(radices) - 1, -1, -1):
-                first -= radices[parent] - 1
-                terms[cell, used[cell]] = first + rest % radices[parent] - 1
-                used[cell] += rest % radices[parent] > 0
-                rest //= radices[parent]
-            terms[cell, used[cell]] = 0
-            used[cell] += 1
-    weights, risks, evidence = np.zeros(size), np.zeros(len(counts)), 0.0
+    design, n_first, split = _halves(radices)
+    cells, size = _occupied(counts, n_first), design.shape[1]
+    weights, risks = np.zeros(size), np.zeros(len(counts))
     factor, members = np.empty((size, size)), np.empty(size, np.int64)
-    for _ in range(_NEWTON_STEPS):
-        step, curvature, evidence = np.empty(size), np.zeros((size, size)), 0.0
-        for term in range(size):
-            step[term], curvature[term, term] = -_PRIOR_PRECISION * weights[term], _PRIOR_PRECISION
-            evidence += (math.log(_PRIOR_PRECISION) + step[term] * weights[term]) / 2
-        for cell in range(len(counts)):
-            if used[cell]:
-                total, odds = counts[cell, 0] + counts[cell, 1], 0.0
-                for one in range(used[cell]):
-                    odds += weights[terms[cell, one]]
-                risk = risks[cell] = 1 / (1 + math.exp(-odds))
-                evidence += total * math.log(risk) - counts[cell, 0] * odds
-                for one in range(used[cell]):
-                    step[terms[cell, one]] += counts[cell, 1] - total * risk
-                    for other in range(one + 1):
-                        curvature[terms[cell, one], terms[cell, other]] += total * risk * (1 - risk)
+    for steps_left in range(_NEWTON_STEPS - 1, -1, -1):
+        step, curvature = _derivatives(design, split, cells, counts, weights, risks)
         extend_factor(curvature, factor, members, np.int64(0), np.int64(0), size)
         decrement = longest = 0.0
         for term in range(size):
@@ -102,8 +139,7 @@ def _fit(radices: Counts, counts: Counts) -> tuple[float, Floats]:
                 step[term] -= factor[term, other] * step[other]
             step[term] /= factor[term, term]
             decrement += step[term] * step[term] / 2
-            evidence -= math.log(factor[term, term])
-        if decrement < _CONVERGED:
+        if decrement < _CONVERGED or not steps_left:
             break
         for term in range(size - 1, -1, -1):
             for other in range(term + 1, size):
@@ -112,6 +148,15 @@ def _fit(radices: Counts, counts: Counts) -> tuple[float, Floats]:
             longest = max(longest, abs(step[term]))
         for term in range(size):
             weights[term] += step[term] * min(1.0, _LONGEST_STEP / longest)
+    evidence = 0.0
+    for term in range(size):
+        evidence += (math.log(_PRIOR_PRECISION) - _PRIOR_PRECISION * weights[term] ** 2) / 2
+        evidence -= math.log(factor[term, term])
+    for cell in cells[:, 0]:
+        if counts[cell, 0]:
+            evidence += counts[cell, 0] * math.log(1 - risks[cell])
+        if counts[cell, 1]:
+            evidence += counts[cell, 1] * math.log(risks[cell])
     return evidence, risks
 
 

@@ -1,19 +1,20 @@
-"""The evidence for a categorical column given categorical parents, counted on bitsets.
+"""The evidence for a category given categorical parents, counted on bitsets, or row by row where the table is large.
 
 Each configuration of the parents draws the child's distribution from a Dirichlet prior. The score averages over
 priors: loose ones suit all-or-nothing rules, and tighter ones around the child's overall shares suit faint effects.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
-from scipy.special import gammaln
 
-from causaldisc.runtime.arrays import Counts, Floats, Indices
-from causaldisc.runtime.compiled import kernel
+from causaldisc.graphs.categories import Categories, tally
+from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices
+from causaldisc.runtime.compiled import kernel, trailing_zeros
+from causaldisc.runtime.engine import Engine
 from causaldisc.tabular.encoding import PackedRows
-from causaldisc.tabular.mixed import Column
 
 # The total pseudo-counts of the priors, around equal shares and around the child's overall shares.
 _AROUND_UNIFORM = np.array([0.25, 1.0, 4.0])
@@ -23,38 +24,75 @@ _TABULATED = 256  # counts below this have their log gamma looked up; from here 
 _EVERY_ROW = np.uint64(2**64 - 1)
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 _MOST_CONFIGURATIONS = 256  # of the parents; each costs a pass over the rows
+# From this many cells of the parents and the child, one visit to each row is quicker than a pass over bits for each.
+_CELLS_BY_ROW = 96
+_WORDS_A_THREAD = 200_000  # of bits; a thread's share of a scan must outweigh waking it
 
 
 class TableScore:
-    """Log marginal likelihoods of contingency tables."""
+    """Log marginal likelihoods of contingency tables. An `engine` shares out long scans among its threads."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
-        self._starts = np.cumsum([0] + [column.levels for column in columns])
-        rows = len(columns[0].values)
+    def __init__(self, categories: Categories, engine: Engine | None = None) -> None:
+        self._codes, self._radices, self._engine = categories.codes, categories.levels, engine
+        self._levels: list[int] = categories.levels.tolist()
+        # State `starts[column] + code` has `sizes[state]` rows, which `bits[places[state]]` marks. No column's last
+        # state is ever counted, so these lie apart, and a scan of the table reads its memory straight through.
+        self._starts = np.cumsum([0, *self._levels])
+        is_last = np.isin(np.arange(self._starts[-1]) + 1, self._starts)
+        self._places = np.argsort(np.argsort(is_last, kind="stable"))
+        rows = self._codes.shape[1]
         packed = np.zeros((self._starts[-1], -(-rows // 512) * 64), np.uint8)
-        for start, column in zip(self._starts, columns, strict=False):
-            member = column.values == np.arange(column.levels, dtype=np.int8)[:, None]
-            packed[start : start + column.levels, : -(-rows // 8)] = np.packbits(member, axis=1)
+        for start, levels, codes in zip(self._starts.tolist(), self._levels, self._codes, strict=False):
+            for code, place in enumerate(self._places[start : start + levels]):
+                packed[place, : -(-rows // 8)] = np.packbits(codes == code, bitorder="little")
         self._bits = packed.view(np.uint64)
+        self._sizes = np.bitwise_count(self._bits).sum(axis=1, dtype=np.int64)[self._places]
         self._priors: dict[int, tuple[Floats, Floats]] = {}
+
+    def can_count(self, parents: Iterable[int]) -> bool:
+        """Whether these categorical parents have few enough configurations for a table."""
+        return self._configurations(parents) <= _MOST_CONFIGURATIONS
 
     def extended(self, child: int, parents: Indices, extras: Indices) -> Floats:
         """(n_extras,) the score of categorical `parents` plus each extra. A numeric extra or the child adds nothing."""
-        if math.prod(self._columns[parent].levels for parent in parents.tolist()) > _MOST_CONFIGURATIONS:
+        configurations = self._configurations(parents.tolist())
+        if configurations > _MOST_CONFIGURATIONS:
             return np.full(len(extras), -np.inf)
         if child not in self._priors:
-            self._priors[child] = self._prior(self._columns[child])
-        return np.asarray(_evidence(self._bits, self._starts, child, parents, extras, *self._priors[child]))
+            self._priors[child] = _prior(self._sizes[self._starts[child] : self._starts[child + 1]])
+        cells = configurations * self._levels[child]
+        count = partial(_by_bits, self._bits, self._places, self._starts, child, parents, *self._priors[child])
+        if cells >= _CELLS_BY_ROW:
+            count = partial(_by_rows, self._codes, self._radices, self._sizes, *count.args)
+        shares = len(extras) * min(cells, _CELLS_BY_ROW) * self._bits.shape[1] // _WORDS_A_THREAD
+        if shares < 2 or self._engine is None or (shares := min(shares, len(extras), self._engine.threads)) < 2:
+            return count(extras)
+        return np.concatenate(self._engine.map_local(count, np.array_split(extras, shares)))
 
-    @staticmethod
-    def _prior(column: Column) -> tuple[Floats, Floats]:
-        """Pseudo-counts (n_levels + 1, n_priors), totals last, and their log gamma after adding each small count."""
-        shares = np.bincount(column.values.astype(np.intp), minlength=column.levels) / len(column.values)
-        uniform = np.full(column.levels, 1 / column.levels)
-        pseudo = np.hstack([np.outer(uniform, _AROUND_UNIFORM), np.outer(shares, _AROUND_SHARES)])
-        pseudo = np.vstack([pseudo, pseudo.sum(axis=0)])
-        return pseudo, gammaln(pseudo[:, None] + np.arange(_TABULATED)[:, None])
+    def _configurations(self, parents: Iterable[int]) -> int:
+        return math.prod(map(self._levels.__getitem__, parents))
+
+
+@kernel
+def _prior(sizes: Counts) -> tuple[Floats, Floats]:
+    """What gives log Gamma(a + count) - log Gamma(a), for the pseudo-count a of each level and then for their total.
+
+    sizes: (n_levels,) the rows at each of the child's levels.
+    Gives (n_levels + 1, 5, n_priors) the factors of log(count) and of its first three inverse powers in Stirling's
+    series, then log Gamma(a); and (n_levels + 1, _TABULATED, n_priors) the values themselves for small counts.
+    """
+    levels, n_uniform = len(sizes), len(_AROUND_UNIFORM)
+    series, rising = np.empty((levels + 1, 5, _PRIORS)), np.zeros((levels + 1, _TABULATED, _PRIORS))
+    for level in range(levels + 1):
+        uniform, share = (1 / levels, sizes[level] / sizes.sum()) if level < levels else (1.0, 1.0)
+        for prior in range(_PRIORS):
+            a = uniform * _AROUND_UNIFORM[prior] if prior < n_uniform else share * _AROUND_SHARES[prior - n_uniform]
+            pairs = a * (a - 1)
+            for place, factor in enumerate((a, pairs / 2, pairs * (1 - 2 * a) / 12, pairs**2 / 12, math.lgamma(a))):
+                series[level, place, prior] = factor
+            for count in range(1, _TABULATED):
+                rising[level, count, prior] = rising[level, count - 1, prior] + math.log(a + (count - 1))
+    return series, rising
 
 
 @kernel
@@ -82,36 +120,87 @@ def _intersect(masks: PackedRows, result: int, mask: int, bits: PackedRows, row:
 
 
 @kernel
-def _add_counts(sums: Floats, counts: Counts, owners: Indices, size: int, pseudo: Floats, log_gamma: Floats) -> None:
+def _add_counts(sums: Floats, counts: Counts, owners: Indices, series: Floats, rising: Floats) -> None:
     """Add each row of `counts` (a count for each level of the child, then their total) to the sums of its owner."""
     total = counts.shape[1] - 1
-    for row in range(size):
-        owner = owners[row]
+    for row in range(len(owners)):
+        owner = np.uint64(owners[row])  # unsigned, which spares a check of each index
         for level in range(total + 1):
             count, sign = counts[row, level], -1.0 if level == total else 1.0
             if count >= _TABULATED:
                 # Stirling's series carries the table on, with one logarithm for all the priors.
                 log, inverse = math.log(count), 1 / count
-                base = (count - 0.5) * log - count + inverse / 12 + _LOG_ROOT_TAU
+                base = (count - 0.5) * log - count + inverse * (1 / 12) + _LOG_ROOT_TAU
                 for prior in range(_PRIORS):
-                    shift = pseudo[level, prior]
-                    step = shift * (shift - 1) * inverse / 12
-                    value = base + shift * log + step * (6 + inverse * (1 - 2 * shift + 12 * step))
-                    sums[owner, prior] += sign * (value - log_gamma[level, 0, prior])
+                    terms = series[level, 2, prior] + inverse * series[level, 3, prior]
+                    terms = series[level, 0, prior] * log + inverse * (series[level, 1, prior] + inverse * terms)
+                    sums[owner, prior] += sign * (base + terms - series[level, 4, prior])
             elif count:
                 for prior in range(_PRIORS):
-                    sums[owner, prior] += sign * (log_gamma[level, count, prior] - log_gamma[level, 0, prior])
+                    sums[owner, prior] += sign * rising[level, np.uint64(count), prior]
 
 
 @kernel
-def _evidence(
-    bits: PackedRows, starts: Indices, child: int, parents: Indices, extras: Indices, pseudo: Floats, log_gamma: Floats
-) -> Floats:
-    """The log marginal likelihood with each extra. Row `starts[column] + code` of `bits` marks that code."""
-    levels, depth, states = starts[child + 1] - starts[child], len(parents), 0
+def _counted_states(places: Indices, starts: Indices, child: int, extras: Indices) -> tuple[Indices, Indices]:
+    """The rows of bits for each extra's states but its last, and the position in `extras` of each of these states.
+
+    The positions go on with one more for each extra, which stands for its last state.
+    """
+    size = 0
     for extra in extras:
-        states += max(1, starts[extra + 1] - starts[extra])
-    counts, owners = np.empty((states, levels + 1), np.int64), np.empty(states, np.int64)
+        size += 0 if extra == child else max(0, starts[extra + 1] - starts[extra] - 1)
+    states, owners, size = np.empty(size, np.int64), np.empty(size + len(extras), np.int64), 0
+    for index in range(len(extras)):
+        owners[len(states) + index] = index
+        if extras[index] != child:
+            for state in range(starts[extras[index]], starts[extras[index] + 1] - 1):
+                states[size], owners[size] = places[state], index
+                size += 1
+    return states, owners
+
+
+@kernel
+def _cross(
+    counts: Counts, masks: PackedRows, sizes: Counts, bits: PackedRows, states: Indices, owners: Indices
+) -> None:
+    """Fill `counts`, (n_owners, n_masks + 1), with the rows that each state shares with each mask, and their total.
+
+    sizes: (n_masks,) the rows of each mask. A last state takes whatever rows the others of its owner leave.
+    """
+    n_masks, total = len(sizes), sizes.sum()
+    for last in range(len(states), len(owners)):
+        counts[last, n_masks] = total
+        for mask in range(n_masks):
+            counts[last, mask] = sizes[mask]
+    for row in range(len(states)):
+        state, last, total = states[row], len(states) + owners[row], 0
+        for mask in range(n_masks):
+            count = 0
+            # Written out, since a call to `_overlap` here would spend as long on counting references to the arrays.
+            for word in range(bits.shape[1] if counts[last, mask] else 0):
+                count += _popcount(masks[mask, word] & bits[state, word])
+            counts[row, mask] = count
+            counts[last, mask] -= count
+            total += count
+        counts[row, n_masks] = total
+        counts[last, n_masks] -= total
+
+
+@kernel
+def _by_bits(
+    bits: PackedRows,
+    places: Indices,
+    starts: Indices,
+    child: int,
+    parents: Indices,
+    series: Floats,
+    rising: Floats,
+    extras: Indices,
+) -> Floats:
+    """(n_extras,) the log marginal likelihood with each extra, by a pass over its bits for each cell."""
+    levels, depth = starts[child + 1] - starts[child], len(parents)
+    states, owners = _counted_states(places, starts, child, extras)
+    counts = np.empty((len(owners), levels + 1), np.int64)
     sums = np.zeros((len(extras), _PRIORS))
     # Mask k holds the rows that agree with the first k parents; the masks after those split the last by the child.
     masks, sizes = np.empty((depth + 1 + levels, bits.shape[1]), np.uint64), np.empty(levels, np.int64)
@@ -120,38 +209,72 @@ def _evidence(
     codes, fixed = np.zeros(depth + 1, np.int64), 0
     while fixed >= 0:
         if fixed < depth:
-            row = starts[parents[fixed]] + codes[fixed]
+            state = starts[parents[fixed]] + codes[fixed]
             codes[fixed] += 1
-            if row == starts[parents[fixed] + 1]:
+            if state == starts[parents[fixed] + 1]:
                 codes[fixed] = 0
                 fixed -= 1
-            elif _overlap(masks, fixed, bits, row):
-                _intersect(masks, fixed + 1, fixed, bits, row)
+            elif _overlap(masks, fixed, bits, places[state]):
+                _intersect(masks, fixed + 1, fixed, bits, places[state])
                 fixed += 1
             continue
         for level in range(levels):
-            sizes[level] = _overlap(masks, depth, bits, starts[child] + level)
-            _intersect(masks, depth + 1 + level, depth, bits, starts[child] + level)
-        size = 0
-        for index in range(len(extras)):
-            extra = extras[index]
-            counted = 0 if extra == child else max(0, starts[extra + 1] - starts[extra] - 1)
-            for state in range(counted + 1):
-                owners[size + state] = index
-                counts[size + state, levels] = 0
-            for level in range(levels):
-                left = sizes[level]
-                for state in range(counted + 1):
-                    # The last state takes whatever rows the others leave.
-                    count = left
-                    if left and state < counted:
-                        count = _overlap(masks, depth + 1 + level, bits, starts[extra] + state)
-                    left -= count
-                    counts[size + state, level] = count
-                    counts[size + state, levels] += count
-            size += counted + 1
-        _add_counts(sums, counts, owners, size, pseudo, log_gamma)
+            _intersect(masks, depth + 1 + level, depth, bits, places[starts[child] + level])
+            sizes[level] = _overlap(masks, depth, bits, places[starts[child] + level])
+        _cross(counts, masks[depth + 1 :], sizes, bits, states, owners)
+        _add_counts(sums, counts, owners, series, rising)
         fixed -= 1
+    scores: Floats = _log_mean_exp(sums)
+    return scores
+
+
+@kernel
+def _by_rows(
+    codes: Codes,
+    radices: Counts,
+    sizes: Counts,
+    bits: PackedRows,
+    places: Indices,
+    starts: Indices,
+    child: int,
+    parents: Indices,
+    series: Floats,
+    rising: Floats,
+    extras: Indices,
+) -> Floats:
+    """As `_by_bits`, by a visit to each row in which the extra does not have its commonest state."""
+    cells, family = tally(codes, radices, child, parents)
+    size, levels = family.shape
+    for row in range(len(cells)):
+        cells[row] = cells[row] * np.uint16(levels + 1) + codes[child, row]  # its place in the flattened counts
+    counts, rest = np.empty((size, levels + 1), np.int64), np.empty((size, levels + 1), np.int64)
+    flat, owners, sums = counts.reshape(-1), np.zeros(size, np.int64), np.zeros((len(extras), _PRIORS))
+    for index in range(len(extras)):
+        first, end = starts[extras[index]], starts[extras[index] + (extras[index] != child)]
+        commonest = first
+        for state in range(first, end):
+            commonest = state if sizes[state] > sizes[commonest] else commonest
+        for cell in range(size):
+            owners[cell], rest[cell, levels] = index, 0
+            for level in range(levels):
+                rest[cell, level] = family[cell, level]
+                rest[cell, levels] += family[cell, level]
+        for state in range(first, end):
+            if state == commonest:
+                continue
+            flat.fill(0)
+            for position in range(bits.shape[1]):
+                word = bits[places[state], position]
+                while word:
+                    flat[cells[np.uint64(64 * position) + np.uint64(trailing_zeros(word))]] += 1
+                    word &= word - np.uint64(1)
+            for cell in range(size):
+                for level in range(levels):
+                    counts[cell, levels] += counts[cell, level]
+                    rest[cell, level] -= counts[cell, level]
+                rest[cell, levels] -= counts[cell, levels]
+            _add_counts(sums, counts, owners, series, rising)
+        _add_counts(sums, rest, owners, series, rising)
     scores: Floats = _log_mean_exp(sums)
     return scores
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from causaldisc.graphs.parents import TIE, ParentChooser
 from causaldisc.graphs.score import Parents
+from causaldisc.runtime.arrays import Indices
+from causaldisc.runtime.compiled import kernel
 
 Snapshot = dict[int, tuple[float, Parents]]
 
@@ -24,10 +26,10 @@ class OrderSearch:
         self.links: list[set[int]] = [set() for _ in choosers]
         self.steps = 0
         required = {child: chooser.required for child, chooser in enumerate(choosers)}
-        self._places = np.argsort(list(TopologicalSorter(required).static_order()))
+        self._places = np.argsort(list(TopologicalSorter(required).static_order())).astype(np.int32)
         # The same memory, which gives plain ints several times faster.
         self._place = self._places.data
-        # For each column, a bit mask of the linked columns that come before it.
+        # For each column, its chooser's mask of the linked columns that come before it.
         self._earlier = [0] * len(choosers)
         self._journal: list[tuple[int, int]] = []
         self._relinked: set[int] = set()
@@ -37,7 +39,7 @@ class OrderSearch:
 
     def parents(self, node: int) -> Parents:
         """The node's parents in the present order."""
-        return self._family(node)[1]
+        return self._choosers[node].best(self._earlier[node])[1]
 
     def neighbours(self, node: int) -> list[int]:
         """The node's parents and children."""
@@ -46,10 +48,9 @@ class OrderSearch:
     def link(self, one: int, other: int) -> None:
         """Let two columns share an edge."""
         if other not in self.links[one]:
-            self._toggle(one, other)
             for cause, effect in ((one, other), (other, one)):
-                if self._allows(cause, effect):
-                    self._choosers[effect].offer(cause)
+                self._choosers[effect].meet(cause, self._allows(cause, effect))
+            self._toggle(one, other)
 
     def unlink(self, one: int, other: int) -> None:
         """Keep two columns apart."""
@@ -150,15 +151,15 @@ class OrderSearch:
         place, earlier, choosers = self._place, self._earlier, self._choosers
         linked = sorted(self.links[node], key=place.__getitem__)
         self.steps += len(linked)
-        split, bit, best_of_node = earlier[node].bit_count(), 1 << node, choosers[node].best
+        split, bits, best_of_node = earlier[node].bit_count(), choosers[node].bits, choosers[node].best
         best_gain, best_place, start = 0.0, place[node], best_of_node(earlier[node])[0]
         for side in (linked[:split][::-1], linked[split:]):
             mask, others = earlier[node], 0.0
             for other in side:
                 if self._has_required_edge(node, other):
                     break
-                mask ^= 1 << other
-                best_of_other = choosers[other].best
+                mask ^= bits[other]
+                best_of_other, bit = choosers[other].best, choosers[other].bits[node]
                 others += best_of_other(earlier[other] ^ bit)[0] - best_of_other(earlier[other])[0]
                 gain = best_of_node(mask)[0] - start + others
                 if gain > best_gain + TIE:
@@ -169,15 +170,23 @@ class OrderSearch:
         low, high = sorted((self._place[node], place))
         for other in self.links[node]:
             if low <= self._place[other] <= high:
-                self._earlier[node] ^= 1 << other
-                self._earlier[other] ^= 1 << node
+                self._earlier[node] ^= self._choosers[node].bits[other]
+                self._earlier[other] ^= self._choosers[other].bits[node]
         self._journal.append((node, self._place[node]))
-        self._places[(low <= self._places) & (self._places <= high)] += 1 if place == low else -1
-        self._places[node] = place
+        _shift(self._places, low, high, 1 if place == low else -1)
+        self._place[node] = place
 
     def _toggle(self, one: int, other: int) -> None:
         first, last = sorted((one, other), key=self._place.__getitem__)
         self.links[first] ^= {last}
         self.links[last] ^= {first}
-        self._earlier[last] ^= 1 << first
+        self._earlier[last] ^= self._choosers[last].bits[first]
         self._relinked |= {first, last}
+
+
+@kernel
+def _shift(places: Indices, low: int, high: int, step: int) -> None:
+    """Add `step` to the places from `low` to `high`."""
+    first, last, change = np.int32(low), np.int32(high), np.int32(step)  # as narrow as the places, for speed
+    for node in range(len(places)):
+        places[node] += change * ((first <= places[node]) & (places[node] <= last))

@@ -18,15 +18,19 @@ class ParentChooser:
         self.required: Parents = tuple(sorted(required))
         self._score, self._child = score, child
         self._candidates: list[int] = []
+        # Each linked column's bit in a mask. They are the child's own, so that masks are short in a wide table.
+        self.bits: dict[int, int] = {}
         # For each parent set: how many of the candidates it has met, and those that improve it, best first.
         self._steps: dict[Parents, tuple[int, list[tuple[int, int]]]] = {}
         self._best: dict[int, tuple[float, Parents]] = {}
         self._shrunk: dict[Parents, tuple[float, Parents]] = {}
 
-    def offer(self, candidate: int) -> None:
-        """Let a column be a parent whenever it comes earlier."""
-        if candidate not in self._candidates:
-            self._candidates.append(candidate)
+    def meet(self, other: int, may_be_parent: bool) -> None:
+        """Give a column its bit, and if it `may_be_parent` consider it whenever it comes earlier."""
+        if other not in self.bits:
+            self.bits[other] = 1 << len(self.bits)
+            if may_be_parent:
+                self._candidates.append(other)
 
     def forget(self) -> None:
         """Start afresh, since the child's score has changed."""
@@ -34,17 +38,17 @@ class ParentChooser:
             memory.clear()
 
     def best(self, earlier: int) -> tuple[float, Parents]:
-        """The score and the parents, given a bit mask of the columns that come earlier."""
+        """The score and the parents, given the sum of the `bits` of the columns that come earlier."""
         scored = self._best.get(earlier)
         if scored is None:
             scored = self._best[earlier] = self._shrink(self._grow(earlier))
         return scored
 
     def _grow(self, earlier: int) -> Parents:
-        parents = self.required
+        parents, bits = self.required, self.bits
         for _ in range(_MOST_PARENTS):
             for _, extra in self._improvements(parents):
-                if earlier >> extra & 1:
+                if earlier & bits[extra]:
                     parents = tuple(sorted((*parents, extra)))
                     break
             else:

@@ -14,7 +14,7 @@ _PAIRS = 1_500_000  # the budget of the scans for masked children, in pairs of c
 
 def shortlist(score: FamilyScore, node: int, others: Indices, count: int) -> Indices:
     """The `count` columns most associated with the node, however faintly."""
-    return others if len(others) <= count else np.sort(others[_ranks(score.gains(node, (), others))[:count]])
+    return others if len(others) <= count else np.sort(others[_top(score.gains(node, (), others), count)])
 
 
 def associates(score: FamilyScore, node: int, others: Indices) -> list[int]:
@@ -54,8 +54,12 @@ def masked_children(score: FamilyScore, node: int, others: Indices) -> list[tupl
 
 def _strongest(nodes: Indices, gains: Floats, count: int) -> list[int]:
     useful = gains > TIE
-    return [int(node) for node in nodes[useful][_ranks(gains[useful])[:count]]]
+    return [int(node) for node in nodes[useful][_top(gains[useful], count)]]
 
 
-def _ranks(gains: Floats) -> Indices:
-    return np.argsort(-np.round(gains / TIE), kind="stable")
+def _top(gains: Floats, count: int) -> Indices:
+    """The positions of the `count` highest gains, best first, and of equal ones the earliest."""
+    losses = -np.round(gains / TIE)
+    last = np.partition(losses, count - 1)[count - 1] if len(losses) > count else np.inf
+    near = np.flatnonzero(losses <= last)
+    return near[np.argsort(losses[near], kind="stable")[:count]]

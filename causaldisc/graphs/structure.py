@@ -15,6 +15,7 @@ from causaldisc.graphs.relatives import within
 from causaldisc.graphs.score import FamilyScore, Parents
 from causaldisc.graphs.screening import associates, masked_children, missed_parents, shortlist
 from causaldisc.runtime.arrays import Indices
+from causaldisc.runtime.engine import Engine
 from causaldisc.tabular.mixed import Column
 
 _SHORTLIST = 500  # the columns kept for a node after its one scan of the whole table
@@ -52,9 +53,9 @@ class GraphProblem:
 class Structure:
     """The best-scoring graph found on `filled`, the problem's columns with a value in every row."""
 
-    def __init__(self, problem: GraphProblem, filled: Sequence[Column]) -> None:
+    def __init__(self, problem: GraphProblem, filled: Sequence[Column], engine: Engine | None) -> None:
         self._problem = problem
-        self._score = FamilyScore(filled, problem.level)
+        self._score = FamilyScore(filled, problem.level, engine)
         choosers = [
             ParentChooser(self._score, node, (cause for cause, effect in problem.required if effect == node))
             for node in range(len(filled))

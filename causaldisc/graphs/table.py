@@ -1,5 +1,8 @@
 """The causal graph of a flat table."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import polars as pl
@@ -10,6 +13,7 @@ from causaldisc.graphs.knowledge import Knowledge, resolve_knowledge
 from causaldisc.graphs.orient import settled_arcs
 from causaldisc.graphs.result import Graph
 from causaldisc.graphs.structure import GraphProblem, Structure
+from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
 from causaldisc.tabular.mixed import Column, mixed_column
 from causaldisc.tabular.streams import imputation_stream, reversal_stream
@@ -23,6 +27,19 @@ _REFILLS = 3  # rounds of learning a graph and drawing the missing values from i
 _UNUSABLE = "is constant, or text that hardly repeats"
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """The search remembers millions of tuples and makes no cycles, so the garbage collector would walk them in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collector()
 def table_graph(
     table: pl.DataFrame,
     target: str | None,
@@ -32,10 +49,11 @@ def table_graph(
     depth: int = DEPTH,
     whole: bool = False,
     seed: int = 0,
+    engine: Engine | None = None,
 ) -> Graph:
     """The graph within `depth` edges of `target`, or the `whole` one.
 
-    `significance` is the chance that a column unrelated to all others gets no edge.
+    `significance` is the chance that a column unrelated to all others gets no edge. An `engine` lends its threads.
     """
     _check_request(table, target, whole)
     knowledge = resolve_knowledge(settings, table.columns)
@@ -52,7 +70,7 @@ def table_graph(
         target=None if target is None else numbers[target],
         depth=None if whole or len(names) <= _SEARCHED_WHOLE else max(depth, _LEAST_SEARCHED),
     )
-    structure = _learn(problem, seed)
+    structure = _learn(problem, seed, engine)
     arcs = structure.confirm()
     known = {arc for arc in arcs if arc in problem.required or not problem.allows(*arc[::-1])}
     # A required edge that leaves no trace in the data says nothing about the edges beside it.
@@ -68,7 +86,7 @@ def table_graph(
     return graph if whole else graph.local()
 
 
-def _learn(problem: GraphProblem, seed: int) -> Structure:
+def _learn(problem: GraphProblem, seed: int, engine: Engine | None) -> Structure:
     """With missing values, alternate between the graph and draws from it, as in stochastic EM."""
     filled = problem.columns
     if any(len(column.missing) for column in filled):
@@ -76,8 +94,8 @@ def _learn(problem: GraphProblem, seed: int) -> Structure:
         problem = replace(problem, columns=sort_rows(filled))
         filled = fill(problem.columns, (), rng)
         for _ in range(_REFILLS):
-            filled = fill(filled, Structure(problem, filled).confirm(), rng)
-    structure = Structure(problem, filled)
+            filled = fill(filled, Structure(problem, filled, engine).confirm(), rng)
+    structure = Structure(problem, filled, engine)
     structure.improve(reversal_stream(seed))
     structure.refit_hubs(reversal_stream(seed))
     return structure

@@ -7,7 +7,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from causaldisc.runtime.arrays import Codes, Floats, Indices, Numbers
-from causaldisc.tabular.encoding import Nominal, encode, standardiser
+from causaldisc.tabular.encoding import Nominal, encode, is_binary, standardiser
 
 _MOST_NUMERIC_LEVELS = 12  # numbers with no more values are categories, whose effects need not be straight
 _MOST_LEVELS = 32  # bounds the size of contingency tables
@@ -41,18 +41,22 @@ def mixed_column(series: pl.Series) -> Column | None:
     present = encoded.present
     if not present.any():
         return None
-    known, levels = _from_levels(encoded) if isinstance(encoded, Nominal) else _from_numbers(encoded.values[present])
+    missing = np.flatnonzero(~present)
+    rows = present if len(missing) else slice(None)
+    known, levels = _from_levels(encoded) if isinstance(encoded, Nominal) else _from_numbers(encoded.values[rows])
     if known.min() == known.max():
         return None
     values = np.zeros(len(series), known.dtype)
-    values[present] = known
-    return Column(values, levels, np.flatnonzero(~present))
+    values[rows] = known
+    return Column(values, levels, missing)
 
 
 def _from_numbers(numbers: Floats) -> tuple[Numbers, int]:
     """The `values` and `levels` of a column with these finite numbers."""
+    if is_binary(numbers[None])[0]:  # as most columns of a wide table are, which spares sorting them
+        return (numbers > numbers.min()).view(np.int8), 2
     distinct, counts = np.unique(numbers, return_counts=True)
-    if len(distinct) <= max(2, min(_MOST_NUMERIC_LEVELS, len(numbers) // _ROWS_PER_LEVEL)):
+    if len(distinct) <= min(_MOST_NUMERIC_LEVELS, len(numbers) // _ROWS_PER_LEVEL):
         return (numbers >= distinct[1:, None]).sum(axis=0, dtype=np.int8), len(distinct)
     scaled = _standardise(numbers / np.abs(distinct).max())
     low, middle, high = distinct[np.searchsorted(counts.cumsum(), np.array([0.2, 0.5, 0.8]) * len(numbers))]

@@ -1,6 +1,8 @@
 """Scores and tests against answers worked out another way."""
 
 import itertools
+from contextlib import closing
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -11,10 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 from causaldisc.graphs.additive import AdditiveScore
+from causaldisc.graphs.categories import Categories
 from causaldisc.graphs.contingency import TableScore
 from causaldisc.graphs.independence import dependence
 from causaldisc.graphs.linear import LinearScore
 from causaldisc.graphs.score import FamilyScore
+from causaldisc.runtime.engine import Engine
 from causaldisc.tabular.mixed import mixed_column
 
 
@@ -43,9 +47,36 @@ def test_table_score_matches_sequential_prediction(rows, parents):
     data = [chance.integers(levels, size=rows) for levels in (2, 3, 2, 4)]
     data[2] *= data[1] > 0  # Leaves a configuration empty.
     data[0] += data[1] == 1
-    found = TableScore(encoded(*data)).extended(0, np.array(parents, np.int64), np.array([0, 3]))
+    found = TableScore(Categories.of(encoded(*data))).extended(0, np.array(parents, np.int64), np.array([0, 3]))
     expected = [urn_evidence(data[0], [data[parent] for parent in family]) for family in (parents, [*parents, 3])]
     assert found == pytest.approx(expected, abs=2e-3)
+
+
+def test_a_large_table_matches_sequential_prediction_with_any_kind_of_extra():
+    chance = np.random.default_rng(7)
+    data = [chance.integers(levels, size=1501) for levels in (2, 5, 4, 3, 3)]
+    data[0] += data[4] == 1
+    data += [chance.random(1501) < 0.9, chance.normal(size=1501)]
+    found = TableScore(Categories.of(encoded(*data))).extended(0, np.array([1, 2, 3]), np.array([0, 4, 5, 6]))
+    expected = [urn_evidence(data[0], [*data[1:4], *extra]) for extra in ([], [data[4]], [data[5]], [])]
+    assert found == pytest.approx(expected, abs=1e-6)
+
+
+def test_threads_share_a_long_scan_and_change_no_score():
+    codes = np.random.default_rng(8).integers(2, size=(1500, 12_000), dtype=np.uint8)
+    categories, scan = Categories(codes, np.full(1500, 2)), (0, np.array([1]), np.arange(2, 1500))
+    with closing(Engine(3)) as engine, patch.object(engine, "map_local", wraps=engine.map_local) as shared:
+        assert (TableScore(categories, engine).extended(*scan) == TableScore(categories).extended(*scan)).all()
+    assert len(shared.call_args.args[1]) == 3
+
+
+@pytest.mark.parametrize("given", [(), (1, 3), (1, 2, 3)])
+def test_a_family_scores_the_same_after_a_scan_has_met_it(given):
+    """With all four parents it has too many configurations, though a scan can still add the last."""
+    columns = encoded(*np.random.default_rng(9).integers(5, size=(5, 400)))
+    fresh, scanned = FamilyScore(columns, 0.01), FamilyScore(columns, 0.01)
+    scanned.gains(0, given, np.array([4]))
+    assert scanned.of(0, (*given, 4)) == pytest.approx(fresh.of(0, (*given, 4)))
 
 
 def test_linear_score_matches_least_squares():
@@ -102,9 +133,13 @@ def test_additive_score_matches_a_laplace_approximation():
         curvature = np.eye(len(weights)) + 4 * (x.T * risk * (1 - risk)) @ x
         return stats.bernoulli.logpmf(y, risk).sum() - weights @ weights / 8 - np.linalg.slogdet(curvature)[1] / 2
 
-    without, with_c = AdditiveScore(encoded(y, a, b, c)).extended(0, np.array([1, 2]), np.array([0, 3]))
+    without, with_c = AdditiveScore(Categories.of(encoded(y, a, b, c))).extended(0, np.array([1, 2]), np.array([0, 3]))
     assert without == pytest.approx(evidence(design[:, :4]), abs=0.01)
     assert with_c == pytest.approx(evidence(design), abs=0.3)
+    more = [chance.integers(levels, size=2000) for levels in (4, 2, 3, 2)]
+    design = np.c_[design, *(column == level for column in more for level in np.unique(column)[1:])]
+    score = AdditiveScore(Categories.of(encoded(y, a, b, c, *more)))
+    assert score.extended(0, np.arange(1, 8), np.array([0])) == pytest.approx(evidence(design), abs=0.02)
 
 
 def test_many_strata_are_pooled_as_by_mantel_and_haenszel():

@@ -85,3 +85,23 @@ def test_a_masked_count_is_neither_a_remainder_nor_a_step_of_the_curve(tmp_path)
     assert built.roc["truePositiveRate"].to_list() == [0, 1]
     assert causaldisc.validate(config, target="y", out=tmp_path).roc["truePositiveRate"].to_list() == [0, 1]
     assert causaldisc.report(config, target="y", out=tmp_path).html
+
+
+@pytest.mark.parametrize(
+    ("inside", "pattern", "results"),
+    [
+        ("", "data/*", "results"),
+        ("", "data/**", "results"),
+        ("data", "**/*.csv", "results"),
+        ("data", ".", "results"),
+        ("", "data/*.csv", "data/results"),
+    ],
+)
+def test_a_flat_table_never_reads_its_own_results(table, tmp_path, monkeypatch, inside, pattern, results):
+    (tmp_path / "data").mkdir()
+    table.rename(tmp_path / "data" / "part.csv")
+    monkeypatch.chdir(tmp_path / inside)
+    first, second = (causaldisc.graph(pattern, target="y") for _ in range(2))
+    assert first.folder.resolve().parent == tmp_path / results
+    assert (second.folder, second.warnings) == (first.folder, first.warnings)
+    assert second.edges.equals(first.edges)
