@@ -5,6 +5,7 @@ The fit is compiled here because a search makes thousands and needs the curvatur
 """
 
 import math
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -25,6 +26,9 @@ class AdditiveScore:
 
     def __init__(self, categories: Categories) -> None:
         self._codes, self._levels = categories.codes, categories.levels
+        self._fitted = lru_cache(1)(
+            partial(_fitted, categories)
+        )  # a scan of a family's extras mostly follows its own score
 
     def extended(self, child: int, parents: Indices, extras: Indices) -> Floats | float:
         """As `TableScore.extended`, or minus infinity where the model does not apply.
@@ -34,11 +38,17 @@ class AdditiveScore:
         size = math.prod(self._levels[parents].tolist())
         if self._levels[child] != 2 or len(parents) < 2 or size > _MOST_CONFIGURATIONS:
             return -math.inf
-        cells, counts = tally(self._codes, self._levels, child, parents)
-        evidence, risks = _fit(self._levels[parents], counts)
+        cells, evidence, risks = self._fitted(child, *parents.tolist())
         if len(extras) == 1 and extras[0] == child:
             return float(evidence)
         return np.asarray(evidence + _gains(self._codes, self._levels, child, extras, np.asarray(risks.take(cells))))
+
+
+def _fitted(categories: Categories, child: int, *parents: int) -> tuple[Codes, float, Floats]:
+    """Each row's configuration, and what `_fit` gives."""
+    given = np.array(parents, np.int64)
+    cells, counts = tally(categories.codes, categories.levels, child, given)
+    return cells, *_fit(categories.levels[given], counts)
 
 
 @kernel

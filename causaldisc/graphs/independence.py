@@ -51,18 +51,23 @@ def dependence(one: Column, other: Column, given: Sequence[Column]) -> Dependenc
 
 def _strata(columns: Sequence[Column], rows: Indices) -> Indices:
     """For each of `rows`, its combination of the columns' codes, numbered from 0 without gaps."""
-    strata = np.zeros(len(rows), np.int64)
+    strata: Indices = np.zeros(len(rows), np.int64)
     for column in columns:
-        strata = strata * column.levels + column.values[rows].astype(np.int64)
-        strata = (np.cumsum(np.bincount(strata) > 0) - 1)[strata]
-    return strata
+        strata = strata * column.levels + column.values.take(rows).astype(np.int64)
+        if strata.max() >= len(rows):  # sooner would be needless, and later could overflow
+            strata = _without_gaps(strata)
+    return _without_gaps(strata)
+
+
+def _without_gaps(numbers: Indices) -> Indices:
+    return (np.cumsum(np.bincount(numbers) > 0) - 1).take(numbers)
 
 
 def _table_tests(one: Column, other: Column, given: Sequence[Column], rows: Indices) -> list[Test]:
     """The G-test within the strata of `given`, and where they are many a pooled test too."""
     strata = _strata(given, rows)
     shape = (int(strata.max()) + 1, one.levels, other.levels)
-    cells = (strata * one.levels + one.values[rows]) * other.levels + other.values[rows]
+    cells = (strata * one.levels + one.values.take(rows)) * other.levels + other.values.take(rows)
     counts = np.bincount(cells.astype(np.int64), minlength=np.prod(shape)).reshape(shape)
     across, down = counts.sum(axis=2), counts.sum(axis=1)
     joint, first, second, total = (xlogy(part, part).sum() for part in (counts, across, down, down.sum(axis=1)))

@@ -60,6 +60,8 @@ def _strongest(nodes: Indices, gains: Floats, count: int) -> list[int]:
 def _top(gains: Floats, count: int) -> Indices:
     """The positions of the `count` highest gains, best first, and of equal ones the earliest."""
     losses = -np.round(gains / TIE)
+    if count == 1 and len(losses):
+        return np.array([losses.argmin()])
     last = np.partition(losses, count - 1)[count - 1] if len(losses) > count else np.inf
     near = np.flatnonzero(losses <= last)
     return near[np.argsort(losses[near], kind="stable")[:count]]

@@ -15,7 +15,7 @@ from causaldisc.graphs.result import Graph
 from causaldisc.graphs.structure import GraphProblem, Structure
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
-from causaldisc.tabular.mixed import Column, mixed_column
+from causaldisc.tabular.mixed import Column, mixed_columns
 from causaldisc.tabular.streams import imputation_stream, reversal_stream
 
 _FEWEST_ROWS = 10
@@ -58,7 +58,8 @@ def table_graph(
     _check_request(table, target, whole)
     knowledge = resolve_knowledge(settings, table.columns)
     # Everything downstream sees the columns by name, so their order in the file cannot matter.
-    varying = {name: column for name in sorted(table.columns) if (column := mixed_column(table[name]))}
+    columns = sorted(table.get_columns(), key=lambda series: series.name)
+    varying = {series.name: column for series, column in zip(columns, mixed_columns(columns), strict=True) if column}
     _check_varying(varying, target, knowledge)
     names = list(varying)
     numbers = {name: number for number, name in enumerate(names)}

@@ -19,7 +19,7 @@ from causaldisc.graphs.independence import dependence
 from causaldisc.graphs.linear import LinearScore
 from causaldisc.graphs.score import FamilyScore
 from causaldisc.runtime.engine import Engine
-from causaldisc.tabular.mixed import mixed_column
+from causaldisc.tabular.mixed import mixed_column, mixed_columns
 
 
 def encoded(*arrays):
@@ -149,3 +149,13 @@ def test_many_strata_are_pooled_as_by_mantel_and_haenszel():
     pooled = StratifiedTable([stats.contingency.crosstab(a[z == k], b[z == k]).count for k in range(12)])
     one, other, given = encoded(a, b, z)
     assert dependence(one, other, [given]).pval == pytest.approx(2 * pooled.test_null_odds().pvalue)
+
+
+def test_columns_are_encoded_in_blocks_as_one_by_one():
+    flags = np.arange(60) % 3 == 0
+    values = [flags, flags * 7 - 9, np.ones(60), np.arange(60) % 3, np.where(flags, "a", "b"), flags / 2]
+    values += [np.where(flags, odd, np.arange(60) % kinds) for odd in (np.nan, np.inf) for kinds in (1, 2)]
+    columns = [pl.Series(f"x{number}", each) for number, each in enumerate([*values, [0, 1, None] * 20])]
+    for block in (columns, *([each] for each in columns)):
+        for found, expected in zip(mixed_columns(block), map(mixed_column, block), strict=True):
+            np.testing.assert_equal(found and vars(found), expected and vars(expected))
