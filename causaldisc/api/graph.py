@@ -10,7 +10,7 @@ import polars as pl
 from causaldisc.api.job import Job, open_job
 from causaldisc.api.options import Input, Options
 from causaldisc.config.graph import DEPTH, GraphSettings, LinkSettings
-from causaldisc.graphs.result import Graph
+from causaldisc.graphs.result import Graph, Node
 from causaldisc.graphs.table import table_graph
 from causaldisc.graphs.truth import Accuracy, accuracy, read_truth
 from causaldisc.output.graph import graph_files
@@ -114,5 +114,25 @@ def _of_table(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Gra
         from causaldisc.output.masked import masked_table_edges
 
         network = replace(network, edges=masked_table_edges(network.edges, table, config.min_cell_count))
+    if not job.is_flat:
+        return replace(network, about=_about_flags(job, network))
     # Ids and ignored columns keep their places in the file, so that `.localgraph` numbers never shift.
-    return replace(network, nodes=tuple(job.database.columns(job.database.model))) if job.is_flat else network
+    return replace(network, nodes=tuple(job.database.columns(job.database.model)))
+
+
+def _about_flags(job: Job, network: Graph) -> dict[str, Node]:
+    """What the nodes stand for in a table that was made from events."""
+    from causaldisc.tabular.wide import state_of
+    from causaldisc.variables.labels import labelled
+
+    about = {}
+    for name in sorted({*network.edges["cause"], *network.edges["effect"]}):
+        if found := state_of(job.database, name):
+            ref, state = found
+            about[name] = Node(job.database.hierarchy(ref).label(state), ref.object, ref.dimension)
+    if network.target and len(job.config.target_selections) == 1:
+        [selection] = job.config.target_selections
+        ref = selection.attribute
+        label = ref.dimension if selection.is_whole else labelled(job.database, selection).describe()
+        about[network.target] = Node(label, ref.object, ref.dimension)
+    return about

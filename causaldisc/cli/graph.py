@@ -23,7 +23,12 @@ def graph(
     reach: dict[str, Any] = {} if depth is None else {"depth": depth}
     result = causaldisc.graph(input, all=whole, truth=truth, links=links, **reach, **options)
     console.warn(result.warnings)
-    edges, relatives, target = result.edges, result.relatives, result.graph.target
+    # Imported here, so that --help does not wait for Polars.
+    from causaldisc.output.graph_nodes import Titles
+
+    titles = Titles(result.graph.about)
+    edges, relatives = titles.put_in(result.edges), titles.put_in(result.relatives)
+    target = None if result.graph.target is None else titles[result.graph.target]
     if len(relatives):
         console.show(relatives.drop("also"), f"Relatives of {target}")
     elif target is not None:

@@ -29,7 +29,8 @@ class Graph:
     Relatives lie up to `depth` edges from the `target`; a graph that is not `whole` holds no other edges.
 
     A graph of events says more `about` each node, by its name. Its edges also have a `window`, and name in `and` the
-    other nodes without which the cause does not act.
+    other nodes without which the cause does not act. `hidden` has edges like these, each from a hidden node to a state
+    that it lies behind. No relation or score takes them into account.
     """
 
     nodes: tuple[str, ...]
@@ -39,6 +40,7 @@ class Graph:
     whole: bool = True
     warnings: tuple[str, ...] = ()
     about: Mapping[str, Node] = field(default_factory=dict)
+    hidden: pl.DataFrame | None = None
 
     @property
     def relatives(self) -> pl.DataFrame:

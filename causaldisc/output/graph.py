@@ -1,19 +1,22 @@
-"""A graph's files: tables, the LOCANET format, DOT and SVG."""
+"""A graph's files: tables, the LOCANET format, drawings and a page."""
 
 from causaldisc.graphs.result import Graph
-from causaldisc.output.graph_drawing import dot_text, graph_svg
+from causaldisc.output.graph_drawing import drawings
+from causaldisc.output.graph_nodes import nodes_frame
+from causaldisc.output.report.network import graph_page
 from causaldisc.output.tables import csv_bytes
 
 
 def graph_files(graph: Graph) -> dict[str, bytes]:
     """Every file of the `graph` command, by name."""
-    return {
-        "edges.csv": csv_bytes(graph.edges),
-        "relatives.csv": csv_bytes(graph.relatives),
-        "graph.localgraph": localgraph_text(graph).encode(),
-        "graph.dot": dot_text(graph).encode(),
-        "graph.svg": graph_svg(graph),
-    }
+    tables = {"edges.csv": graph.edges, "relatives.csv": graph.relatives}
+    if graph.about:
+        tables["nodes.csv"] = nodes_frame(graph)
+    if graph.hidden is not None and len(graph.hidden):
+        tables["hidden.csv"] = graph.hidden
+    files = {name: csv_bytes(table) for name, table in tables.items()} | drawings(graph)
+    texts = {"graph.localgraph": localgraph_text(graph), "graph.html": graph_page(graph, files)}
+    return files | {name: text.encode() for name, text in texts.items()}
 
 
 def localgraph_text(graph: Graph) -> str:

@@ -39,6 +39,15 @@ def _name(term: Term) -> str:
     return term.id
 
 
+def state_of(database: Database, name: str) -> tuple[Reference, str] | None:
+    """The dimension and the state whose events a column of this name flags, if it is that simple."""
+    for owner in database.objects:
+        for dimension in database.columns(owner):
+            if name.startswith(prefix := f"{owner}.{dimension}="):
+                return Reference(object=owner, dimension=dimension), name.removeprefix(prefix)
+    return None
+
+
 def _flags(name: str, rows: Indices, count: int) -> pl.Series:
     values = np.zeros(count, np.int8)
     values[rows] = 1

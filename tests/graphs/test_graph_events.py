@@ -159,8 +159,8 @@ def test_wrong_links(tmp_path, links, message):
 
 def test_the_command_writes_windows_as_labels(world, tmp_path, capsys):
     assert run(["graph", str(world.write(tmp_path)), "--depth", "1", "--out", str(tmp_path / "out")]) == 0
-    assert "Relatives of T" in capsys.readouterr().out
-    assert 'label=" 30 days"' in (tmp_path / "out" / "graph.dot").read_text()
+    assert "Relatives of Code: T" in capsys.readouterr().out
+    assert "label=< 30 days >" in (tmp_path / "out" / "graph.dot").read_text()
 
 
 def test_a_state_of_two_dimensions_is_qualified(world):

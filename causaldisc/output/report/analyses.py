@@ -6,11 +6,14 @@ from typing import Any
 import orjson
 import polars as pl
 
+from causaldisc.graphs.result import Graph
 from causaldisc.model.masking import is_small
 from causaldisc.output.findings import MEASURES, titled
+from causaldisc.output.graph_nodes import Titles, nodes_of
 from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.markup import Html, note, picture, section, table, tag
 from causaldisc.output.report.neighbours import Neighbour
+from causaldisc.output.report.network import graph_parts
 from causaldisc.output.wording import HIDDEN, count, masked_text, number, total
 
 _MOST_ROWS = 30
@@ -59,14 +62,15 @@ def _validate(found: Neighbour, least: int) -> Parts:
 
 
 def _graph(found: Neighbour, _: int) -> Parts:
-    around = f"around {found.facts['target']}" if found.facts.get("target") else "of the data"
-    yield tag("p", f"The network {around}. An arrow runs from cause to effect; a dashed line has no known direction.")
-    if "graph.svg" in found.files:
-        yield picture(found.files["graph.svg"], "The causal graph")
-    edges = _frame(found.files["edges.csv"], ("strength",)).with_columns(pl.col("directed").is_in(["true", "1"]))
+    tables = {name: _frame(found.files[name], ()) for name in ("nodes.csv", "hidden.csv") if name in found.files}
+    edges = _frame(found.files["edges.csv"], ("strength",))
+    edges = edges.with_columns(pl.col(name).is_in(["true", "1"]) for name in ("directed", "linked") if name in edges)
+    about = nodes_of(tables["nodes.csv"]) if "nodes.csv" in tables else {}
+    graph = Graph((), edges, found.facts.get("target"), about=about, hidden=tables.get("hidden.csv"))
+    yield from graph_parts(graph, found.files, is_open=False)
+    edges = Titles(about).put_in(edges).sort(pl.col("strength").abs(), descending=True, nulls_last=True)
     columns = {"cause": "Cause", "effect": "Effect", "directed": "Directed", "window": "Window", "strength": "Strength"}
-    listing = _listing(edges.sort(pl.col("strength").abs(), descending=True, nulls_last=True), columns, 2, "edges.csv")
-    yield tag("details", tag("summary", "The edges, strongest first"), *listing)
+    yield tag("details", tag("summary", "The edges, strongest first"), *_listing(edges, columns, 2, "edges.csv"))
 
 
 def _subgroups(found: Neighbour, least: int) -> Parts:

@@ -3,6 +3,10 @@
 import base64
 import html
 from collections.abc import Iterable, Sequence
+from importlib.resources import files
+
+# The browser itself then refuses any script or request.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 class Html(str):
@@ -56,3 +60,19 @@ def picture(svg: bytes, description: str) -> Html:
     """A drawing from a file. As an image it can neither run a script nor restyle the page."""
     source = "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
     return tag("figure", tag("img", src=source, alt=description))
+
+
+def whole_page(title: str, header: Html, main: Html, more_styles: Sequence[str] = ()) -> str:
+    """more_styles: the names of style sheets in this package, beside the one that every page has."""
+    styles = (
+        files("causaldisc.output.report").joinpath(name).read_text("utf-8") for name in ("style.css", *more_styles)
+    )
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        Html('<meta name="viewport" content="width=device-width, initial-scale=1">'),
+        tag("title", title),
+        tag("style", Html("".join(styles))),
+    )
+    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', header, main), lang='en')}\n"

@@ -12,7 +12,7 @@ from causaldisc.output.folder import RUN, digest, facts_of, stale_files
 # By command: the file that it always writes, and the others that the report shows. None holds an instance id.
 SHOWN = {
     "validate": ("validation.json",),
-    "graph": ("edges.csv", "graph.svg"),
+    "graph": ("edges.csv", "nodes.csv", "hidden.csv", "graph.svg", "graph-all.svg"),
     "subgroups": ("subgroups.csv", "forest.svg", "tree.svg"),
     "interactions": ("interactions.csv",),
     "explore": ("explore.csv", "explore.svg"),

@@ -1,7 +1,6 @@
 """The whole page."""
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 
 import polars as pl
 
@@ -11,14 +10,12 @@ from causaldisc.output.report.candidates import candidates_section
 from causaldisc.output.report.findings import FindingSections
 from causaldisc.output.report.fit import fit_block
 from causaldisc.output.report.forest import forest
-from causaldisc.output.report.markup import Html, bullets, note, section, table, tag
+from causaldisc.output.report.markup import Html, bullets, note, section, table, tag, whole_page
 from causaldisc.output.report.neighbours import Neighbour
 from causaldisc.output.wording import count, masked_text, total
 from causaldisc.pipeline.report import ReportFigures
 from causaldisc.variables.labels import length
 
-# The browser itself then refuses any script or request.
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MEANING = (
     "Here an event counts as a cause if it came before the target, nothing else on record accounts for the link, and "
     "the events that travel with it do not foretell the target just as well. If they do, it is listed as a marker of "
@@ -91,22 +88,6 @@ def _header(model: Model, evidence: ReportFigures) -> Html:
 def meaning_section(is_timed: bool) -> Html:
     caution = _CAUTION if is_timed else _CAUTION + _UNORDERED
     return section("meaning", "What a result means", tag("p", _MEANING), tag("p", caution))
-
-
-def whole_page(title: str, header: Html, main: Html, more_styles: Sequence[str] = ()) -> str:
-    """more_styles: the names of style sheets in this package, beside the one that every page has."""
-    styles = (
-        files("causaldisc.output.report").joinpath(name).read_text("utf-8") for name in ("style.css", *more_styles)
-    )
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        Html('<meta name="viewport" content="width=device-width, initial-scale=1">'),
-        tag("title", title),
-        tag("style", Html("".join(styles))),
-    )
-    return f"<!DOCTYPE html>\n{tag('html', head, tag('body', header, main), lang='en')}\n"
 
 
 def report_html(
