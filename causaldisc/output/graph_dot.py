@@ -2,12 +2,11 @@
 
 import html
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from causaldisc.graphs.result import Graph
-from causaldisc.output.graph_excerpt import Edge, ends
+from causaldisc.output.graph_excerpt import Edge, Link, ends
 from causaldisc.output.graph_nodes import Titles
 
 # A line of a label has up to 24 characters, and ends at a space or at a joint of a name if it can.
@@ -50,23 +49,21 @@ class DotWriter:
 
     def __init__(self, graph: Graph) -> None:
         self._target, self._titles = graph.target, Titles(graph.about)
-        self._hidden = [] if graph.hidden is None else graph.hidden.select("cause", "effect").rows()
         self._looks = {
             node: (_DIRECT if len(relation) == 1 else _INDIRECT)[relation[0]]
             for node, relation, directed in graph.relatives.select("variable", "relation", "directed").iter_rows()
             if directed and len(set(relation)) == 1
         }
-        self._looks |= {node: _HIDDEN for node, _ in self._hidden}
+        self._looks |= {name: _HIDDEN for name, node in graph.about.items() if node.kind == "hidden"}
         self._looks |= {} if graph.target is None else {graph.target: _TARGET}
 
-    def text(self, edges: Sequence[Edge], note: str = "", *, direction: str = "TB", is_excerpt: bool = False) -> str:
-        """`note` heads the drawing. An excerpt has only those hidden nodes that lie behind two of its nodes or more."""
+    def text(self, edges: Sequence[Edge], hidden: Sequence[Link], note: str = "", direction: str = "TB") -> str:
+        """`note` heads the drawing, and `direction` is DOT's rankdir."""
         shown = {node for edge in edges for node in ends(edge)} | ({self._target} - {None})
-        hidden = _behind(self._hidden, shown) if is_excerpt else self._hidden
         nodes = sorted(map(str, shown.union(*hidden)))
         ids = {node: f"n{number}" for number, node in enumerate(nodes)}
         looks = {self._looks.get(node, _OTHER) for node in nodes}
-        legend = _legend(note if edges else "No edge was found.", looks, edges)
+        legend = _legend(note or ("" if edges else "No edge was found."), looks, edges)
         lines = ["digraph causes {", _STYLE, f"  rankdir={direction};", f"  label=<{legend}>;"]
         lines += ["  splines=line;"] * (len(edges) > _MOST_CURVED and any(map(self._titles.conditions, edges)))
         lines += [f"  {ids[node]} [{self._node(node)}];" for node in nodes]
@@ -85,12 +82,6 @@ class DotWriter:
             style += ", dir=none, style=dashed"
         label = "<br/>".join(_wrapped(phrase, " ") for phrase in self._titles.conditions(edge, _MOST_NAMED))
         return f"{style}, label=<{label}>" if label else style
-
-
-def _behind(hidden: Sequence[tuple[str, str]], shown: Collection[str | None]) -> list[tuple[str, str]]:
-    pairs = [(node, state) for node, state in hidden if state in shown]
-    counts = Counter(node for node, _ in pairs)
-    return [(node, state) for node, state in pairs if counts[node] > 1]
 
 
 def _legend(note: str, looks: Collection[_Look], edges: Sequence[Edge]) -> str:

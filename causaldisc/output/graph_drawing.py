@@ -10,10 +10,11 @@ import pygraphviz
 
 from causaldisc.graphs.result import Graph
 from causaldisc.output.graph_dot import DotWriter
-from causaldisc.output.graph_excerpt import by_priority
+from causaldisc.output.graph_excerpt import by_priority, hidden_links
 
 # Edges in the first drawing: about as many as can be followed on a page, or fewer if its text would get too small.
 _AT_FIRST = (30, 20, 12)
+_EDGES_A_LINK = 2  # there is room for half as many arrows from hidden nodes
 _PAGE_POINTS = 720  # the width of a page's text
 _MOST_POINTS = 1150  # shrunk to the page, a wider drawing has names under 10 pixels high
 _MOST_DRAWN = 400  # edges; with more, none can be followed, and the layout takes longer than the search
@@ -22,25 +23,32 @@ _MOST_DRAWN = 400  # edges; with more, none can be followed, and the layout take
 def drawings(graph: Graph) -> dict[str, bytes]:
     """By file name: the graph as DOT, its strongest edges as SVG, and all as SVG if those are not all."""
     writer, edges = DotWriter(graph), by_priority(graph)
-    files = {"graph.dot": writer.text(graph.edges.to_dicts()).encode()}
-    which = "the strongest" if graph.target is None else "the target's, then the strongest"
-
-    def excerpt(shown: int, direction: str) -> bytes:
-        rest = len(edges) - shown
-        note = f"Showing {shown} of {len(edges):,} edges: {which}. graph.html has the other {rest:,}." if rest else ""
-        return _svg(writer.text(edges[:shown], note, direction=direction, is_excerpt=rest > 0))
-
-    for shown in dict.fromkeys(min(most, len(edges)) for most in _AT_FIRST):
-        drawing = excerpt(shown, "TB")
+    links = hidden_links(graph, edges)
+    files = {"graph.dot": writer.text(graph.edges.to_dicts(), links).encode()}
+    for most in _AT_FIRST:
+        shown = edges[:most], hidden_links(graph, edges[:most], most // _EDGES_A_LINK)
+        note = _note(graph, len(shown[0]), len(links) - len(shown[1]))
+        drawing = _svg(writer.text(*shown, note))
         # A page scrolls down but shrinks what is too wide, so causes go to the left if that is narrower.
         if _width(drawing) > _PAGE_POINTS:
-            drawing = min(drawing, excerpt(shown, "LR"), key=_width)
+            drawing = min(drawing, _svg(writer.text(*shown, note, "LR")), key=_width)
         if _width(drawing) <= _MOST_POINTS:
             break
     files["graph.svg"] = drawing
-    if shown < len(edges) <= _MOST_DRAWN:
-        files["graph-all.svg"] = excerpt(len(edges), "LR")
+    if note and len(edges) + len(links) <= _MOST_DRAWN:
+        files["graph-all.svg"] = _svg(writer.text(edges, links, direction="LR"))
     return files
+
+
+def _note(graph: Graph, n_shown: int, n_links_left: int) -> str:
+    """What a drawing leaves out, if anything."""
+    n_left = len(graph.edges) - n_shown
+    links = f"{n_links_left:,} more {'arrow' if n_links_left == 1 else 'arrows'} from hidden nodes"
+    if not n_left:
+        return f"graph.html has {links}." if n_links_left else ""
+    which = "the strongest" if graph.target is None else "the target's, then the strongest"
+    rest = f"the other {n_left:,}" + f", and {links}" * bool(n_links_left)
+    return f"Showing {n_shown} of {len(graph.edges):,} edges: {which}. graph.html has {rest}."
 
 
 def _svg(dot: str) -> bytes:

@@ -1,12 +1,14 @@
 """Which edges of a graph a drawing of limited size shows."""
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from causaldisc.graphs.result import Graph
 
 Edge = dict[str, Any]  # a row of a graph's edges
+Link = tuple[str, str]  # a hidden node, and a state that it lies behind
 
 
 def by_priority(graph: Graph) -> list[Edge]:
@@ -35,6 +37,20 @@ def by_priority(graph: Graph) -> list[Edge]:
             for other in waiting.pop(node, ()):
                 heapq.heappush(ready, other)
     return list((taken | dict(enumerate(edges))).values())
+
+
+def hidden_links(graph: Graph, edges: Sequence[Edge], most: int | None = None) -> list[Link]:
+    """Up to `most`: those of hidden nodes behind the target, then of those that lie behind most ends of `edges`."""
+    links: list[Link] = [] if graph.hidden is None else graph.hidden.select("cause", "effect").rows()
+    drawn = {node for edge in edges for node in ends(edge)}
+    reach = Counter(node for node, state in links if state in drawn)
+    at_target = {node for node, state in links if state == graph.target}
+
+    def rank(link: Link) -> tuple[bool, int, str, bool, bool]:
+        node, state = link
+        return node not in at_target, -reach[node], node, state != graph.target, state not in drawn
+
+    return sorted(links, key=rank)[:most]
 
 
 def ends(edge: Edge) -> tuple[str, str]:

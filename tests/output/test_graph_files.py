@@ -162,3 +162,16 @@ def test_a_table_made_from_events_is_drawn_and_reported_with_columns_and_labels(
     [section] = analysis_sections(neighbours(tmp_path, {})[0], 0)
     assert "The network around people.ill: yes." in section
     assert "<h3>log.code: &lt;b&gt;Smoke (541)</h3>" in section
+
+
+def test_a_large_graph_keeps_the_hidden_node_behind_its_target():
+    links = [("hidden 1", f"m{n}") for n in range(20)] + [("hidden 2", "marker"), ("hidden 2", "t")]
+    about = {name: Node(name, kind="hidden") for name in ("hidden 1", "hidden 2")}
+    hidden = pl.DataFrame(links, ["cause", "effect"], orient="row")
+    files = graph_files(
+        graph_of(edges(*((f"a{n}", "t", True, 0.5) for n in range(35))), "t", about=about, hidden=hidden)
+    )
+    shown = texts(files["graph.svg"])
+    assert {"hidden 2", "marker"} <= set(shown)
+    assert any("the other 5, and 7 more arrows from hidden nodes" in text for text in shown)
+    assert {state for _, state in links} <= set(texts(files["graph-all.svg"]))
