@@ -97,11 +97,11 @@ class OrderSearch:
         low, high = self._place[parent], self._place[child]
         moved, fixed = ([child], parent) if upwards else ([parent], child)
         for node in moved:
-            for other in self.neighbours(node):
-                beyond = (self._place[other] < self._place[node]) == upwards
-                if beyond and other == fixed and self._has_required_edge(node, other):
-                    return {}
-                if beyond and low < self._place[other] < high and other not in moved:
+            if self._has_required_edge(node, fixed):
+                return {}
+            first, last = (low, self._place[node]) if upwards else (self._place[node], high)
+            for other in self.links[node]:
+                if first < self._place[other] < last and other not in moved and self._are_adjacent(node, other):
                     moved.append(other)
         moved.sort(key=self._place.__getitem__, reverse=not upwards)
         before = self._snapshot(moved)
@@ -129,6 +129,9 @@ class OrderSearch:
         for node, place in self._journal[::-1]:
             self._move(node, place)
         self._journal.clear()
+
+    def _are_adjacent(self, one: int, other: int) -> bool:
+        return other in self.parents(one) or one in self.parents(other)
 
     def _has_required_edge(self, one: int, other: int) -> bool:
         return one in self._choosers[other].required or other in self._choosers[one].required
