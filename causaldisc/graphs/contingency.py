@@ -35,8 +35,8 @@ class TableScore:
     def __init__(self, categories: Categories, engine: Engine | None = None) -> None:
         self._codes, self._radices, self._engine = categories.codes, categories.levels, engine
         self._levels: list[int] = categories.levels.tolist()
-        # State `starts[column] + code` has `sizes[state]` rows, which `bits[places[state]]` marks. No column's last
-        # state is ever counted, so these lie apart, and a scan of the table reads its memory straight through.
+        # State `starts[column] + code` has its row of `bits` and its number of rows in `sizes` at `places[state]`.
+        # No column's last state is ever counted, so these lie apart, and a scan reads its memory straight through.
         self._starts = np.cumsum([0, *self._levels])
         is_last = np.isin(np.arange(self._starts[-1]) + 1, self._starts)
         self._places = np.argsort(np.argsort(is_last, kind="stable"))
@@ -46,7 +46,7 @@ class TableScore:
             for code, place in enumerate(self._places[start : start + levels]):
                 packed[place, : -(-rows // 8)] = np.packbits(codes == code, bitorder="little")
         self._bits = packed.view(np.uint64)
-        self._sizes = np.bitwise_count(self._bits).sum(axis=1, dtype=np.int64)[self._places]
+        self._sizes = np.bitwise_count(self._bits).sum(axis=1, dtype=np.int64)
         self._priors: dict[int, tuple[Floats, Floats]] = {}
 
     def can_count(self, parents: Iterable[int]) -> bool:
@@ -59,11 +59,13 @@ class TableScore:
         if configurations > _MOST_CONFIGURATIONS:
             return np.full(len(extras), -np.inf)
         if child not in self._priors:
-            self._priors[child] = _prior(self._sizes[self._starts[child] : self._starts[child + 1]])
+            self._priors[child] = _prior(self._sizes[self._places[self._starts[child] : self._starts[child + 1]]])
         cells = configurations * self._levels[child]
-        count = partial(_by_bits, self._bits, self._places, self._starts, child, parents, *self._priors[child])
+        count = partial(
+            _by_bits, self._sizes, self._bits, self._places, self._starts, child, parents, *self._priors[child]
+        )
         if cells >= _CELLS_BY_ROW:
-            count = partial(_by_rows, self._codes, self._radices, self._sizes, *count.args)
+            count = partial(_by_rows, self._codes, self._radices, *count.args)
         shares = len(extras) * min(cells, _CELLS_BY_ROW) * self._bits.shape[1] // _WORDS_A_THREAD
         if shares < 2 or self._engine is None or (shares := min(shares, len(extras), self._engine.threads)) < 2:
             return count(extras)
@@ -105,18 +107,13 @@ def _popcount(word: np.uint64) -> int:
 
 
 @kernel
-def _overlap(ones: PackedRows, one: int, others: PackedRows, other: int) -> int:
-    """The number of rows in both `ones[one]` and `others[other]`."""
+def _intersect(masks: PackedRows, result: int, mask: int, bits: PackedRows, row: int) -> int:
+    """Set `masks[result]` to the rows in both `masks[mask]` and `bits[row]`, and give their number."""
     count = 0
-    for word in range(ones.shape[1]):
-        count += _popcount(ones[one, word] & others[other, word])
-    return count
-
-
-@kernel
-def _intersect(masks: PackedRows, result: int, mask: int, bits: PackedRows, row: int) -> None:
     for word in range(bits.shape[1]):
-        masks[result, word] = masks[mask, word] & bits[row, word]
+        masks[result, word] = both = masks[mask, word] & bits[row, word]
+        count += _popcount(both)
+    return count
 
 
 @kernel
@@ -161,11 +158,12 @@ def _counted_states(places: Indices, starts: Indices, child: int, extras: Indice
 
 @kernel
 def _cross(
-    counts: Counts, masks: PackedRows, sizes: Counts, bits: PackedRows, states: Indices, owners: Indices
+    counts: Counts, masks: PackedRows, sizes: Counts, bits: PackedRows, totals: Counts, states: Indices, owners: Indices
 ) -> None:
     """Fill `counts`, (n_owners, n_masks + 1), with the rows that each state shares with each mask, and their total.
 
     sizes: (n_masks,) the rows of each mask. A last state takes whatever rows the others of its owner leave.
+    totals: the rows that each row of `bits` marks, if the masks cover the whole table; otherwise empty.
     """
     n_masks, total = len(sizes), sizes.sum()
     for last in range(len(states), len(owners)):
@@ -176,9 +174,11 @@ def _cross(
         state, last, total = states[row], len(states) + owners[row], 0
         for mask in range(n_masks):
             count = 0
-            # Written out, since a call to `_overlap` here would spend as long on counting references to the arrays.
-            for word in range(bits.shape[1] if counts[last, mask] else 0):
-                count += _popcount(masks[mask, word] & bits[state, word])
+            if len(totals) and mask == n_masks - 1:
+                count = totals[state] - total
+            elif counts[last, mask]:
+                for word in range(bits.shape[1]):
+                    count += _popcount(masks[mask, word] & bits[state, word])
             counts[row, mask] = count
             counts[last, mask] -= count
             total += count
@@ -188,6 +188,7 @@ def _cross(
 
 @kernel
 def _by_bits(
+    sizes: Counts,
     bits: PackedRows,
     places: Indices,
     starts: Indices,
@@ -203,7 +204,7 @@ def _by_bits(
     counts = np.empty((len(owners), levels + 1), np.int64)
     sums = np.zeros((len(extras), _PRIORS))
     # Mask k holds the rows that agree with the first k parents; the masks after those split the last by the child.
-    masks, sizes = np.empty((depth + 1 + levels, bits.shape[1]), np.uint64), np.empty(levels, np.int64)
+    masks, cell = np.empty((depth + 1 + levels, bits.shape[1]), np.uint64), np.empty(levels, np.int64)
     for word in range(bits.shape[1]):
         masks[0, word] = _EVERY_ROW
     codes, fixed = np.zeros(depth + 1, np.int64), 0
@@ -214,14 +215,12 @@ def _by_bits(
             if state == starts[parents[fixed] + 1]:
                 codes[fixed] = 0
                 fixed -= 1
-            elif _overlap(masks, fixed, bits, places[state]):
-                _intersect(masks, fixed + 1, fixed, bits, places[state])
+            elif _intersect(masks, fixed + 1, fixed, bits, places[state]):
                 fixed += 1
             continue
         for level in range(levels):
-            _intersect(masks, depth + 1 + level, depth, bits, places[starts[child] + level])
-            sizes[level] = _overlap(masks, depth, bits, places[starts[child] + level])
-        _cross(counts, masks[depth + 1 :], sizes, bits, states, owners)
+            cell[level] = _intersect(masks, depth + 1 + level, depth, bits, places[starts[child] + level])
+        _cross(counts, masks[depth + 1 :], cell, bits, sizes[:0] if depth else sizes, states, owners)
         _add_counts(sums, counts, owners, series, rising)
         fixed -= 1
     scores: Floats = _log_mean_exp(sums)
@@ -253,7 +252,7 @@ def _by_rows(
         first, end = starts[extras[index]], starts[extras[index] + (extras[index] != child)]
         commonest = first
         for state in range(first, end):
-            commonest = state if sizes[state] > sizes[commonest] else commonest
+            commonest = state if sizes[places[state]] > sizes[places[commonest]] else commonest
         for cell in range(size):
             owners[cell], rest[cell, levels] = index, 0
             for level in range(levels):

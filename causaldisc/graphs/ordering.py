@@ -171,9 +171,10 @@ class OrderSearch:
 
     def _move(self, node: int, place: int) -> None:
         low, high = sorted((self._place[node], place))
+        places, bits = self._place, self._choosers[node].bits
         for other in self.links[node]:
-            if low <= self._place[other] <= high:
-                self._earlier[node] ^= self._choosers[node].bits[other]
+            if low <= places[other] <= high:
+                self._earlier[node] ^= bits[other]
                 self._earlier[other] ^= self._choosers[other].bits[node]
         self._journal.append((node, self._place[node]))
         _shift(self._places, low, high, 1 if place == low else -1)

@@ -47,7 +47,11 @@ class ParentChooser:
     def _grow(self, earlier: int) -> Parents:
         parents, bits = self.required, self.bits
         for _ in range(_MOST_PARENTS):
-            for _, extra in self._improvements(parents):
+            met, ranked = self._steps.get(parents) or (0, [])
+            if met < len(self._candidates):
+                self._rank(parents, self._candidates[met:], ranked)
+                self._steps[parents] = len(self._candidates), ranked
+            for _, extra in ranked:
                 if earlier & bits[extra]:
                     parents = tuple(sorted((*parents, extra)))
                     break
@@ -55,15 +59,12 @@ class ParentChooser:
                 break
         return parents
 
-    def _improvements(self, parents: Parents) -> list[tuple[int, int]]:
-        met, ranked = self._steps.get(parents) or (0, [])
-        if met < len(self._candidates):
-            if extras := [extra for extra in self._candidates[met:] if extra not in parents]:
-                gains = self._score.gains(self._child, parents, np.array(extras)).tolist()
-                ranked += [(-round(gain / TIE), extra) for gain, extra in zip(gains, extras, strict=True) if gain > TIE]
-                ranked.sort()
-            self._steps[parents] = len(self._candidates), ranked
-        return ranked
+    def _rank(self, parents: Parents, candidates: list[int], ranked: list[tuple[int, int]]) -> None:
+        """Add to `ranked` those of the `candidates` that improve on the `parents`."""
+        if extras := [extra for extra in candidates if extra not in parents]:
+            gains = self._score.gains(self._child, parents, np.array(extras)).tolist()
+            ranked += [(-round(gain / TIE), extra) for gain, extra in zip(gains, extras, strict=True) if gain > TIE]
+            ranked.sort()
 
     def _shrink(self, parents: Parents) -> tuple[float, Parents]:
         if parents not in self._shrunk:

@@ -1,5 +1,8 @@
 """Which of all the columns are worth considering as a node's neighbours."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from causaldisc.graphs.parents import TIE
@@ -12,14 +15,24 @@ _UNMASKED = 2  # a child counts as masked if its gain is this many times higher 
 _PAIRS = 1_500_000  # the budget of the scans for masked children, in pairs of columns
 
 
-def shortlist(score: FamilyScore, node: int, others: Indices, count: int) -> Indices:
+class Shortlist(NamedTuple):
+    """Columns in order, and what each gains as a node's only parent."""
+
+    columns: Indices
+    gains: Floats
+
+
+def shortlist(score: FamilyScore, node: int, n_columns: int, count: int) -> Shortlist:
     """The `count` columns most associated with the node, however faintly."""
-    return others if len(others) <= count else np.sort(others[_top(score.gains(node, (), others), count)])
-
-
-def associates(score: FamilyScore, node: int, others: Indices) -> list[int]:
-    """The strongest associates, and then those that no single stronger one explains away."""
+    others = np.delete(np.arange(n_columns), node)
     gains = score.gains(node, (), others)
+    kept = np.sort(_top(gains, count))
+    return Shortlist(others[kept], gains[kept])
+
+
+def associates(score: FamilyScore, node: int, listed: Shortlist) -> list[int]:
+    """The strongest associates, and then those that no single stronger one explains away."""
+    others, gains = listed
     chosen = _strongest(others, gains, _RUNNERS_UP)
     for _ in range(_MOST_ASSOCIATES):
         if not (best := _strongest(others, gains, 1)):
@@ -37,15 +50,17 @@ def missed_parents(score: FamilyScore, node: int, parents: Parents, others: Indi
     return _strongest(others, score.gains(node, parents, others), _RUNNERS_UP)
 
 
-def masked_children(score: FamilyScore, node: int, others: Indices) -> list[tuple[int, int]]:
+def masked_children(
+    score: FamilyScore, node: int, n_columns: int, shortlist_of: Callable[[int], Shortlist]
+) -> list[tuple[int, int]]:
     """Children that show only beside their main cause, each with that cause.
 
     Each suspect costs a scan of the table, so in a wide one only the node's closer associates are tried.
     """
     masked = []
-    for child in shortlist(score, node, others, _PAIRS // len(others)).tolist():
-        rest = others[others != child]
-        for spouse in _strongest(rest, score.gains(child, (), rest), 1):
+    for child in shortlist(score, node, n_columns, _PAIRS // (n_columns - 1)).columns.tolist():
+        others, gains = shortlist_of(child)
+        for spouse in _strongest(others[others != node], gains[others != node], 1):
             alone, beside = (score.gains(child, given, np.array([node]))[0] for given in ((), (spouse,)))
             if beside > max(_UNMASKED * alone, TIE):
                 masked.append((child, spouse))

@@ -3,8 +3,7 @@
 import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from functools import cache, partial
 
 from causaldisc.graphs.confirm import Confirmer
 from causaldisc.graphs.independence import Dependence
@@ -63,9 +62,10 @@ class Structure:
         self._search = OrderSearch(choosers, problem.allows)
         # The columns that have been set against the whole table, each with the others that may matter to it.
         self._opened: dict[int, Indices] = {}
+        self._shortlist = cache(partial(shortlist, self._score, n_columns=len(filled), count=_SHORTLIST))
         self._scanned: set[tuple[int, Parents]] = set()
         if problem.target is not None and problem.depth is not None:
-            for child, spouse in masked_children(self._score, problem.target, self._others(problem.target)):
+            for child, spouse in masked_children(self._score, problem.target, len(filled), self._shortlist):
                 self._search.link(child, problem.target)
                 self._search.link(child, spouse)
         self._spread()
@@ -149,8 +149,8 @@ class Structure:
         self._search.settle()
         while frontier := self._frontier():
             for node in frontier:
-                self._opened[node] = shortlist(self._score, node, self._others(node), _SHORTLIST)
-                for other in associates(self._score, node, self._opened[node]):
+                self._opened[node] = self._shortlist(node).columns
+                for other in associates(self._score, node, self._shortlist(node)):
                     self._search.link(node, other)
             self._search.settle()
             self._rescan(frontier)
@@ -176,6 +176,3 @@ class Structure:
                 for other in missed_parents(self._score, node, parents, self._opened[node]):
                     self._search.link(node, other)
         self._search.settle()
-
-    def _others(self, node: int) -> Indices:
-        return np.delete(np.arange(len(self._problem.columns)), node)
