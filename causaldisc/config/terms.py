@@ -100,6 +100,11 @@ class Term(Settings):
         return f"{how}{'' if self.quantile is None else self.quantile}({what})"
 
     @property
+    def topic(self) -> tuple[str, str]:
+        """The states that the term is about, or else its column, whatever it aggregates."""
+        return self.object, str(sorted(self.states.items()) or self.dimension)
+
+    @property
     def feature(self) -> str:
         """The number that the term compares with its threshold."""
         if self.window is None or self.under_way:

@@ -16,8 +16,8 @@ from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.search.contenders import FEW_CONTROLS
 from causaldisc.search.counts import LEAST_TARGETS, boost
 from causaldisc.search.fitting import Fit, Fitter
+from causaldisc.search.premiums import PREMIUM, elaboration
 from causaldisc.search.runners_up import EXPLAINED_SHARE
-from causaldisc.search.selection import PREMIUM, elaboration
 from causaldisc.search.triage import CLEAR_GAIN
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.poisson import signed_gain

@@ -13,6 +13,7 @@ from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.runtime.engine import Mapper
 from causaldisc.search.fitting import Candidate, CellId, Fitter, TermId, VariableId
+from causaldisc.search.premiums import least_premiums
 from causaldisc.stats.targets import Residuals, bounds
 from causaldisc.variables.aggregations import bitmaps_at, count
 from causaldisc.variables.bitmaps import TermBitmap, common
@@ -38,6 +39,10 @@ class Block:
     @property
     def id(self) -> BlockId:
         return self.space.number, self.space.variant
+
+    @cached_property
+    def premiums(self) -> int:
+        return least_premiums(self.space)
 
     @property
     def all_rows(self) -> TermBitmap:
@@ -222,8 +227,11 @@ class CandidateCounts:
     def most_promising(
         self, residuals: Residuals, floor: float, limit: int, anchor: VariableId, barred: frozenset[CellId]
     ) -> list[Candidate]:
-        """Up to `limit` terms, each joined to the `anchor`, whose bound on the gain is highest and above `floor`."""
-        ranked = []
+        """Up to `limit` terms, each joined to the `anchor`, whose bound on the gain is highest and above `floor`.
+
+        Aggregates get as many again, since the hundreds on one drug's dose could leave no place for the drug.
+        """
+        ranked: tuple[list[tuple[float, TermId, float]], ...] = ([], [])
         for block, negated, places, bound, totals in self.gain_bounds(residuals, anchor):
             best = np.flatnonzero(bound > floor)
             if not len(best):
@@ -232,8 +240,11 @@ class CandidateCounts:
             if cells := [cell for space, cell in closed if space == block.space.number]:
                 best = best[~np.isin(block.space.cells[places[best] // block.sums.shape[1]], cells)]
             best = best[np.argsort(-bound[best].round(6), kind="stable")[:limit]]
-            ranked += [(-round(bound[k], 6), block.term_id(places[k], negated), totals[k]) for k in best]
-        return [self.candidate(tuple(sorted((*anchor, term))), total) for _, term, total in sorted(ranked)[:limit]]
+            ranked[block.premiums > 0].extend(
+                (-round(bound[k], 6), block.term_id(places[k], negated), totals[k]) for k in best
+            )
+        offered = (offer for of_kind in ranked for offer in sorted(of_kind)[:limit])
+        return [self.candidate(tuple(sorted((*anchor, term))), total) for _, term, total in offered]
 
     def shortlisted(self, cell_ids: set[CellId]) -> list[Space]:
         """The spaces, cut down to these cells."""

@@ -31,7 +31,7 @@ class Diagnostics:
 
 def _states(terms: Variable) -> set[tuple[str, str]]:
     """What a variable is about, whatever its windows and thresholds."""
-    return {(term.object, str(sorted(term.states.items()) or term.dimension)) for term in terms}
+    return {term.topic for term in terms}
 
 
 def related(counts: CandidateCounts, terms: Variable, rows: Indices, config: Config) -> Scored:

@@ -15,7 +15,8 @@ from causaldisc.search.counts import CandidateCounts
 from causaldisc.search.diagnostics import Diagnostics
 from causaldisc.search.exact_time import ExactModel, ExactTime, exact_model
 from causaldisc.search.fitting import Candidate, CellId, Fit, VariableId
-from causaldisc.search.selection import PREMIUM, Offer, Pool, Selector
+from causaldisc.search.premiums import PREMIUM
+from causaldisc.search.selection import Offer, Pool, Selector
 from causaldisc.search.stage import Stage
 from causaldisc.search.ties import TIE_GAIN, settle_tie
 from causaldisc.search.triage import Triage, note_faults

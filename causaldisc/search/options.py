@@ -13,7 +13,7 @@ MOST_CAUSES = 100
 _LEAST_REQUIRED = 0.01  # so that a variable that adds nothing never passes
 
 
-def required_gain(config: Config, n_tests: int) -> float:
+def required_gain(config: Config, n_tests: float) -> float:
     """The gain that noise reaches, in any of the tests, with a chance of at most 1 - significance.
 
     A gain is one-sided but is held to the two-sided bound, since with few targets its tail is heavier than normal.

@@ -4,7 +4,7 @@ import numpy as np
 
 from causaldisc.search.counts import CandidateCounts, boost
 from causaldisc.search.options import Log
-from causaldisc.search.selection import PREMIUM
+from causaldisc.search.premiums import PREMIUM
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.poisson import signed_gain
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from causaldisc.config.terms import Term
 from causaldisc.search.companions import reach
+from causaldisc.search.premiums import PREMIUM
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 
-# Beside the testing, a value must gain this share of the required gain, or else keep this share of its own.
+# Beside the testing, a value must gain this share of what it must in all, or else keep this share of its own.
 _OF_REQUIRED, _KEPT_SHARE = 2 / 3, 0.5
 ADJUSTED_FOR = "that a test was done is only adjusted for"
 
@@ -36,7 +37,9 @@ def _adds_to_testing(study: Study, model: WorkingModel, variable: ModelVariable,
     regression, log_g = model.regression(among, [variable], [])
     holds = np.isin(among, variable.rows, kind="table").astype(np.float64)
     gain = regression.effect(holds, [log_g, *testing]).gain
-    return gain >= _OF_REQUIRED * required or gain > max(_KEPT_SHARE * regression.effect(holds, [log_g]).gain, 0)
+    return gain >= _OF_REQUIRED * (required + PREMIUM) or gain > max(
+        _KEPT_SHARE * regression.effect(holds, [log_g]).gain, 0
+    )
 
 
 def says_only_tested(study: Study, model: WorkingModel, variable: ModelVariable, required: float) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from causaldisc.search.fitting import Candidate, Fit, VariableId, without_each
+from causaldisc.search.premiums import PREMIUM
 from causaldisc.search.selection import Pool, Selector
 
 SCOUTS = 40  # cells that were not chosen, from which the first round grows ANDs
@@ -17,7 +18,10 @@ ANCHOR_ROWS = 25_000
 
 
 def leading(selector: Selector, fit: Fit, limit: int) -> list[tuple[float, VariableId]]:
-    """For the `limit` cells that promise most on top of a model: the bound on the gain, and the best term."""
+    """For the `limit` cells that promise most on top of a model: the bound on the gain, and the best term.
+
+    An aggregate's bound is less its premiums.
+    """
     ranked: list[tuple[float, VariableId]] = []
     for block, negated, places, bound, _ in selector.counts.gain_bounds(fit.residuals):
         cells = places // block.sums.shape[1]
@@ -27,7 +31,7 @@ def leading(selector: Selector, fit: Fit, limit: int) -> list[tuple[float, Varia
         ends = np.append(firsts[1:], len(cells))
         for k in np.argsort(-tops, kind="stable")[: 0 if block.space.variant else limit]:
             place = places[firsts[k] + bound[firsts[k] : ends[k]].argmax()]
-            ranked.append((-tops[k], (block.term_id(place, negated),)))
+            ranked.append((PREMIUM * block.premiums - tops[k], (block.term_id(place, negated),)))
     return [(-loss, variable) for loss, variable in sorted(ranked) if variable[0].cell_id not in selector.barred][
         :limit
     ]

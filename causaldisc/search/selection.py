@@ -7,19 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causaldisc.config.spaces import TRENDS
-from causaldisc.config.terms import Term
 from causaldisc.search.counts import LEAST_TARGETS, CandidateCounts, boost
 from causaldisc.search.fitting import Candidate, CellId, Fit, VariableId, without_each
 from causaldisc.search.options import Action, Log, SelectionOptions
+from causaldisc.search.premiums import PREMIUM, elaboration
 from causaldisc.stats.targets import Columns, bounds
 from causaldisc.variables.evaluator import Variable
 
-PREMIUM = 2.0  # what a class, an aggregate or a negation must gain over a plain count that fits about as well
 # A further threshold on a number that is already a cause names nothing new, so it need only fit better.
 STEP_GAIN = 2.0
 _DIGIT_PREMIUM = 1.5  # for each further digit of a finer threshold, so that a round number wins a near tie
-_BEHIND_LATEST = ("MIN", "MAX", *TRENDS)
 # Every cause gives chance a new try at a further term, so among few candidates the required gain would be too little.
 _LEAST_FURTHER_TERM = 6.5
 _TRIED = 3  # of the best candidates are fitted jointly at each step
@@ -39,14 +36,6 @@ def stepped(terms: Variable) -> tuple[str, bool] | None:
     term = terms[0]
     is_step = len(terms) == 1 and term.aggregation in ("VALUE", "AGE") and not term.states and not term.negated
     return (term.subject, term.below is None) if is_step else None
-
-
-def elaboration(term: Term) -> int:
-    """The premiums that a term pays. Of the aggregates of a number, its latest value is the plainest."""
-    is_aggregate = term.aggregation not in ("VALUE", "AGE") and term.dimension
-    return bool(term.negated or term.level or len(term.states) > 1 or is_aggregate) + (
-        term.aggregation in _BEHIND_LATEST
-    )
 
 
 class Pool:

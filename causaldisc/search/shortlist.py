@@ -1,5 +1,6 @@
 """From the counts of all candidates to the few cells that deserve a closer look."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,15 +25,15 @@ RowCounts = dict[int, Floats]  # by space: (n_cells,) the rows of each cell's wi
 Ranked = list[tuple[float, CellId]]
 
 
-def distinct_candidates(blocks: Sequence[Block]) -> int:
-    """The number of terms that have enough rows to be chosen, and other rows than the next shorter window."""
-    total = 0
+def distinct_candidates(blocks: Sequence[Block]) -> Counter[int]:
+    """By `Block.premiums`, the terms that have enough rows to be chosen, and other rows than the next shorter window."""
+    total = Counter[int]()
     for block in blocks:
         shape = block.space.aggregation.shape
         rows = block.sums[:, :, 1].reshape(shape.cells, shape.thresholds, shape.windows)
         is_new = rows >= LEAST_TARGETS
         is_new[:, :, 1:] &= rows[:, :, 1:] != rows[:, :, :-1]
-        total += int(is_new.sum()) * (1 + block.space.negations)
+        total[block.premiums] += int(is_new.sum()) * (1 + block.space.negations)
     return total
 
 

@@ -1,5 +1,6 @@
 """Counting candidates under a memory limit: a slice of the cells at a time, keeping only those that can matter."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -58,14 +59,16 @@ def _eligible(block: Block) -> Indices:
     return space.cells[np.bincount(block.on_targets.cells, minlength=len(space.cells)) >= LEAST_TARGETS]
 
 
-def screening_counts(store: Store, spaces: Sequence[Space], fitter: Fitter, keep_rare: bool) -> tuple[list[Block], int]:
-    """The blocks to screen, and the number of distinct candidates. Neither gives another model under a limit.
+def screening_counts(
+    store: Store, spaces: Sequence[Space], fitter: Fitter, keep_rare: bool
+) -> tuple[list[Block], Counter[int]]:
+    """The blocks to screen, and `distinct_candidates` of all. Neither gives another model under a limit.
 
     keep_rare: whether cells with too few targets are needed too, as they are for protective factors.
     """
     limit, n_candidates = store.engine.memory, None
     if limit and not keep_rare and _terms(spaces) > _terms_at_once(store):
-        n_candidates, eligible = 0, {space.number: list[Indices]() for space in spaces}
+        n_candidates, eligible = Counter[int](), {space.number: list[Indices]() for space in spaces}
         for block in counted_in_slices(store, spaces, fitter):
             n_candidates += distinct_candidates([block])
             eligible[block.space.number].append(_eligible(block))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from causaldisc.search.counts import CandidateCounts, detailed
 from causaldisc.search.fitting import CellId, VariableId
 from causaldisc.search.options import Log, SelectionOptions, required_gain
+from causaldisc.search.premiums import weighted_tests
 from causaldisc.search.rounds import leading, run_rounds
 from causaldisc.search.selection import Selector, stepped
 from causaldisc.search.shortlist import depleted, rough_model, shortlist
@@ -101,7 +102,7 @@ def screen(
     blocks, n_candidates = screening_counts(study.store, prunable, fitter, keep_rare=config.find_protective)
     engine.progress.stage("Screening")
     fixed = list(map(fitter.candidate, model.fixed_rows))
-    options = replace(SelectionOptions.of(config, required_gain(config, n_candidates)), most=most)
+    options = replace(SelectionOptions.of(config, required_gain(config, weighted_tests(n_candidates))), most=most)
     selector = Selector(CandidateCounts(fitter, blocks, engine.map_local), fixed, options, log, admits=admits)
     rough = rough_model(selector) if config.inject_variables_stepwise else selector.empty
     wanted = depleted(blocks, rough) if config.find_protective else set()
@@ -111,7 +112,9 @@ def screen(
     counts = CandidateCounts(fitter, detailed(study.store, spaces, fitter), engine.map_local)
     selector = Selector(counts, fixed, options, log, admits=admits, add_variants=Variants(study.store, study.grid).add)
     engine.progress.stage("Selecting")
-    return _with_fine_thresholds(Stage(model, selector, []).choosing(_with_fine_rivals(selector, chosen))), n_candidates
+    return _with_fine_thresholds(
+        Stage(model, selector, []).choosing(_with_fine_rivals(selector, chosen))
+    ), n_candidates.total()
 
 
 def reselect(study: Study, stage: Stage, most: int, admits: Callable[[Variable], bool], thorough: bool) -> Stage:

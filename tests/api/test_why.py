@@ -109,7 +109,7 @@ def test_more_exposure_shows_a_weaker_effect(proxied):
     [
         ({}, "Code=T", "the target"),
         ({}, "Sex=f", "not among the searched columns"),
-        ({}, "Dose", "not among the searched columns"),
+        (space(), "Dose", "not among the searched columns"),
         ({"ignoreEvents": [select("Code", "A")]}, "Code=A", "ignoreEvents"),
         ({"independentAggregationConstraints": [select("Code", "A", negate=True)]}, "Code=A", "--ignore"),
         ({"rejectAsExplanation": [select("Code", "A")]}, "Code=A", "rejectAsExplanation"),

@@ -34,7 +34,7 @@ def test_events_four_levels_down_inherit_their_time(world):
         child("Visits", visits, "Years", "Year", key="Visit", timeDimension="Date"),
         child("Lines", events.select("Line", "Visit"), "Visits", "Visit", key="Line"),
     ]
-    assert counts(config) == counts(world.config())
+    assert counts(config) == counts(world.config(events=world.events.drop("Dose")))
 
 
 def test_composite_keys(world):

@@ -72,7 +72,7 @@ def test_the_rough_model_can_be_left_out(config, monkeypatch):
 def test_a_near_twin_stays_if_it_explains_targets_of_its_own():
     kinds = [("a", "b", 1)] * 1000 + [("a", "no", 1)] * 40 + [("no", "b", 1)] * 30 + [("no", "no", 0)] * 2000
     table = pl.DataFrame(kinds + [("no", "no", 1)] * 20, ["A", "B", "Ill"], orient="row")
-    config = {"objects": [{"name": "T", "source": table}]}
+    config = {"objects": [{"name": "T", "source": table}], "generateInteractions": False}
     assert states(causaldisc.build(config, target="Ill")) == [("a",), ("b",)]
     assert (
         len(causaldisc.build(config | {"pairwiseScoringByFalseNegativePredictions": False}, target="Ill").causes) == 1
@@ -152,7 +152,7 @@ def test_ands_go_up_to_their_degree():
     def degree(**keys):
         return max(map(len, states(causaldisc.build(config | keys, target="Ill"))))
 
-    assert [degree(), degree(generateInteractions=True)] == [1, 2]
+    assert [degree(generateInteractions=False), degree()] == [1, 2]
     found = causaldisc.build(config | {"generateInteractions": True, "maxDegreeInteractions": 3}, target="Ill")
     assert states(found) == [("a", "b", "c")]
 

@@ -73,7 +73,7 @@ def test_a_key_twice_names_the_key_and_the_file(tmp_path):
 
 def test_incomplete_events_are_left_out_and_counted():
     one = world().events.filter(Code="A")[0]
-    changes = [{"Id": 999}, {"Id": None}, {"Id": None}, {"Date": None}, {"Code": None}]
+    changes = [{"Id": 999}, {"Id": None}, {"Id": None}, {"Date": None}, {"Code": None, "Dose": None}]
     broken = [one.with_columns(**change).cast(one.schema) for change in changes]
     result = build(events=pl.concat([world().events, *broken]))
     assert {rule: count for rule, count in left_out(result).items() if rule.startswith("Events")} == {

@@ -11,7 +11,7 @@ from benchmarks.scorers.variables import having_role
 from benchmarks.simulators.measurements import Labs, Sensors
 from causaldisc.search import results
 from causaldisc.search.triage import Fault
-from tests.support import TARGET, World, select, states
+from tests.support import TARGET, World, one_cause, select, states
 
 
 @pytest.mark.parametrize("world", ["trend", "tail"])
@@ -120,3 +120,21 @@ def test_a_flat_table_is_searched_for_ands_by_default():
         "targetSelections": [select("fails", True, object="Runs")],
     }
     assert [cause.id for cause in causaldisc.build(config).model.having("cause")] == ["Runs.gap<8.6 & Runs.speed<1380"]
+
+
+def test_doses_hardly_raise_what_a_drug_must_gain():
+    world = one_cause(n=1500)
+    with_doses, without = (
+        causaldisc.build(world.config(events=events)).model.search
+        for events in (world.events, world.events.drop("Dose"))
+    )
+    assert with_doses.candidates > 3 * without.candidates
+    assert without.required_gain < with_doses.required_gain < without.required_gain + 0.4
+
+
+def test_the_terms_on_a_dose_leave_a_place_for_the_drug():
+    world = one_cause()
+    result = causaldisc.build(
+        world.config(variableSetSplitLimit=2, leaveOneOutSearch=False, injectVariablesStepwise=False)
+    )
+    assert result.search["variable"][0].startswith("COUNT(Events[Code=A])")

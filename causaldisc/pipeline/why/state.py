@@ -29,6 +29,7 @@ from causaldisc.pipeline.why.restored import restored
 from causaldisc.search.checks import within_limits, without_weak
 from causaldisc.search.counts import detailed
 from causaldisc.search.options import Log
+from causaldisc.search.premiums import PREMIUM, aggregate_premiums
 from causaldisc.search.results import ADJUSTED_FOR, says_only_tested
 from causaldisc.search.runners_up import stands_out
 from causaldisc.search.timing import check_timing
@@ -92,10 +93,14 @@ def _telling(weights: Sequence[Weight], required: float, n_rows: int) -> Weight:
     Where none is, the best would be the luckiest. It is then the plainest term that splits the rows most evenly, whose
     interval can be taken as it stands, and in which the weakest effect would have been found.
     """
-    beside, alone = max(weights, key=lambda w: round(w.gain, 4)), max(weights, key=lambda w: round(w.gain_alone, 4))
-    if stands_out(beside.gain, alone.gain_alone, required):
+
+    def net(weight: Weight, gain: float) -> float:
+        return round(gain - PREMIUM * aggregate_premiums(weight.variable.terms[0]), 4)
+
+    beside, alone = max(weights, key=lambda w: net(w, w.gain)), max(weights, key=lambda w: net(w, w.gain_alone))
+    if stands_out(net(beside, beside.gain), net(alone, alone.gain_alone), required):
         return beside
-    if alone.gain_alone >= CLEAR_GAIN:
+    if net(alone, alone.gain_alone) >= CLEAR_GAIN:
         return alone
     return min(weights, key=lambda w: (not can_be_pooled(w.variable.terms), abs(2 * len(w.variable.rows) - n_rows)))
 
