@@ -26,7 +26,7 @@ Ranked = list[tuple[float, CellId]]
 
 
 def distinct_candidates(blocks: Sequence[Block]) -> Counter[int]:
-    """By `Block.premiums`, the terms that have enough rows to be chosen, and other rows than the next shorter window."""
+    """By `Block.premiums`, the terms with enough rows to be chosen, and other rows than the next shorter window."""
     total = Counter[int]()
     for block in blocks:
         shape = block.space.aggregation.shape

@@ -132,9 +132,9 @@ def test_doses_hardly_raise_what_a_drug_must_gain():
     assert without.required_gain < with_doses.required_gain < without.required_gain + 0.4
 
 
-def test_the_terms_on_a_dose_leave_a_place_for_the_drug():
-    world = one_cause()
-    result = causaldisc.build(
-        world.config(variableSetSplitLimit=2, leaveOneOutSearch=False, injectVariablesStepwise=False)
-    )
-    assert result.search["variable"][0].startswith("COUNT(Events[Code=A])")
+def test_the_terms_on_a_dose_leave_a_place_for_the_drug(monkeypatch):
+    world = World(rates={"A": 0.002}, noise=10)
+    world.strike(0.00005 + 0.004 * (world.total("A", 30, of="Dose") > 20))
+    monkeypatch.setattr(results, "_adds_to_testing", lambda *arguments: not arguments[3].dimension)
+    [cause] = causaldisc.build(world.config(variableSetSplitLimit=2)).model.having("cause")
+    assert cause.id.startswith("COUNT(Events[Code=A])")
