@@ -10,6 +10,7 @@ import polars as pl
 from causaldisc.api.job import Job, open_job
 from causaldisc.api.options import Input, Options
 from causaldisc.config.graph import DEPTH, GraphSettings, LinkSettings
+from causaldisc.config.settings import Config
 from causaldisc.graphs.result import Graph, Node
 from causaldisc.graphs.table import table_graph
 from causaldisc.graphs.truth import Accuracy, accuracy, read_truth
@@ -54,7 +55,7 @@ def graph(
         raise InputError(f"--depth: {depth} reaches no node. Give 1 or more.")
     with open_job(input, **options) as job:
         job.hold()
-        settings = _with_links(job.config.graph, links)
+        settings = _with_links(job.config, links)
         network = (_of_table if job.is_flat else _of_events)(job, settings, depth, all)
         scores = None
         if truth is not None:
@@ -65,11 +66,12 @@ def graph(
         return GraphResult(network, scores, (*job.warnings, *network.warnings), job.folder)
 
 
-def _with_links(settings: GraphSettings, links: str | os.PathLike[str] | pl.DataFrame | None) -> GraphSettings:
+def _with_links(config: Config, links: str | os.PathLike[str] | pl.DataFrame | None) -> GraphSettings:
+    settings = config.graph
     if links is None:
         return settings
     source = links if isinstance(links, pl.DataFrame) else Path(links).absolute()
-    linked = (settings.links or LinkSettings.model_validate({})).model_copy(update={"source": source})
+    linked = (settings.links or config.links or LinkSettings.model_validate({})).model_copy(update={"source": source})
     return settings.model_copy(update={"links": linked})
 
 
@@ -79,7 +81,7 @@ def _of_events(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Gr
     from causaldisc.graphs.events.opening import has_event_graph
 
     if has_event_graph(job.config, job.database):
-        network = event_graph(job.config, job.database, job.engine, settings, depth=depth, whole=whole)
+        network = event_graph(job.config.but(graph=settings), job.database, job.engine, depth=depth, whole=whole)
         if least := job.config.min_cell_count:
             from causaldisc.output.masked import masked_event_edges
 

@@ -1,6 +1,7 @@
 """From a design and its events to the index rows."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -54,11 +55,18 @@ def _require_both(targets: int, others: int, design: Design, store: Store, scope
         raise InputError(f"targetSelections: every instance is a target, so none is left to compare.{left_out} {fix}")
 
 
-def assemble(design: Design, store: Store, among: Mask | None = None, sampling: Sampling | None = None) -> Cohort:
+def assemble(
+    design: Design,
+    store: Store,
+    among: Mask | None = None,
+    sampling: Sampling | None = None,
+    most_controls: float = math.inf,
+) -> Cohort:
     """The targets and non-targets of a design.
 
     among: (n_instances,) who may take part; by default, all.
     sampling: that of a saved model, to draw the control times as it did.
+    most_controls: as in `AtRisk`.
     """
     config, records = design.config, store.records
     warnings = absent_states(design, store) + idle_keys(design)
@@ -72,7 +80,7 @@ def assemble(design: Design, store: Store, among: Mask | None = None, sampling: 
                 "Set indexTimeDimension to use only earlier ones."
             )
     else:
-        risk = at_risk(design, store, observe(design, store, scope), scope)
+        risk = replace(at_risk(design, store, observe(design, store, scope), scope), most_controls=most_controls)
         _require_both(len(risk.targets.time), 1, design, store, scope)
         if config.is_self_controlled:
             risk = case_time(design, risk, scope)

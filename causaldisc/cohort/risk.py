@@ -63,6 +63,7 @@ class AtRisk:
     reference_streams: list[str]  # the events that a control time may be moved to
     companion_streams: list[str]  # those of them that count as recorded together with a target
     targets_are_companions: bool  # whether those streams hold the targets themselves
+    most_controls: float = math.inf  # about so many are drawn at most, whatever for
 
     def of_instances(self, is_kept: Mask) -> "AtRisk":
         """The targets and time at risk of the instances in a mask, (n_instances,)."""
@@ -85,7 +86,7 @@ class AtRisk:
         wanted: float = min(CONTROLS_PER_TARGET * n_targets, max(_AMPLE_CONTROLS, _FEWEST_PER_TARGET * n_targets))
         if self.is_recurring:
             wanted = max(wanted, _RECURRING_CONTROLS)
-        wanted = max(min(wanted, most), _LEAST_PER_TARGET * n_targets)
+        wanted = max(min(wanted, most, self.most_controls), _LEAST_PER_TARGET * n_targets)
         return self.grain << max(0, round(math.log2(self.steps / wanted)))
 
     @cached_property

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from causaldisc.config.base import Amount, Many, Name, Settings, plain, saved_if_set
 from causaldisc.config.derived import EndOfObservation
-from causaldisc.config.graph import GraphSettings
+from causaldisc.config.graph import GraphSettings, LinkSettings
 from causaldisc.config.objects import HeldOut, Object
 from causaldisc.config.selections import Limits, Moment, Reference, Selection
 from causaldisc.config.spaces import RelativeTime, VariableSet
@@ -104,6 +104,7 @@ class Config(Settings):
     independent_aggregation_constraints: Many[Selection] = ()
     ignore_events: Many[Selection] = ()
     reject_as_explanation: Many[Selection] = ()
+    links: LinkSettings | None = None
 
     significance: float = Field(default=0.9, gt=0, lt=1)
     multiple_testing: Literal["familywise", "none"] = "familywise"

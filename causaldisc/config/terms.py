@@ -13,7 +13,7 @@ from causaldisc.config.selections import Selection
 from causaldisc.config.spaces import Kind
 
 Role = Literal["cause", "default", "adjustment", "marker", "sign", "protective", "reported"]
-_ONLY_WHERE_SET = ("below", "level", "quantile", "underWay", "selection", "atIndex", "attribute")
+_ONLY_WHERE_SET = ("below", "level", "quantile", "underWay", "selection", "atIndex", "attribute", "linked")
 _STRUCTURE = re.compile(r'[",&()\[\]=@\n]')
 
 
@@ -57,6 +57,7 @@ class Term(Settings):
     selection: Selection | None = None
     at_index: bool = False
     attribute: Name | None = None
+    linked: bool = False
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -71,6 +72,8 @@ class Term(Settings):
             raise ValueError('needs "atLeast" above 0 for a COUNT; use "negated" for fewer')
         if self.attribute and self.aggregation != "COUNTDISTINCT":
             raise ValueError('takes "attribute" only for COUNTDISTINCT')
+        if self.linked and (self.aggregation != "COUNT" or self.dimension or self.under_way or not self.window):
+            raise ValueError('takes "linked" only for a COUNT of events in a "window"')
         _check_window(self.window)
         return self
 
@@ -96,7 +99,8 @@ class Term(Settings):
         what = _quoted(self.object) + column + (f"[{','.join(cell)}]" if cell else "")
         if self.aggregation == "VALUE":
             return what
-        how = "UNDERWAY" if self.under_way else "ATINDEX" if self.at_index else self.aggregation
+        how: str = "UNDERWAY" if self.under_way else "ATINDEX" if self.at_index else self.aggregation
+        how = "LINKED" if self.linked else how
         return f"{how}{'' if self.quantile is None else self.quantile}({what})"
 
     @property
@@ -126,9 +130,8 @@ class Term(Settings):
 
 def any_event(term: Term, window: tuple[float | None, float] | None = None) -> Term:
     """At least one event of what a term is about, in a window."""
-    return Term.model_construct(
-        object=term.object, states=term.states, level=term.level, selection=term.selection, window=window, at_least=1
-    )
+    about = {key: getattr(term, key) for key in ("object", "states", "level", "selection", "linked")}
+    return Term.model_construct(**about, window=window, at_least=1)
 
 
 def can_be_pooled(terms: Sequence[Term]) -> bool:

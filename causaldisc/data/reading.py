@@ -31,6 +31,7 @@ BATCH = 700_000  # rows
 # No name in the data starts with NUL.
 END = "\0end"  # the column of the times at which events end
 HIDDEN = "\0hidden"  # after an object's name, the stream of its events that no term may see
+LINKED = "\0linked"  # likewise, the stream in which each instance holds the events of those linked to it
 _MOST_ORPHANS = 100_000  # distinct ids without a parent that a piece keeps, to compare their spelling
 _LONGEST_RUN = 255  # so that a length fits one byte
 _NUMBERS_AN_EVENT = 3  # that take as much memory as an event's id, time and code
@@ -45,6 +46,7 @@ class Request:
     coded: set[tuple[str, ...]] = field(default_factory=set)  # columns, alone or crossed, to keep as codes
     numbers: set[str] = field(default_factory=set)  # columns to keep as numbers
     with_end: bool = False  # whether to keep the column END
+    with_links: bool = False  # whether to make the stream LINKED
     marks: dict[str, Tests] = field(default_factory=dict)  # more streams: the times of events that pass all tests
     facts: Tests = ()  # rows that pass all of these, such as births, go into marks but are no events
     mark_codes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by mark: a tested column that it keeps

@@ -80,6 +80,17 @@ def _hide(shard: Shard, name: str, column: Column, is_hidden: Mask, spill: Spill
     return {name: shard[name].where(column, ~is_hidden).kept(spill), name + HIDDEN: hidden.kept(spill)}
 
 
+def _mark(
+    shard: Shard, name: str, column: Column, is_wanted: Mask, mixes_dates: bool, mark: str, spill: SpillStore
+) -> Shard:
+    parts = [shard[stream].where(column, is_wanted) for stream in (name, name + HIDDEN) if stream in shard]
+    times = np.concatenate([part.ticks() for part in parts])
+    if mixes_dates:  # a date stands last in its day among the object's events, but first among marks
+        times = np.where(times % DAY == DAY - 1, times - (DAY - 1), times)
+    owners = np.concatenate([part.owners() for part in parts])
+    return {mark: Events.of(owners, times, shard[name].starts.size - 1).kept(spill)}
+
+
 def _size(shard: Shard, stream: str) -> int:
     return shard[stream].times.size
 
@@ -331,9 +342,15 @@ class Store:
         self._attach(self.engine.hold(_apply, calls))
         self._count(mark)
 
-    def add(self, events: Callable[[int, int], Events]) -> str:
+    def mark_by_code(self, mark: str, name: str, column: Column, is_wanted: Mask) -> None:
+        """Makes a marked stream anew, of an object's events with these codes, (n_codes,), as a request would have."""
+        how = name, column, self.engine.share(is_wanted), name in self.mixes_dates, mark, self._spill
+        self._attach(self.engine.hold(_apply, [(_mark, list(shard), *how) for shard in self._shards]))
+        self._count(mark)
+
+    def add(self, events: Callable[[int, int], Events], stream: str | None = None) -> str:
         """Adds a stream and gives its name. `events(first, end)` makes the part of the instances in that range."""
-        stream = f"\0{next(self._serial)}"
+        stream = stream or f"\0{next(self._serial)}"
         made = self.engine.map_local(
             lambda k: events(*self.bounds[k : k + 2]).kept(self._spill), range(len(self._shards))
         )

@@ -71,7 +71,7 @@ def _follow_up(rows: IndexRows, grid: WindowGrid) -> tuple[Interval, ...] | None
 
 def _saved_config(study: Study) -> dict[str, Any]:
     """With every default, but no source, and only the number of any ids that a selection lists."""
-    unsaved = {"graph"} if study.config.each_target else {"graph", "each_target"}
+    unsaved = {"graph", "links"} if study.config.each_target else {"graph", "links", "each_target"}
     return config_without_ids(study.database, study.config).model_dump(mode="json", exclude=unsaved)
 
 

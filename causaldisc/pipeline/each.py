@@ -4,16 +4,17 @@ import traceback
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 from causaldisc.config.settings import Config
 from causaldisc.pipeline.build import Built, repeatable_sums, run_stages
+from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.memory import release_freed_memory
 from causaldisc.study.study import Study
 from causaldisc.study.targets import Targets
 
+S = TypeVar("S")
 T = TypeVar("T")
 FEWEST_TARGETS = 5  # of a state that is not named; with fewer, hardly even a cause without exceptions could pass
 _AT_ONCE = 2  # targets: one selects while the other counts, in at most twice the memory of one build
@@ -63,7 +64,7 @@ def build_each(
     All else of a build is let go at once, so memory does not grow with the number of targets.
     """
 
-    def build(state: str, n_at_once: int = 1) -> T | Exception:
+    def build(state: str, n_at_once: int) -> T | Exception:
         release_freed_memory()
         try:
             with targets.study(state, significance, n_at_once) as study:
@@ -74,14 +75,18 @@ def build_each(
             traceback.clear_frames(error.__traceback__)  # which would keep the build's arrays
             return error
 
-    engine = targets.store.engine
+    return in_turn(targets.store.engine, build, states)
+
+
+def in_turn(engine: Engine, build: Callable[[S, int], T], targets: Sequence[S]) -> Generator[T, None, None]:
+    """What `build(target, n_at_once)` gives for each target, in order. So many builds share the engine's threads."""
     # A memory limit is shared out for one search.
-    n_at_once = 1 if engine.memory or len(states) <= _AT_ONCE else min(engine.threads, _AT_ONCE)
+    n_at_once = 1 if engine.memory or len(targets) <= _AT_ONCE else min(engine.threads, _AT_ONCE)
     pool = ThreadPoolExecutor(n_at_once)
     with repeatable_sums():
         try:
             # The first runs alone, as it loads the libraries and the columns that the others need too.
-            yield from map(build, states[:1])
-            yield from pool.map(partial(build, n_at_once=n_at_once), states[1:])
+            yield from (build(target, 1) for target in targets[:1])
+            yield from pool.map(lambda target: build(target, n_at_once), targets[1:])
         finally:
             pool.shutdown(cancel_futures=True)

@@ -1,5 +1,6 @@
 """Reasons to drop a variable that the search chose."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from causaldisc.search.selection import STEP_GAIN, stepped
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.robust import design_effect
 from causaldisc.stats.targets import coarse
-from causaldisc.variables.evaluator import TermEvaluator
+from causaldisc.variables.evaluator import TermEvaluator, Variable
 
 # A time that holds this share of all targets is when targets happen, as with a yearly batch, and no incident.
 _USUAL_TIME = 0.25
@@ -56,12 +57,11 @@ def _needed(model: WorkingModel, variable: ModelVariable, required: float) -> fl
 
 
 def _fault(
-    model: WorkingModel, judged: WorkingModel, place: int, gain: float, config: Config, required: float, in_time: bool
+    model: WorkingModel, judged: WorkingModel, place: int, gain: float, recurs: bool, required: float, in_time: bool
 ) -> str | None:
     """Of the variable at this place in both models."""
     cause = model.variables[place]
     needed = _needed(model, cause, required)
-    recurs = config.target_occurrences == "every"
     faults = {
         "gains too little": gain < needed,
         "within what instances differ by anyway": recurs
@@ -72,19 +72,30 @@ def _fault(
 
 
 def without_weak(
-    model: WorkingModel, exact: WorkingModel | None, config: Config, required: float, in_time: bool, log: Log
+    model: WorkingModel,
+    exact: WorkingModel | None,
+    config: Config,
+    required: float,
+    in_time: bool,
+    log: Log,
+    is_timely: Callable[[Variable], bool] | None = None,
 ) -> WorkingModel:
     """Drops the weakest cause that fails a check, and refits, until every cause passes all.
 
     exact: the same model on exact time. Where there is one, it gives the gains.
     in_time: whether the rows' times are those of the targets.
+    is_timely: as in `Manner`.
     """
     most = config.max_independent_variables
+
+    def may_be_frailty(cause: ModelVariable) -> bool:
+        return config.target_occurrences == "every" and not (is_timely and is_timely(cause.terms))
+
     while causes := model.having("cause"):
         judged, places = exact.holding_same_as(model) if exact else model, {v: k for k, v in enumerate(model.variables)}
         gains = {cause: judged.gain(judged.variables[places[cause]]) for cause in causes}
         causes.sort(key=lambda cause: (round(gains[cause], 4), variable_id(cause.terms)))
-        faults = ((c, _fault(model, judged, places[c], gains[c], config, required, in_time)) for c in causes)
+        faults = ((c, _fault(model, judged, places[c], gains[c], may_be_frailty(c), required, in_time)) for c in causes)
         too_many = causes[0], "maxIndependentVariables" if most is not None and len(causes) > most else None
         cause, fault = next((pair for pair in faults if pair[1]), too_many)
         if not fault:

@@ -20,6 +20,7 @@ _HARDLY_ANY, _ANY_GAIN = 0.25, 0.5  # controls for each target; and the gain tha
 # A contender costs a pass over the time at risk, so each kind has fewer where that has many spans. The sampled rows
 # are then many too, and leave less in doubt.
 _SPANS_TO_PASS, _FEWEST, _MOST = 600_000, 3, 60
+_FEW_RIVALS = 6  # of each variable, in a brief search: a few other windows and states
 
 
 class Contender(NamedTuple):
@@ -137,10 +138,16 @@ def _near_misses(selector: Selector, fit: Fit, most: int) -> list[Contender]:
 
 
 def contenders(
-    selector: Selector, chosen: list[VariableId], markers: Collection[Variable], n_spans: int, may_add: bool
+    selector: Selector,
+    chosen: list[VariableId],
+    markers: Collection[Variable],
+    n_spans: int,
+    may_add: bool,
+    is_brief: bool,
 ) -> Contenders:
     """Those around a selection. Its `markers` have been judged as they are, and get no rivals."""
-    fit, most = selector.fit(chosen), int(np.clip(_SPANS_TO_PASS // n_spans, _FEWEST, _MOST))
+    fit, most_missed = selector.fit(chosen), int(np.clip(_SPANS_TO_PASS // n_spans, _FEWEST, _MOST))
+    most = min(most_missed, _FEW_RIVALS) if is_brief else most_missed
     may_swap = [v for v in chosen if selector.options.swaps and selector.counts.terms(v) not in markers]
     rivals = {v: _rivals(selector, fit, v, most) if v in may_swap else [Contender(v)] for v in chosen}
     # Only what was once chosen has delayed windows so far, and among ties the names had decided that.
@@ -149,4 +156,4 @@ def contenders(
     if selector.add_variants and any(others.values()):
         selector.add_variants(selector.counts, [other for each in others.values() for other in each])
         rivals |= {variable: _rivals(selector, fit, variable, most) for variable in chosen if others[variable]}
-    return Contenders(rivals, _near_misses(selector, fit, most) if may_add else [])
+    return Contenders(rivals, _near_misses(selector, fit, most_missed) if may_add else [])

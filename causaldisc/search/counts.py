@@ -149,6 +149,8 @@ class CandidateCounts:
         return self._terms[term_id]
 
     def terms(self, variable: VariableId) -> Variable:
+        if len(variable) == 1:
+            return (self.term(variable[0]),)
         return tuple(sorted(map(self.term, variable), key=lambda term: (term.negated, term.id)))
 
     @cached_property

@@ -12,7 +12,7 @@ from causaldisc.search.diagnostics import Diagnostics, diagnose
 from causaldisc.search.exact import judge_on_exact_time, with_exact_alternatives
 from causaldisc.search.exact_time import ExactModel, exact_model, exact_time
 from causaldisc.search.given import given_groups, given_variables
-from causaldisc.search.options import MOST_CAUSES, Log
+from causaldisc.search.options import ALONE, MOST_CAUSES, Log, Manner
 from causaldisc.search.precedence import Precedence
 from causaldisc.search.runners_up import runners_up
 from causaldisc.search.signs import early_signs
@@ -105,14 +105,14 @@ def refit(study: Study, cohort: Cohort) -> Selection:
     )
 
 
-def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
+def select(study: Study, cohort: Cohort, spaces: Sequence[Space], manner: Manner = ALONE) -> Selection:
     """Searches the spaces for the target's causes, and for what only marks or heralds it."""
     progress, log = study.engine.progress, Log()
     progress.stage("Adjusting")
     stage, n_candidates = screen(study, _starting_model(study, cohort, spaces)[0].refitted(roughly=True), spaces, log)
-    triage = Triage(study, CompanionFinder(study, stage.model.design, spaces), stage.selector.required)
+    triage = Triage(study, CompanionFinder(study, stage.model.design, spaces), stage.selector.required, manner)
     precedence = Precedence(study, stage.model, stage.selector.required, log)
-    stage, grouping = sort_variables(study, spaces, stage, triage, precedence)
+    stage, grouping = sort_variables(study, spaces, stage, triage, precedence, manner.is_brief)
     required = stage.selector.required
     evaluator = TermEvaluator(
         study.dictionary, [*(v.terms for v in stage.model.variables), *stage.model.groups.values()]
@@ -123,23 +123,24 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space]) -> Selection:
     if time and cohort.sampling:
         progress.stage("Judging on exact time")
         stage, exact, ties = judge_on_exact_time(
-            replace(stage, model=model), time, triage, suspects, may_add=not cohort.sampling.moved
+            replace(stage, model=model), time, triage, suspects, not cohort.sampling.moved, manner.is_brief
         )
         model, evaluator = stage.model, exact.evaluator
     model = check_timing(study, cohort, model, exact.model if exact else None, evaluator, log)
     exact = exact and exact.following(model)
-    model = without_weak(model, exact.model if exact else None, study.config, required, bool(cohort.risk), log)
+    judged = exact.model if exact else None
+    model = without_weak(model, judged, study.config, required, bool(cohort.risk), log, manner.is_timely)
     diagnostics = diagnose(study, stage.selector, model, stage.chosen)
     diagnostics = with_exact_alternatives(diagnostics, exact.time, model) if exact else diagnostics
     model, group_of = _with_roles(study, model, grouping.numbers)
-    signs = early_signs(model, cohort.risk, study.grid, log) if cohort.risk else []
+    signs = early_signs(model, cohort.risk, study.grid, log) if cohort.risk and manner.has_signs else []
     if (without_signs := study.without_activity_of([term for sign in signs for term in sign.terms])) is not study:
         # As activity, the signs' events would take a part of the causes' effect, as the signs themselves would.
         study, time = without_signs, exact_time(without_signs, cohort.risk)
         model = model.on_rows(study, model.rows, evaluator).refitted()
         signs = [cause for cause in model.having("cause") if any(cause.terms == sign.terms for sign in signs)]
         exact = exact_model(time, model, exact.covered) if exact and time else None
-    finder = WindowFinder(study, cohort, evaluator, precedence, required, log)
+    finder = WindowFinder(study, cohort, evaluator, precedence, required, log, manner.is_timely)
     if signs:
         moved = finder.of_signs(model, exact, signs)
         ties, diagnostics = moved.ties(ties), moved.diagnostics(diagnostics, stage.selector.counts, study.config)

@@ -136,15 +136,16 @@ def _note(before: Stage, first: _ExactSelector, after: Judgement) -> None:
 
 
 def judge_on_exact_time(
-    stage: Stage, time: ExactTime, triage: Triage, others: Sequence[Variable], may_add: bool
+    stage: Stage, time: ExactTime, triage: Triage, others: Sequence[Variable], may_add: bool, is_brief: bool
 ) -> Judgement:
     """Drops, swaps and adds variables by their gains on exact time. Whatever enters must not be a marker.
 
     others: further variables that the exact model is to cover.
     may_add: false where control times lie on events. Time alone is then not all that a cause must be set against.
+    is_brief: as in `Manner`.
     """
     markers = {verdict.terms for verdict in triage.markers}
-    among = contenders(stage.selector, stage.chosen, markers, len(time.risk.spans), may_add)
+    among = contenders(stage.selector, stage.chosen, markers, len(time.risk.spans), may_add, is_brief)
     terms_of = stage.selector.counts.terms
     exact = exact_model(time, stage.model, [*others, *map(terms_of, among.wider)])
     first = selector = _selector(stage, exact, among, triage)

@@ -59,6 +59,7 @@ class ExactTime:
     def __init__(self, study: Study, risk: AtRisk) -> None:
         self.study, self.risk = study, risk
         n_targets, (fewest, most) = len(risk.targets.time), _EVEN_TIMES
+        most = int(min(most, risk.most_controls / 2))
         self.step = _step(risk.steps, n_targets, (fewest, max(most, _LEAST_A_TARGET * n_targets)))  # in grains
         self._known: dict[Variable, Exposure] = {}
 

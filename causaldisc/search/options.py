@@ -1,11 +1,12 @@
 """What steers a selection, and the record of its steps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 from causaldisc.config.settings import Config
-from causaldisc.config.terms import variable_id
+from causaldisc.config.terms import Term, variable_id
 from causaldisc.variables.evaluator import Variable
 
 Action = Literal["add", "add on exact time", "add protective", "swap", "drop", "tie", "marker", "sign"]
@@ -42,6 +43,22 @@ class SelectionOptions:
             swaps=config.leave_one_out_search,
             admits_near_twins=config.pairwise_scoring_by_false_negative_predictions,
         )
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How a search departs from a single build's, where its model is one of many in a network."""
+
+    has_signs: bool = True  # if not, what lies on the way from other causes is a cause too, and all effects are direct
+    is_brief: bool = False  # whether variables are swapped on exact time alone, and there among fewer rivals
+    # Whether a variable's events lie closer to the targets than chance would put them, within instances. It then
+    # shows more than what instances differ by.
+    is_timely: Callable[[Variable], bool] | None = None
+    # Whether a state clearly comes before a variable's events, or after them. It may then be their cause or effect.
+    is_in_order: Callable[[Variable, Term], bool] | None = None
+
+
+ALONE = Manner()
 
 
 class Step(NamedTuple):

@@ -36,7 +36,7 @@ def _with_markers_pooled(study: Study, stage: Stage, grouping: Grouping, triage:
 
 
 def sort_variables(
-    study: Study, spaces: Sequence[Space], stage: Stage, triage: Triage, precedence: Precedence
+    study: Study, spaces: Sequence[Space], stage: Stage, triage: Triage, precedence: Precedence, is_brief: bool
 ) -> tuple[Stage, Grouping]:
     """Passes of selection, until one leaves the causes and the groups as they were.
 
@@ -57,7 +57,7 @@ def sort_variables(
         if is_settled and len(model.groups) > _MORE_GROUPS * n_screened:
             # The hidden things blurred the first counts, and their markers crowded weak causes off the shortlist.
             stage, n_screened = screen(study, model, spaces, log, most, admits)[0], len(model.groups)
-        selected = reselect(study, stage, most, admits, thorough=is_settled)
+        selected = reselect(study, stage, most, admits, thorough=is_settled and not is_brief)
         stage, grouping = _with_markers_pooled(study, precedence.keeping_earlier(selected), grouping, triage)
         if stage.chosen != selected.chosen or stage.model.groups != model.groups:
             is_settled = not selected.is_full

@@ -19,7 +19,8 @@ from causaldisc.model.curves import GROUP
 from causaldisc.model.groups import marker_score
 from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.search.companions import Companion, CompanionFinder, event_terms, holding_window
-from causaldisc.search.options import Action, Log
+from causaldisc.search.contenders import FEW_CONTROLS
+from causaldisc.search.options import ALONE, Action, Log, Manner
 from causaldisc.search.results import says_only_tested
 from causaldisc.search.working_model import ModelVariable, WorkingModel
 from causaldisc.stats.regression import Effect, Regression
@@ -160,9 +161,9 @@ def note_faults(log: Log, verdicts: Iterable[Verdict]) -> None:
 class Triage:
     """Judges each variable once, and remembers the rows of the states that it has met."""
 
-    def __init__(self, study: Study, finder: CompanionFinder, required: float) -> None:
+    def __init__(self, study: Study, finder: CompanionFinder, required: float, manner: Manner = ALONE) -> None:
         self._study, self._finder, self._windows = study, finder, study.grid.windows
-        self._required = required
+        self._required, self._manner = required, manner
         self.verdicts: dict[Variable, Verdict] = {}
         self.latest: dict[Term, Latest] = {}  # by state, as `any_event` gives it over the longest window
 
@@ -226,6 +227,26 @@ class Triage:
         covariates = [log_g, history, *((score > 0).astype(np.float64) for score in own if is_lasting_and)]
         return _Trial(regression, covariates, holds[tested], own, np.log2(1.0 + n_companions[tested], dtype=np.float64))
 
+    def _verdict(
+        self,
+        model: WorkingModel,
+        cause: ModelVariable,
+        gain: float,
+        companions: Sequence[Companion],
+        counts: Mapping[Term, RowCounts],
+    ) -> Verdict:
+        """In a network, a state's causes and effects travel with it too, and are no negative controls."""
+        terms, is_timely, is_in_order = cause.terms, self._manner.is_timely, self._manner.is_in_order
+        if is_timely and (~model.rows.is_target[cause.rows]).sum() < FEW_CONTROLS and is_timely(terms):
+            return Verdict(terms, gain, companions, False, False, None)  # the rows are too few to test it on
+        is_lasting = self._is_lasting(terms, model.rows)
+        outcome = _examine(self._trial(model, cause, companions, counts), terms, is_lasting)
+        if is_in_order and outcome[2] and not is_lasting:
+            controls = [companion for companion in companions if not is_in_order(terms, companion.state)]
+            if len(controls) < len(companions):
+                companions, outcome = controls, _examine(self._trial(model, cause, controls, counts), terms, False)
+        return Verdict(terms, gain, companions, *outcome)
+
     def judge(self, model: WorkingModel) -> list[Verdict]:
         """The verdicts on those of a model's causes that have none yet."""
         study, rows, longest = self._study, model.rows, self._windows[-1]
@@ -255,12 +276,7 @@ class Triage:
         for cause, its_companions, gain in zip(
             new, companions, model.fit.wald_gains()[[*map(model.additive.index, new)]], strict=True
         ):
-            outcome = _examine(
-                self._trial(model, cause, its_companions, counts),
-                cause.terms,
-                self._is_lasting(cause.terms, rows),
-            )
-            self.verdicts[cause.terms] = Verdict(cause.terms, float(gain), its_companions, *outcome)
+            self.verdicts[cause.terms] = self._verdict(model, cause, float(gain), its_companions, counts)
         for cause in new:
             self.verdicts[cause.terms] = beside_wider(self.verdicts[cause.terms], self.verdicts.values(), self._windows)
         return [*idle, *(self.verdicts[cause.terms] for cause in new)]

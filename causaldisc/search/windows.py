@@ -5,7 +5,7 @@ leaves its boundary only for a clear gain, which also keeps it still from one ni
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -154,6 +154,7 @@ class WindowFinder:
     precedence: Precedence
     required: float
     log: Log
+    is_timely: Callable[[Variable], bool] | None = None  # as in `Manner`
 
     @property
     def _controls_are_on_events(self) -> bool:
@@ -206,7 +207,13 @@ class WindowFinder:
         exact = current.exact and replace(current.exact, model=_with_power(current.exact.model, entering, leaving[0]))
         exact = exact and exact.holding(model.variables)
         model = without_weak(
-            model, exact.model if exact else None, self.study.config, self.required, bool(self.cohort.risk), drops
+            model,
+            exact.model if exact else None,
+            self.study.config,
+            self.required,
+            bool(self.cohort.risk),
+            drops,
+            self.is_timely,
         )
         if entering not in within_limits(model, self.study.config, Log()).variables:
             return current

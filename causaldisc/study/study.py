@@ -15,6 +15,7 @@ from causaldisc.config.terms import Term
 from causaldisc.config.windows import WindowGrid
 from causaldisc.data.database import Database
 from causaldisc.data.footprint import require_room_for_instances
+from causaldisc.data.links import add_linked_streams
 from causaldisc.data.reading import Request
 from causaldisc.data.records import Records
 from causaldisc.data.store import Store
@@ -185,7 +186,9 @@ def read_events(outline: Outline, engine: Engine) -> Store:
     _refuse_large_crossings(database, outline.plans)
     engine.progress.stage(f"Reading {database.model}")
     with warm_up() if outline.requests else nullcontext():
-        return Store(_records(database, outline.plans, engine.memory), engine, outline.requests)
+        store = Store(_records(database, outline.plans, engine.memory), engine, outline.requests)
+    add_linked_streams(store, outline.design.config)
+    return store
 
 
 def settle_study(

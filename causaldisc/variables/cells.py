@@ -226,6 +226,7 @@ class CodeDictionary:
             quantile=plan.quantile,
             attribute=plan.value and plan.value.attribute,
             under_way=plan.under_way,
+            linked=plan.linked,
         )
 
     def codes_of(self, plan: Plan, term: Term) -> Codes:

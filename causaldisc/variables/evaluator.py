@@ -19,7 +19,7 @@ from causaldisc.variables.plans import Plan, plan_of
 from causaldisc.variables.static import number_aggregation, numbers_of, state_aggregation
 
 Variable = tuple[Term, ...]  # holds where all of its terms do
-_Column = tuple[str, tuple[str, ...]]  # an object, and the dimensions that its codes stand for
+_Column = tuple[str, tuple[str, ...]]  # a stream, and the dimensions that its codes stand for
 
 
 # Counts are rounded down to these, which lets one pass of bits give them.
@@ -177,7 +177,7 @@ class TermEvaluator:
         for plan, codes in (self._cell(term) for terms in self.variables for term in terms):
             if plan.axes and not plan.is_static:
                 n_codes = len(self.dictionary.vocabulary(plan))
-                used.setdefault((plan.object, plan.column), np.zeros(n_codes, bool))[codes] = True
+                used.setdefault((plan.stream, plan.column), np.zeros(n_codes, bool))[codes] = True
         return used
 
     def _batch(self, variables: Sequence[Variable]) -> TermBatch:
@@ -227,5 +227,5 @@ class TermEvaluator:
         if family.at_index:  # a window of the one instant of the index event
             ages = [self._index_offset, self._index_offset + 1]
         aggregation = event_aggregation(self.dictionary, plan, self._code_cells(subjects), ages)
-        stream = self._streams.get((plan.object, plan.column), plan.object)
+        stream = self._streams.get((plan.stream, plan.column), plan.stream)
         return replace(aggregation, stream=stream, floor=1 if family.at_index else aggregation.floor)

@@ -33,7 +33,7 @@ def event_aggregation(
     store = dictionary.store
     cell_starts, cell_ids = code_map(pairs.codes, pairs.cells, len(dictionary.vocabulary(plan)))
     aggregation = WindowAggregation(
-        stream=plan.object,
+        stream=plan.stream,
         column=plan.column,
         cell_starts=cell_starts,
         cell_ids=cell_ids,

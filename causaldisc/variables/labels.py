@@ -139,7 +139,7 @@ def _term_label(database: Database, store: Store, grid: WindowGrid, term: Term, 
     has_lag = bool(term.window and term.window[0] and term.window[1]) and not (term.under_way or term.at_index)
     test = f"below {term.below:,.10g}" if term.below is not None else f"at least {term.at_least or 0:,.10g}"
     if term.aggregation == "COUNT" and not term.dimension:
-        event = cell or f"event in {term.object}"
+        event = (cell or f"event in {term.object}") + " on a linked instance" * term.linked
         if term.at_least != 1:
             return f"{f'fewer than {term.at_least}' if term.negated else test} × {event}{when}"
         if term.negated:

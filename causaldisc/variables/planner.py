@@ -124,6 +124,8 @@ class _Planner:
             yield replace(plan, below=True)
         if plan.aggregation == "COUNT" and not value and database.objects[name].end_dimension and self.design.is_timed:
             yield replace(plan, under_way=True, thresholds=(1,))
+        if plan.aggregation == "COUNT" and not value and self.design.config.links and self.design.has_windows(name):
+            yield replace(plan, linked=True, negations=False, prunable=True)
 
     def _static(self, plan: Plan) -> Plan:
         """On an object with one row an instance, there is nothing to aggregate: a plan reads states or one number."""
@@ -248,6 +250,7 @@ def search_plans(design: Design) -> list[Plan]:
         plans,
         key=lambda p: (
             p.aggregation != "COUNT" or p.counts_readings,
+            p.linked,
             p.under_way,
             len(p.axes),
             p.object,

@@ -7,7 +7,7 @@ from causaldisc.cohort.design import Design
 from causaldisc.config.selections import Reference
 from causaldisc.config.terms import Term
 from causaldisc.data.database import Database
-from causaldisc.data.reading import Request, column_name
+from causaldisc.data.reading import LINKED, Request, column_name
 from causaldisc.runtime.errors import InputError
 
 
@@ -32,6 +32,7 @@ class Plan:
     below: bool = False  # whether a term holds below its threshold, and not from it on
     counts_states: bool = False  # whether `value` is read as states, which are counted, and not as numbers
     under_way: bool = False  # whether only events count that have not ended by the index time
+    linked: bool = False  # whether the events are those of linked instances, and not the instance's own
     thresholds: tuple[float, ...] = ()
     default_thresholds: tuple[float, ...] = ()  # the variable set's, used without `thresholds` if they suit the values
     negations: bool = False
@@ -47,6 +48,10 @@ class Plan:
         return self.aggregation in ("VALUE", "AGE")
 
     @property
+    def stream(self) -> str:
+        return self.object + LINKED * self.linked
+
+    @property
     def column(self) -> tuple[str, ...]:
         """The names of the axes, which are the key of the events' column of codes."""
         return tuple(column_name(self.object, axis.ref) for axis in self.axes)
@@ -60,6 +65,7 @@ class Plan:
         refs = [*(axis.ref for axis in self.axes), *filter(None, [self.value])]
         request.refs |= {column_name(self.object, ref): ref for ref in refs}
         request.with_end |= self.under_way
+        request.with_links |= self.linked
         if self.axes:
             request.coded.add(self.column)
         if self.value_name and self.counts_states:
@@ -106,9 +112,8 @@ def plan_of(database: Database, term: Term, place: str = "finalVariableSet") -> 
     value = value and value.model_copy(update={"attribute": term.attribute})
     below = term.below is not None
     as_states = counts_states(database, term.aggregation, value)
-    return Plan(
-        term.object, axes, term.aggregation, value, term.quantile, below, as_states, term.under_way, place=place
-    )
+    how = term.aggregation, value, term.quantile, below, as_states, term.under_way, term.linked
+    return Plan(term.object, axes, *how, place=place)
 
 
 def idle_constraints(design: Design, plans: Sequence[Plan]) -> list[str]:

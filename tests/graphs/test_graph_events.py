@@ -1,15 +1,20 @@
+import datetime
+
 import numpy as np
 import polars as pl
 import pytest
 
 import causaldisc
+from benchmarks.simulators.networks import simulate_events
+from causaldisc.api.job import open_job
 from causaldisc.cli.main import run
-from causaldisc.cohort.observation import Spans
-from causaldisc.config.units import NEVER
-from causaldisc.graphs.events import control_times, network
-from causaldisc.graphs.events.nodes import Listed
+from causaldisc.graphs.events import network
+from causaldisc.graphs.events.causes import direct_causes
+from causaldisc.graphs.events.nodes import Nodes
+from causaldisc.graphs.events.opening import open_for_graph
+from causaldisc.graphs.events.studies import node_study
 from causaldisc.runtime.errors import InputError
-from tests.support import World, select
+from tests.support import DAY_ZERO, World, select
 
 TRUTH = {("A", "B"), ("B", "T"), ("C", "T"), ("F", "C"), ("F", "G"), ("T", "E")}
 
@@ -169,15 +174,98 @@ def test_a_state_of_two_dimensions_is_qualified(world):
     assert {"Code=A", "Kind=A", "B", "low"} <= set(nodes)
 
 
-@pytest.mark.parametrize("most", [10**6, 1500])
-def test_weighted_control_times_measure_a_tiny_window(monkeypatch, most):
-    monkeypatch.setattr(control_times, "MOST_EVENTS", most)
-    times = np.sort(np.random.default_rng(0).choice(10**7, 3000, replace=False)) * 100
-    zeros = np.zeros(len(times), np.int32)
-    spans = Spans(zeros[:1], np.array([0]), np.array([10**9]), np.array([0]))
-    events = Listed(zeros, times, np.full(len(times), NEVER), zeros)
-    rows, share = control_times.draw_control_times(spans, [events], None, [1, 11], 1, np.array([7]), 0)
-    age = rows.index_time - times[np.searchsorted(times, rows.index_time) - 1]
-    exposed = rows.person_time[(age > 0) & (age <= 10)].sum() / rows.person_time.sum()
-    assert exposed == pytest.approx(3000 * 10 / 10**9, rel=0.001 if share == 1 else 0.1)
-    assert np.isin(times, rows.index_time).mean() == pytest.approx(share, abs=0.05)
+def test_a_step_that_always_follows_after_a_fixed_time_gets_its_window():
+    world = World(4, n=600, noise=2)
+    who, day = np.arange(world.n), world.rng.integers(0, 600, world.n)
+    world.add("A", who, day)
+    world.add("T", who, day + 60)
+    [edge] = causaldisc.graph(world.config(), depth=1).edges.to_dicts()
+    first, last = (int(word) for word in edge["window"].split() if word.isdigit())
+    assert (edge["cause"], edge["directed"]) == ("A", True) and 50 < first <= 60 <= last <= 90
+
+
+def test_feedback_with_two_delays_gives_two_arrows():
+    world = World(10, n=500, noise=1)
+    for cause, effect, delay in (("A", "T", 1), ("T", "A", 20)):
+        who, day = world.rng.integers(0, world.n, 600), world.rng.integers(0, 700, 600)
+        world.add(cause, who, day)
+        world.add(effect, who, day + delay + world.rng.integers(0, 4, 600))
+    assert arcs(causaldisc.graph(world.config(targetOccurrences="every"), depth=1).edges) == {("A", "T"), ("T", "A")}
+
+
+def test_causes_that_act_only_together_name_each_other():
+    world = World(5, n=1000, rates={"A": 0.004, "B": 0.004}, noise=2)
+    world.strike(0.0001 + 0.03 * (world.has("A", 30) & world.has("B", 30)), every=True)
+    edges = causaldisc.graph(world.config(generateInteractions=True, targetOccurrences="every"), depth=1).edges
+    assert edges.select("cause", "effect", "and").rows() == [("A", "T", "B"), ("B", "T", "A")]
+
+
+def test_the_markers_of_a_lasting_disease_get_a_hidden_node_and_no_edge():
+    world = World(6, n=1500, noise=2)
+    is_ill = world.rng.random(world.n) < 0.2
+    for code in ("M1", "M2", "M3", "T"):
+        world.scatter(code, np.where(is_ill, 0.003, 0.0001))
+    graph = causaldisc.graph(world.config(targetOccurrences="every"), all=True).graph
+    assert graph.edges.is_empty()
+    assert graph.hidden.rows() == [("hidden 1", state) for state in ("M1", "M2", "M3", "T")]
+    assert graph.about["hidden 1"].kind == "hidden"
+
+
+def test_a_cause_is_no_marker_for_having_other_effects():
+    config, truth = simulate_events(10, 10, 1.0, seed=3)
+    config |= {"targetSelections": [select("code", "s5")]}
+    with open_job(config) as job:
+        study, _ = open_for_graph(job.config, job.database, job.engine)
+        nodes = Nodes(study, has_target=True)
+        with node_study(nodes, nodes.target, job.database, 0.99) as own:
+            causes = direct_causes(own, nodes, nodes.target, (), least_closeness=5).arcs
+    assert {nodes.names[cause] for cause in causes} == set(truth.filter(effect="s5")["cause"])
+
+
+def test_the_states_of_signals_are_nodes_and_a_counter_is_not_explained():
+    rng, rows = np.random.default_rng(7), []
+    for machine in range(30):
+        rows += [(machine, 0.0, name, state) for name, state in (("ok", "True"), ("alarm", "False"), ("line", "L0"))]
+        rows += [(machine, time, "line", f"L{k % 60}") for k, time in enumerate(np.sort(rng.uniform(1, 900, 70)), 1)]
+        time = rng.uniform(10, 800)
+        rows += [(machine, time, "ok", "False"), (machine, time + rng.uniform(0.2, 0.9), "alarm", "True")]
+    log = pl.DataFrame(rows, ["machine", "time", "signal", "value"], orient="row")
+    table = {"name": "Log", "source": log, "parent": "Machines", "foreignKey": "machine", "timeDimension": "time"}
+    table |= {"timeUnit": "SECOND", "measurements": {"name": "signal", "value": "value"}, "signals": ["value"]}
+    result = causaldisc.graph({"objects": [{"name": "Machines"}, table]}, all=True)
+    assert arcs(result.edges) == {("ok=False", "alarm=True")}
+    assert any("No causes are sought for the states of line" in warning for warning in result.warnings)
+
+
+def test_a_date_among_times_of_day_has_no_cause_on_its_own_day():
+    world = World(8, n=600, rates={"A": 0.002}, noise=2)
+    events = world.events.with_columns(pl.col("Date").cast(pl.Datetime))
+    seconds = pl.Series(world.rng.integers(1, 86_400, len(events)))
+    dated = events.filter(Code="A").with_columns(Code=pl.lit("D"))
+    events = pl.concat([events.with_columns(pl.col("Date") + pl.duration(seconds=seconds)), dated])
+    assert causaldisc.graph(world.config(events=events, targetSelections=[]), all=True).edges.is_empty()
+
+
+def test_a_silent_table_is_left_out_for_every_node():
+    world = World(9, n=1500, rates={"A": 0.003}, noise=2)
+    follow(world, "T", 0.0002, A=(7, 0.05))
+    is_cause, middle = pl.col("Code") == "A", DAY_ZERO + datetime.timedelta(365)
+    config = world.config(events=world.events.filter(~is_cause), targetSelections=[])
+    drugs = world.events.filter(is_cause, pl.col("Date") < middle)
+    config["objects"].append(config["objects"][1] | {"name": "Drugs", "source": drugs})
+    result = causaldisc.graph(config, all=True)
+    assert arcs(result.edges) == {("A", "T")}
+    assert any("Drugs records next to nothing" in warning for warning in result.warnings)
+
+
+def test_a_build_searches_linked_instances_and_its_model_needs_the_links(tmp_path):
+    config = devices(tmp_path) | {"targetSelections": [select("code", "lost", object="Alarms")]}
+    config |= {"targetOccurrences": "every"}
+    linked = config | {"links": {"source": str(tmp_path / "links.csv")}}
+    result = causaldisc.build(linked, out=tmp_path / "out")
+    [cause] = result.model.having("cause")
+    assert cause.label == "code down on a linked instance in the 10 seconds before"
+    assert cause.targets >= 390 and "links" not in result.model.config
+    assert len(causaldisc.predict(linked, model=result.model, horizon=10).scores)
+    with pytest.raises(InputError, match="links: is missing"):
+        causaldisc.predict(config, model=result.model, horizon=10)

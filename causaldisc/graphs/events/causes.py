@@ -1,108 +1,125 @@
-"""The direct causes of one node: `build`'s selection, under the rate link."""
+"""What the search of a build finds for one node, in terms of the other nodes."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
+from causaldisc.cohort.assemble import assemble
+from causaldisc.cohort.design import TARGET
+from causaldisc.config.terms import Term, any_event
+from causaldisc.graphs.events.nodes import Nodes
+from causaldisc.graphs.events.order import Order
+from causaldisc.search.checks import without_weak
+from causaldisc.search.counts import LEAST_TARGETS
+from causaldisc.search.discovery import Selection, select
+from causaldisc.search.exact_time import exact_model
+from causaldisc.search.options import Log, Manner
+from causaldisc.search.working_model import ModelVariable, WorkingModel, variables_at
+from causaldisc.study.study import Study
+from causaldisc.variables.evaluator import TermEvaluator, Variable
 
-from causaldisc.cohort.observation import Spans
-from causaldisc.config.terms import Term
-from causaldisc.graphs.events.panel import Panel
-from causaldisc.graphs.events.timing import closeness, precedence
-from causaldisc.search.counts import LEAST_TARGETS, CandidateCounts
-from causaldisc.search.fitting import VariableId
-from causaldisc.search.options import SelectionOptions
-from causaldisc.search.rounds import run_rounds
-from causaldisc.search.selection import Selector
-from causaldisc.search.working_model import ModelVariable, unadjusted_model
-
-_MOST_ADJUSTMENTS = 3
+# Fewer control times than a single build draws. What they cannot settle is judged on exact time all the same.
+_CONTROLS, _CONTROLS_A_TARGET = 30_000, 4
 
 
 @dataclass(frozen=True)
 class Arc:
-    """`term` is the one that accounts for most of the `attributable` events of the effect."""
+    """All variables of the effect's model that are about one cause. The main one accounts for most of its events."""
 
     cause: int
     effect: int
-    term: Term | None = None
-    linked: bool = False
+    term: Term | None = None  # about the cause, in the main variable
+    partners: tuple[int, ...] = ()  # the other nodes in the main variable
+    tied: tuple[int, ...] = ()  # nodes that would explain the same events just as well
     attributable: float = 0.0
     strength: float = 0.0
     gain: float = 0.0
-    closeness: float = 0.0
-    precedence: float = 0.0
+    lead: float = 0.0
 
 
-class _Search:
-    def __init__(self, panel: Panel, observed: Spans, node: int, barred: Collection[int], required: float) -> None:
-        self.panel, self.nodes, self.node, self.barred = panel, panel.nodes, node, barred
-        self.observed, self.required = observed, required
-        self.options = replace(SelectionOptions.of(self.nodes.study.config, required), degree=1)
-        self.default = ModelVariable((), "default", np.arange(len(panel.rows), dtype=np.int32))
-        self.state = unadjusted_model(panel.sample(node), [self.default])
-        self.keys: list[VariableId] = []
-
-    def source(self, key: VariableId) -> int:
-        return self.nodes.of_source(*key[0].cell_id)
-
-    def _origin(self, counts: CandidateCounts, key: VariableId) -> tuple[int, bool]:
-        """The node that a term is about, and whether on linked instances."""
-        return self.source(key), self.nodes.is_linked(counts.block(key[0]).space)
-
-    def _unseen(self, counts: CandidateCounts) -> list[ModelVariable]:
-        """What a cause does too soon to be seen would otherwise be put down to the causes of that cause."""
-        origins = sorted({self._origin(counts, key) for key in self.keys if self.source(key) != self.node})
-        recent, is_target = (self.panel.unseen(*origin) for origin in origins), self.state.rows.is_target
-        return [ModelVariable((), "adjustment", rows) for rows in recent if is_target[rows].sum() >= LEAST_TARGETS]
-
-    def _select(self, counts: CandidateCounts) -> None:
-        fixed = [self.default, *self._unseen(counts)]
-        spaces = [block.space for block in counts.blocks.values()]
-        sources = [(space.number, cell) for space in spaces for cell in space.cells.tolist()]
-        barred = frozenset(source for source in sources if self.nodes.of_source(*source) in self.barred)
-        selector = Selector(
-            counts, [counts.fitter.candidate(member.rows) for member in fixed], self.options, barred=barred
-        )
-        self.keys = selector.chosen(run_rounds(selector, selector.restart(self.keys), thorough=False))
-        chosen = [ModelVariable(counts.terms(key), "cause", counts.rows(key)) for key in self.keys]
-        self.state = self.state.holding([*fixed, *chosen])
-
-    def run(self) -> list[Arc]:
-        for _ in range(_MOST_ADJUSTMENTS):
-            # An adjustment fitted without the causes takes part of their effect, so each is refitted with the other.
-            before = set(map(self.source, self.keys))
-            self.state = self.state.refitted()
-            self._select(counts := self.panel.counts(self.state.fitter))
-            if set(map(self.source, self.keys)) == before:
-                break
-        # The node's own past stays in the model, where it accounts for repeats, but is no edge.
-        return [self._arc(counts, cause) for cause in sorted(set(map(self.source, self.keys)) - {self.node})]
-
-    def _timing(self, counts: CandidateCounts, keys: list[VariableId]) -> tuple[float, float]:
-        """The best closeness and precedence in the terms' windows. What is under way has none, so each is tried."""
-        (near, *fars), effect, gains = self.panel.ages, self.panel.times(self.node), []
-        for key in keys:
-            cause = self.panel.events(*self._origin(counts, key))
-            for far in fars if counts.term(key[0]).under_way else [fars[key[0].bit % len(fars)]]:
-                gains.append((closeness(cause, effect, near, far, self.observed), precedence(cause, effect, near, far)))
-        return max(close for close, _ in gains), max(lead for _, lead in gains)
-
-    def _arc(self, counts: CandidateCounts, cause: int) -> Arc:
-        """All terms about one node are judged together."""
-        fit = self.state.fit
-        keys = {place: key for place, key in enumerate(self.keys, -len(self.keys)) if self.source(key) == cause}
-        about_cause = [fit.variables[place] for place in keys]
-        gain = fit.likelihood - self.state.fitter.fit([v for v in fit.variables if v not in about_cause]).likelihood
-        shares = {key: float(fit.theta[place]) * fit.variables[place].total for place, key in keys.items()}
-        main, attributable = max(shares, key=shares.__getitem__), sum(shares.values()) / self.panel.share
-        strength = -math.expm1(-attributable / self.nodes.counts[cause])
-        linked, timing = self._origin(counts, main)[1], self._timing(counts, list(shares))
-        return Arc(cause, self.node, counts.term(main[0]), linked, attributable, strength, gain, *timing)
+@dataclass(frozen=True)
+class Findings:
+    arcs: Mapping[int, Arc] = field(default_factory=dict)  # by cause
+    groups: Sequence[frozenset[int]] = ()  # each the markers of one hidden thing
+    warnings: Sequence[str] = ()
 
 
-def direct_causes(panel: Panel, observed: Spans, node: int, barred: Collection[int], required: float) -> list[Arc]:
-    """The nodes, but for those `barred`, whose earlier events no other node's explain away."""
-    search = _Search(panel, observed, node, barred, required)
-    return search.run() if search.state.rows.is_target.sum() >= LEAST_TARGETS else []
+def _unseen(study: Study, term: Term) -> list[Variable]:
+    """A state's events that are too recent for any window: at the very time, and inside the margin."""
+    at_once, margin = any_event(term, (0, 0)).but(at_index=True), study.grid.margin
+    return [(at_once,), *([(any_event(term, (-margin, 0)),)] if margin else [])]
+
+
+def _direct_model(selection: Selection, nodes: Nodes, node: int, manner: Manner) -> WorkingModel:
+    """The model on exact time, beside what each cause does too soon to be seen.
+
+    That would otherwise be put down to the causes of that cause.
+    """
+    assert selection.exact
+    study, model, exact = selection.study, selection.model, selection.exact
+    terms = [term for cause in model.having("cause") for term in cause.terms if nodes.of_term(term) != node]
+    if len(set(map(nodes.of_term, terms))) < 2:
+        return exact.model
+    unseen = list(dict.fromkeys(variable for term in terms for variable in _unseen(study, term)))
+    exposures = exact.time.exposures(unseen)
+    unseen = [terms for terms, each in zip(unseen, exposures, strict=True) if len(each.targets) >= LEAST_TARGETS]
+    if not unseen:
+        return exact.model
+    evaluator = TermEvaluator(study.dictionary, unseen)
+    added = variables_at(evaluator, model.rows, [(terms, "adjustment") for terms in unseen])
+    adjusted = exact_model(exact.time, model.holding([*model.variables, *added])).model
+    return without_weak(adjusted, None, study.config, selection.required, True, Log(), manner.is_timely)
+
+
+def _arc(selection: Selection, model: WorkingModel, nodes: Nodes, cause: int, effect: int, order: Order) -> Arc:
+    def events_of(variable: ModelVariable) -> float:
+        return model.theta(variable) * model.fit.variables[model.additive.index(variable)].total
+
+    def others(*variables: Variable) -> tuple[int, ...]:
+        return tuple(sorted({nodes.of_term(term) for terms in variables for term in terms} - {cause, effect}))
+
+    its = [variable for variable in model.having("cause") if cause in map(nodes.of_term, variable.terms)]
+    its.sort(key=lambda variable: -round(events_of(variable), 6))
+    terms = [term for variable in its for term in variable.terms if nodes.of_term(term) == cause]
+    attributable, partners = sum(map(events_of, its)), others(its[0].terms)
+    return Arc(
+        cause=cause,
+        effect=effect,
+        term=terms[0],
+        partners=partners,
+        tied=tuple(other for other in others(*selection.ties.get(its[0].terms, ())) if other not in partners),
+        attributable=attributable,
+        strength=-math.expm1(-attributable / nodes.states[cause].n_events),
+        gain=model.fit.likelihood - model.without(*its).fit.likelihood,
+        lead=max(map(order.lead, terms)),
+    )
+
+
+def _groups(selection: Selection, nodes: Nodes) -> list[set[int]]:
+    groups = {number: set(map(nodes.of_term, terms)) for number, terms in selection.model.groups.items()}
+    for terms, number in selection.group_of.items():
+        groups.setdefault(number, set()).update(map(nodes.of_term, terms))
+    return [group for _, group in sorted(groups.items())]
+
+
+def direct_causes(study: Study, nodes: Nodes, node: int, barred: Collection[int], least_closeness: float) -> Findings:
+    """Searches a node's study among the nodes that are not `barred`. Its own past is adjusted for, and is no edge."""
+    most_controls = max(_CONTROLS, _CONTROLS_A_TARGET * study.store.sizes[TARGET])
+    cohort = assemble(study.design, study.store, most_controls=most_controls)
+    assert cohort.risk
+    if not (spaces := nodes.spaces(node, barred)):
+        return Findings(warnings=cohort.warnings)
+    if cohort.risk.is_recurring and not study.design.primary:
+        spaces.append(nodes.own_past(node))
+    order = Order(study, cohort.risk, least_closeness)
+    manner = Manner(has_signs=False, is_brief=True, is_timely=order.is_timely, is_in_order=order.is_in_order)
+    selection = select(study, cohort, spaces, manner)
+    model = _direct_model(selection, nodes, node, manner)
+    # What goes with the node only from instance to instance marks something that makes some instances prone to both.
+    timely, untimely = (
+        {nodes.of_term(term) for v in model.having("cause") if order.is_timely(v.terms) == is_so for term in v.terms}
+        for is_so in (True, False)
+    )
+    arcs = {cause: _arc(selection, model, nodes, cause, node, order) for cause in sorted(timely - {node})}
+    groups = [frozenset(group - {node, *arcs}) for group in (*_groups(selection, nodes), untimely)]
+    return Findings(arcs, list(filter(None, groups)), [*cohort.warnings, *selection.warnings])
