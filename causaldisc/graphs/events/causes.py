@@ -9,6 +9,7 @@ from causaldisc.cohort.design import TARGET
 from causaldisc.config.terms import Term, any_event
 from causaldisc.graphs.events.nodes import Nodes
 from causaldisc.graphs.events.order import Order
+from causaldisc.runtime.errors import InputError
 from causaldisc.search.checks import without_weak
 from causaldisc.search.counts import LEAST_TARGETS
 from causaldisc.search.discovery import Selection, select
@@ -105,10 +106,16 @@ def _groups(selection: Selection, nodes: Nodes) -> list[set[int]]:
 def direct_causes(study: Study, nodes: Nodes, node: int, barred: Collection[int], least_closeness: float) -> Findings:
     """Searches a node's study among the nodes that are not `barred`. Its own past is adjusted for, and is no edge."""
     most_controls = max(_CONTROLS, _CONTROLS_A_TARGET * study.store.sizes[TARGET])
-    cohort = assemble(study.design, study.store, most_controls=most_controls)
+    try:
+        cohort = assemble(study.design, study.store, most_controls=most_controls)
+    except InputError:
+        if node == nodes.target:
+            raise
+        return Findings()  # it can be no target, as is so of the state that starts every record
     assert cohort.risk
+    warnings = cohort.warnings if node == nodes.target else []  # those of other nodes would speak of "the target"
     if not (spaces := nodes.spaces(node, barred)):
-        return Findings(warnings=cohort.warnings)
+        return Findings(warnings=warnings)
     if cohort.risk.is_recurring and not study.design.primary:
         spaces.append(nodes.own_past(node))
     order = Order(study, cohort.risk, least_closeness)
@@ -122,4 +129,4 @@ def direct_causes(study: Study, nodes: Nodes, node: int, barred: Collection[int]
     )
     arcs = {cause: _arc(selection, model, nodes, cause, node, order) for cause in sorted(timely - {node})}
     groups = [frozenset(group - {node, *arcs}) for group in (*_groups(selection, nodes), untimely)]
-    return Findings(arcs, list(filter(None, groups)), [*cohort.warnings, *selection.warnings])
+    return Findings(arcs, list(filter(None, groups)), [*warnings, *selection.warnings])

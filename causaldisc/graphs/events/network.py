@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 
@@ -51,20 +50,13 @@ class _Network:
         return self.knowledge.allows(self.nodes.names[cause], self.nodes.names[effect])
 
     def _findings(self, node: int, n_at_once: int = 1) -> Findings:
-        nodes, is_target = self.nodes, node == self.nodes.target
-        if node not in self.usable and not is_target:
+        nodes = self.nodes
+        if node not in self.usable and node != nodes.target:
             return Findings()
         barred = {other for other in range(len(nodes)) if other != node and not self._allows(other, node)}
         release_freed_memory()
         with node_study(nodes, node, self.database, self.significance, n_at_once) as study:
-            try:
-                findings = direct_causes(study, nodes, node, barred, self.least_closeness)
-            except InputError:
-                # Some states can be no target, such as the one that starts every record. They have no cause.
-                if is_target or study.engine.memory:
-                    raise
-                return Findings()
-        return findings if is_target else replace(findings, warnings=())
+            return direct_causes(study, nodes, node, barred, self.least_closeness)
 
     def search(self, wanted: Iterable[int]) -> None:
         """Adds the findings of those of these nodes that have none yet."""
