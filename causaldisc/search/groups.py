@@ -12,7 +12,7 @@ from causaldisc.config.windows import Window
 from causaldisc.model.curves import Groups
 from causaldisc.runtime.arrays import Floats
 from causaldisc.search.companions import event_terms, holding_window, reach
-from causaldisc.search.results import is_as_loose
+from causaldisc.search.results import is_spent
 from causaldisc.search.triage import Fault, Verdict, own_states
 from causaldisc.search.working_model import WorkingModel
 from causaldisc.stats.poisson import signed_gain
@@ -133,15 +133,15 @@ def admitted(markers: Sequence[Verdict], groups: Groups, longest: Window) -> Cal
 
     It also bars the values that said no more than that they were taken.
     """
-    failed = [verdict.terms[0] for verdict in markers if is_state_count(verdict.terms)]
+    failed = [verdict.terms[0] for verdict in markers if verdict.action == "marker" and is_state_count(verdict.terms)]
     barred: dict[str, float] = {}  # by subject: how far back a window may not reach
     for term in (*failed, *(any_event(term, longest) for group in groups.values() for term in group)):
         barred[term.subject] = min(reach(term), barred.get(term.subject, math.inf))
 
-    idle = [verdict.terms for verdict in markers if verdict.fault == Fault.ONLY_TESTED]
+    idle = [verdict for verdict in markers if verdict.fault == Fault.ONLY_TESTED]
 
     def admits(terms: Variable) -> bool:
-        return not any(is_as_loose(terms, other) for other in idle) and not any(
+        return not any(is_spent(terms, other.terms, other.passed) for other in idle) and not any(
             term.subject in barred and reach(term) >= barred[term.subject] for term in event_terms(terms)
         )
 

@@ -4,6 +4,8 @@
 tests there were. Either would foretell the target wherever testing does.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from causaldisc.config.terms import Term
@@ -47,12 +49,28 @@ def says_only_tested(study: Study, model: WorkingModel, variable: ModelVariable,
     return not all(_adds_to_testing(study, model, variable, term, required) for term in variable.terms)
 
 
-def is_as_loose(terms: Variable, failed: Variable) -> bool:
-    """Whether a variable is one that failed, or that with thresholds that let in more."""
+def _direction(term: Term) -> tuple[str, bool]:
+    return term.subject, term.below is None
 
-    def takes_in(term: Term, other: Term) -> bool:
-        if (term.feature, term.negated, term.below is None) != (other.feature, other.negated, other.below is None):
-            return False
-        return (term.below or -(term.at_least or 0)) >= (other.below or -(other.at_least or 0))
 
-    return len(terms) == len(failed) and all(map(takes_in, terms, failed))
+def _looseness(term: Term) -> float:
+    return term.below if term.below is not None else -(term.at_least or 0)
+
+
+def is_spent(terms: Variable, failed: Variable, passed: Sequence[Variable]) -> bool:
+    """Whether a variable is barred since another said no more than that a test was done.
+
+    The many other terms on that test's values would else take turns in the place of its count. Those that `passed` in
+    the same model stay, and may still move to thresholds tighter than the one that failed.
+    """
+    spared = {_direction(term) for variable in passed for term in variable}
+    return terms not in passed and (
+        terms == failed
+        or any(
+            _direction(term) not in spared
+            or (_direction(term) == _direction(spent) and _looseness(term) >= _looseness(spent))
+            for spent in failed
+            for term in terms
+            if spent.dimension and term.dimension and term.topic == spent.topic and term.aggregation != "COUNT"
+        )
+    )

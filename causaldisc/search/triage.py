@@ -58,6 +58,7 @@ class Verdict:
     is_confounded: bool  # whether its companions foretell the target
     marks_instances: bool  # whether the earlier events of its own state clearly do
     fault: Fault | None  # None for a cause
+    passed: Sequence[Variable] = ()  # with ONLY_TESTED: the variables beside it that did not fail so
 
     @property
     def shows_something_hidden(self) -> bool:
@@ -254,14 +255,16 @@ class Triage:
             cause for cause in model.having("cause") if cause.terms not in self.verdicts and event_terms(cause.terms)
         ]
         new = [cause for cause in new if not any(map(study.testing.is_done, cause.terms))]
-        idle = [
-            Verdict(cause.terms, model.gain(cause), (), False, False, Fault.ONLY_TESTED)
-            for cause in new
-            if says_only_tested(study, model, cause, self._required)
-        ]
-        self.verdicts |= {verdict.terms: verdict for verdict in idle}
-        if not (new := [cause for cause in new if cause.terms not in self.verdicts]):
-            return idle
+        if idle := [cause for cause in new if says_only_tested(study, model, cause, self._required)]:
+            # The others are judged once the counts of those tests have had their turn.
+            passed = [cause.terms for cause in model.having("cause") if cause not in idle]
+            for cause in idle:
+                self.verdicts[cause.terms] = Verdict(
+                    cause.terms, model.gain(cause), (), False, False, Fault.ONLY_TESTED, passed
+                )
+            return [self.verdicts[cause.terms] for cause in idle]
+        if not new:
+            return []
         # Short windows go first, so that a harmful drug is allowed for when the disease that it treats is judged.
         new.sort(key=lambda cause: (holding_window(cause.terms, self._windows), -len(cause.rows)))
         companions = self._finder.of(new)
@@ -279,4 +282,4 @@ class Triage:
             self.verdicts[cause.terms] = self._verdict(model, cause, float(gain), its_companions, counts)
         for cause in new:
             self.verdicts[cause.terms] = beside_wider(self.verdicts[cause.terms], self.verdicts.values(), self._windows)
-        return [*idle, *(self.verdicts[cause.terms] for cause in new)]
+        return [self.verdicts[cause.terms] for cause in new]
