@@ -107,11 +107,13 @@ class Job:
         return len(self.config.objects) == 1
 
     def require_instances(self) -> None:
-        """Refuses a table that was given without a config, if its rows are events."""
-        if not self._is_config:
+        """Refuses a single table whose rows are events, unless its config has a key or knows of the repeated ids."""
+        item, cluster = self.config.objects[0], self.config.cluster_dimension
+        if self.is_flat and not item.key:
             from causaldisc.scaffold.owners import refuse_log
 
-            refuse_log(self.database.source(self.database.model))
+            known = [*item.dimension_types, *([cluster.dimension] if cluster else [])]
+            refuse_log(self.database.source(self.database.model), known if self._is_config else None)
 
     @cached_property
     def engine(self) -> Engine:

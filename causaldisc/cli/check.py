@@ -4,7 +4,7 @@ import causaldisc
 from causaldisc.api.options import Options
 from causaldisc.cli import console
 from causaldisc.cli.options import EachOption, InputArgument, with_options
-from causaldisc.cli.summaries import show_scope
+from causaldisc.cli.summaries import show_scope, show_target
 
 
 @with_options
@@ -17,5 +17,6 @@ def check(input: InputArgument, options: Options, each: EachOption = None) -> No
     if result.targets is not None:
         console.show(result.targets, f"Targets to build: {len(result.targets):,}")
     if result.scope:
+        show_target(result.target_selections)
         show_scope(result.scope)
         console.say(f"The search space has {result.search_space:,} candidates.")

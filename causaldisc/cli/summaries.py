@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING
 from causaldisc.cli import console
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     import polars as pl
 
+    from causaldisc.config.selections import Selection
     from causaldisc.model.saved import Model, Scope
 
 
@@ -26,11 +29,17 @@ def show_scope(scope: "Scope") -> None:
     console.say("")
 
 
-def show_model(model: "Model", candidates: "pl.DataFrame | None" = None) -> None:
-    from causaldisc.output.terminal import joint_target, summary
+def show_target(selections: "Sequence[Selection]") -> None:
+    from causaldisc.output.terminal import joint_target
 
-    if words := joint_target(model.settings.target_selections):
+    if words := joint_target(selections):
         console.paragraph(words)
+
+
+def show_model(model: "Model", candidates: "pl.DataFrame | None" = None) -> None:
+    from causaldisc.output.terminal import summary
+
+    show_target(model.settings.target_selections)
     show_scope(model.scope)
     for paragraph in summary(model, candidates):
         console.paragraph(paragraph.text, paragraph.lead)

@@ -36,7 +36,7 @@ def _is_read_again(design: Design, name: str) -> bool:
     objects = design.database.objects
     item, before = objects[name], list(objects)[: list(objects).index(name)]
     earlier = [objects[other] for other in before if objects[other].time_dimension]
-    return any(
+    return bool(item.last_values) or any(
         (other.table, other.query) == (item.table, item.query) and files(other.name) == files(name) for other in earlier
     )
 
@@ -45,7 +45,7 @@ def _has_own_coverage(design: Design, store: Store, name: str) -> bool:
     return not (_is_mostly_targets(design, store, name) or _is_read_again(design, name))
 
 
-def _only_ends_lives(design: Design, store: Store, name: str) -> bool:
+def only_ends_lives(design: Design, store: Store, name: str) -> bool:
     """Whether it is a table of deaths that is not searched. A register that lags hides no cause and no target."""
     request = store.requests[name]
     return END_OF_LIFE in request.marks and name != design.object and not (request.coded or request.numbers)
@@ -54,7 +54,7 @@ def _only_ends_lives(design: Design, store: Store, name: str) -> bool:
 def _within(design: Design, store: Store, opens: int, closes: int) -> Iterator[list[Silence]]:
     """For each table, its late start, gaps and early stop between these days."""
     for name in (name for name in design.timed_objects if name in store.stats):
-        if not _has_own_coverage(design, store, name) or _only_ends_lives(design, store, name):
+        if not _has_own_coverage(design, store, name) or only_ends_lives(design, store, name):
             continue
         covered = store.stats[name].coverage
         ranges = [(opens, covered.start - 1)] if covered.start is not None else []

@@ -26,6 +26,7 @@ Source = Annotated[Any, AfterValidator(_source), WithJsonSchema(_PATHS), Field(e
 class Sourced(Settings):
     source: Source = None
     optional_columns: Many[Name] = Field(default=(), exclude=True)
+    added_columns: dict[Name, Name] = Field(default_factory=dict, exclude=True)
     encoding: str = Field(default="utf-8", exclude=True)
     skip_rows: int = Field(default=0, ge=0, le=10_000, exclude=True)
     quoting: bool = Field(default=True, exclude=True)
@@ -97,6 +98,13 @@ class Facts(Settings):
     time: Name | None = None
 
 
+class LastValues(Settings):
+    """The columns of a log that make one row for each id, and the time by which their last values are picked."""
+
+    by: Name
+    columns: Annotated[Many[Name], Field(min_length=1)]
+
+
 class Object(Sourced):
     name: Name
     key: Many[Name] = ()
@@ -110,6 +118,7 @@ class Object(Sourced):
     catalogues: Many[Catalogue] = ()
     measurements: Measurements | Literal[False] | None = saved_if_set(None)
     facts: Facts | None = saved_if_set(None)
+    last_values: LastValues | None = saved_if_set(None)
     signals: Many[Name] | None = saved_if_set(None)
     missing_values: Many[str] = Field(default=("NA", "NULL", "\\N"), exclude=True)  # as R and databases export them
 
@@ -119,4 +128,6 @@ class Object(Sourced):
             raise ValueError('needs both "parent" and "foreignKey", or neither')
         if self.facts and (self.parent or not self.key or set(self.key) & set(self.facts.columns)):
             raise ValueError('takes "facts" only as the root, and with a "key" that is none of their columns')
+        if self.last_values and (self.facts or not (self.key or self.foreign_key)):
+            raise ValueError('takes "lastValues" only with a "key" or "foreignKey", and without "facts"')
         return self

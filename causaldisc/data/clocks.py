@@ -28,6 +28,11 @@ def _mostly(sample: pl.Series, pattern: str) -> bool:
     return sample.str.contains(pattern).sum() > _MOSTLY * len(sample)
 
 
+def is_compact_date(sample: pl.Series) -> bool:
+    """Whether texts are dates written like 20141022."""
+    return _mostly(sample, r"^[12]\d{3}[01]\d[0-3]\d(\.0)?$")
+
+
 def new_clock(source: Source, column: str, item: Object, place: str, inherited: Unit | None) -> Clock:
     """`inherited` is the unit of numbers where the object states none."""
     where = f"{source.name}: {column}"
@@ -39,7 +44,7 @@ def new_clock(source: Source, column: str, item: Object, place: str, inherited: 
         raise InputError(f"{where}: holds {source.schema[column]}, not times. Name another column.")
     sample = sample_of(source, column)
     if not len(sample) or (_mostly(sample, r"^[+-]?[\d.,eE+-]*\d$") and not _mostly(sample, r"\d-\d|\..*\.")):
-        is_day = _mostly(sample, r"^[12]\d{3}[01]\d[0-3]\d(\.0)?$")
+        is_day = is_compact_date(sample)
         if unit := item.time_unit or (None if is_day or item.time_format else inherited):
             return Clock(where, unit, separator=source.separator)
     if item.time_format:

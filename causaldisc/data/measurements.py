@@ -35,8 +35,8 @@ _STATE = re.compile("state|status|level")  # a value only beside a column that n
 # These match words within the name of a file or of a state.
 _OF_TESTS = (
     r"(?i)(^|[^a-z])(lab(s|events|oratory)?|chartevents|vitals?|measure(ment)?s?|readings?|sensors?|signals?|telemetry"
-    r"|tests?results?|loinc|temp(erature)?|pressure|vibration|voltage|rpm|heart.?rate|pulse|[sd]bp|spo2|bmi"
-    r"|creatinine|bilirubin|ha?emoglobin|hba1c|cholesterol)($|[^a-z])"
+    r"|tests?results?|loinc|temp(erature)?|pressure|vibration|voltage|rpm|heart.?rate|pulse|[sd]?bp|spo2|bmi"
+    r"|observations|body.?weight|creatinine|bilirubin|ha?emoglobin|hba1c|cholesterol)($|[^a-z])"
 )
 _OF_TREATMENTS = (
     r"(?i)(^|[^a-z])(rx|drugs?|med(ication)?s?|prescriptions?|doses?|infusions?|inputevents|treatments?|procedures?"

@@ -56,7 +56,8 @@ class Candidates:
         )
 
 
-def _is_switch(values: pl.Series) -> bool:
+def is_switch(values: pl.Series) -> bool:
+    """Whether values are nothing but true and false, on and off, or 0 and 1."""
     states = set(as_text(nameless(values).unique()).drop_nulls().str.to_lowercase())
     return any(states <= pair for pair in _PAIRS)
 
@@ -64,14 +65,14 @@ def _is_switch(values: pl.Series) -> bool:
 def _switches(database: Database, name: str, columns: list[str]) -> list[str]:
     """Those columns that hold nothing but true and false, on and off, or 0 and 1. A log of coded events has none."""
     source = database.source(name)
-    columns = [values.name for values in source.read(columns, _GLANCE) if _is_switch(values)] if columns else []
+    columns = [values.name for values in source.read(columns, _GLANCE) if is_switch(values)] if columns else []
     if not (columns := [column for column, kind in database.kinds(name, columns).items() if kind == "category"]):
         return []
     states = [column for column, kind in database.kinds(name, database.columns(name)).items() if kind == "category"]
     if any(values.n_unique() > _FEW_STATES for values in source.read(states, _ROWS)):
         return []
     if text := [column for column in columns if source.schema[column] != pl.Boolean]:
-        others = {values.name for values in source.read(text, distinct=True) if not _is_switch(values)}
+        others = {values.name for values in source.read(text, distinct=True) if not is_switch(values)}
         return [column for column in columns if column not in others]
     return columns
 

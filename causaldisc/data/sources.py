@@ -194,6 +194,16 @@ def _with_optional(parts: list[Part], columns: Sequence[str]) -> list[Part]:
     ]
 
 
+def _with_added(part: Part, columns: dict[str, str], place: str) -> Part:
+    """A part with more columns, each of one text. In that, `{file}` stands for the file's name."""
+    with part.reading():
+        present = part.scan().collect_schema()
+    for name in filter(present.__contains__, columns):
+        raise InputError(f'{place}: addedColumns names "{name}", which {part.name} has already. Choose another name.')
+    added = ((name, text.replace("{file}", PurePath(part.name).name)) for name, text in columns.items())
+    return replace(part, hive=(*part.hive, *added))
+
+
 def _hive(folders: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
     pairs = (folder.partition("=") for folder in folders if "=" in folder)
     return tuple((key, None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)) for key, _, value in pairs)
@@ -335,6 +345,8 @@ class Source:
             raise InputError(f"{place}: {next(iter(parts))} is empty. Give it a header and rows.")
         if settings.optional_columns:
             self.parts = _with_optional(self.parts, settings.optional_columns)
+        if settings.added_columns:
+            self.parts = [_with_added(part, settings.added_columns, place) for part in self.parts]
         self.name = self.parts[0].name + (" and the files beside it" if len(self.parts) > 1 else "")
 
     def _listed(self, pattern: str, base: Path) -> list[File]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from causaldisc.config.selections import Selection
+from causaldisc.data.clocks import is_compact_date, sample_of
 from causaldisc.data.database import Database
 from causaldisc.data.kinds import is_named_as_time
 from causaldisc.data.values import MISSING, as_text, nameless, parse_number
@@ -20,7 +21,11 @@ def is_target_date(database: Database, selection: Selection) -> bool:
         return False
     if database.kind(ref) == "time":
         return True
-    if not is_named_as_time(ref.dimension) or not any(map(database.time_of, database.descendants)):
+    if not any(map(database.time_of, database.descendants)):
+        return False
+    if not database.unit and is_compact_date(sample_of(database.source(ref.object), ref.dimension)):
+        return True
+    if not is_named_as_time(ref.dimension):
         return False
     # A name alone does not make times of a flag, such as died_in_30_days. New data may have no time in it yet.
     text = as_text(nameless(database.tree.distinct(ref))).drop_nulls()

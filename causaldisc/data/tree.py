@@ -14,6 +14,7 @@ from causaldisc.data.clocks import new_clock
 from causaldisc.data.facts import facts_table
 from causaldisc.data.hierarchies import Hierarchy
 from causaldisc.data.kinds import Kind, Link, guess, instance_ids, may_be_amount
+from causaldisc.data.last_values import last_values_table
 from causaldisc.data.measurements import guess_measurements
 from causaldisc.data.results import Contents, contents_of
 from causaldisc.data.sources import Source
@@ -119,6 +120,10 @@ class ObjectTree:
                     source.require(column, f"{place}.facts")
                 table = facts_table(source, item.key, facts, f"{place}.facts")
                 source = Source(Sourced(source=table), self.base, f"{place}.facts")
+            if item.last_values:
+                source = Source(
+                    Sourced(source=last_values_table(source, item, place)), self.base, f"{place}.lastValues"
+                )
             self._sources[name] = source
         return self._sources[name]
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from causaldisc.cohort.assemble import assemble
+from causaldisc.config.selections import Selection
 from causaldisc.config.units import ALWAYS
 from causaldisc.data.database import Database
 from causaldisc.model.saved import Scope
@@ -27,6 +28,7 @@ class Check:
     search_space: int | None
     warnings: list[str]
     targets: pl.DataFrame | None = None  # with many: target, occurrences
+    target_selections: Sequence[Selection] = ()
 
 
 def _duplicate_share(database: Database, name: str) -> float:
@@ -89,4 +91,5 @@ def check(study: Study) -> Check:
         study.covariates.at(cohort.rows.take(np.arange(1)))  # raises if a column cannot be adjusted for
         spaces, warnings = build_spaces(study.dictionary, study.plans, cohort.rows)
         scope, size, warnings = scope_of(study, cohort), sum(space.size for space in spaces), cohort.warnings + warnings
+        found = replace(found, target_selections=study.design.config.target_selections)
     return replace(found, scope=scope, search_space=size, warnings=study.warnings + warnings)

@@ -69,6 +69,9 @@ def settle_times(nodes: list[Node], answers: Answers) -> list[Node]:
             if not (node.is_one_to_one and _is_birth(table, own.column, others)):
                 axes = [events.times for events in others]
                 shared = timing.shared_points(table, node.foreign_key, own.column, axes, limits)
+                # A date that all rows under one visit share is still their own.
+                if parent.clock and is_date(table, own.column):
+                    shared += 2 * STRONG * samples.is_constant_within(table, own.column, node.foreign_key)
                 readings.append(Reading(own.column, own.points + shared, own.text))
         node.time = _chosen(table, readings, answers)
         if not node.time and node in sure and _is_dated(table, sure[node].column) != is_dated:

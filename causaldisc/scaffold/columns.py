@@ -15,6 +15,7 @@ from causaldisc.scaffold.tables import Table, is_named
 
 FUTURE = "may be known only later"
 _FEW_STATES = 20  # with more, a column may be an id or an amount
+_FEW_LEVELS = 12  # whole numbers with no more values may be modes or grades
 _FEW_KINDS = 5  # so few codes may be kinds of one thing, such as the doses of a vaccine
 _ROUNDING = 0.05  # two steps that differ by less may be one step, rounded in the file
 _OWNERS_PER_ID = 1.02  # a state that hardly ever occurs under a second owner is an id
@@ -91,6 +92,15 @@ def _is_amount(table: Table, column: str) -> bool:
     return table.kinds[column] == "id" and not samples.is_one_way(np.diff(samples.known(values)))
 
 
+def _is_reading(table: Table, column: str, owner: Key, time: str | None) -> bool:
+    """Whether whole numbers are many, in a table with a row at each step of time: a counter or a gauge."""
+    if not time or table.distinct(column) <= _FEW_LEVELS or numbers(table, column) is None:
+        return False
+    if is_named(column, f"{names.CODE}|{names.ID}|{names.STATE}|{names.OUTCOME}") or table.share(column, r"^0\d"):
+        return False
+    return len(table.columns) > len(owner) + 2 and samples.is_paced(samples.steps(table, time, owner))
+
+
 def _repeated_code(table: Table, column: str, codes: list[str], is_number: bool) -> str | None:
     """The code that a column only spells in another way, or that settles its amount."""
     # The first rows of a long table may hold just a few of its codes.
@@ -104,6 +114,11 @@ def _repeated_code(table: Table, column: str, codes: list[str], is_number: bool)
     return None
 
 
+def repeats(code: str) -> str:
+    """The reason to leave out a column that follows from a code."""
+    return f"repeats {code}"
+
+
 def roles(table: Table, owner: Key, time: str | None, taken: Collection[str], listed: Collection[str]) -> Roles:
     """What the columns of a table of events are for.
 
@@ -113,6 +128,7 @@ def roles(table: Table, owner: Key, time: str | None, taken: Collection[str], li
     has_end = bool(time and timing.end_time(table, time))
     for column, kind in table.kinds.items():
         is_amount = column not in listed and (kind == "number" or (kind != "time" and _is_amount(table, column)))
+        is_amount |= column not in listed and kind == "category" and _is_reading(table, column, owner, time)
         if column in taken or not table.filled(column) or not (is_amount or kind == "category" or column in listed):
             continue
         if objection := _objection(table, column, owner, time):
@@ -129,8 +145,11 @@ def roles(table: Table, owner: Key, time: str | None, taken: Collection[str], li
     else:
         found.codes.extend(hinted)
     # Beside the codes of a log, a word that stands in every row only counts how busy an instance is.
-    if table.is_sampled_whole and any(table.distinct(column) > _FEW_KINDS for column in found.codes):
-        for column in [column for column in found.codes if table.distinct(column) == 1 == table.filled(column)]:
+    # So does a gauge that never moves, beside others that do.
+    has_codes = any(table.distinct(column) > _FEW_KINDS for column in found.codes)
+    for column in [column for column in found.codes if table.distinct(column) == 1 == table.filled(column)]:
+        is_gauge = found.numbers and numbers(table, column) is not None and not is_named(column, names.CODE)
+        if table.is_sampled_whole and (has_codes or is_gauge):
             found.codes.remove(column)
             found.ignored[column] = "the same in every row"
     found.codes.sort(key=lambda column: column not in listed)
@@ -139,5 +158,5 @@ def roles(table: Table, owner: Key, time: str | None, taken: Collection[str], li
         earlier = found.codes if is_number else found.codes[: found.codes.index(column)]
         if code := _repeated_code(table, column, earlier, is_number):
             (found.numbers if is_number else found.codes).remove(column)
-            found.ignored[column] = f"repeats {code}"
+            found.ignored[column] = repeats(code)
     return found

@@ -27,12 +27,24 @@ END = (
     r"|censor|\blast (seen|contact)"
 )
 FOLLOW_UP = r"futime|follow ?up|censor|surviv|tenure"  # the length of an observation, and not the time of a row
+SURVIVAL_TIME = (
+    r"^(fu|rfs|pfs|os|dfs|s|surv|survival|follow ?up|event|obs)? ?(time|days|months)$|^follow ?up$|^time to "
+)
 BOOKKEEPING = r"updat|modif|load|insert|valid"
 OUTCOME = r"outcome|status|\bevents?\b|death|died|dead|fail|censor|churn"
 LATER = (
     r"disch|death|died|dead|expire|outcome|\bfinal|cancel|resol|\bstop|\bend\b|closed|readmi|surviv|variant|futime"
     r"|\brul\b|remaining|\btime to\b|\blos\b"
 )
+DEATH = r"death|died|dead|\bdod\b"
+STATE = r"state|status|mode\b|step|phase|stage|program|recipe"
+# What is settled before observation starts. These match the whole of a name.
+INBORN = (
+    r"^(\w+ )?(sex|gender|race|ethnicity|genotype)( ident)?( cd| code)?$|^(fe)?male$"
+    r"|^((machine|device|drive) )?(model|make|manufacturer)$"
+)
+ARM = r"^((study|trial|treatment) )?arms?$|^randomi[sz]ed( arm| group| to)?$|^allocation$"
+TREATMENT = r"^(trt|treat|treatment|rx|drug|group|intervention)( group)?$"
 
 
 def bare(name: str) -> str:
@@ -41,4 +53,4 @@ def bare(name: str) -> str:
 
 def names_subject(column: str) -> bool:
     """Whether a column is named as the id of a patient, machine or the like, and not as one of their properties."""
-    return is_named(column, SUBJECT) and (is_named(column, ID) or is_named(column, f"({SUBJECT})( name| code)?$"))
+    return is_named(column, SUBJECT) and is_named(column, f"{ID}|({SUBJECT})( name| code| concept name)?$")

@@ -1,5 +1,7 @@
 """Which column says whose event a row is."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
@@ -126,16 +128,24 @@ def _glance(source: Source) -> Table | None:
     return Table(source.name, {}, source, _GLANCE, columns) if any(map(could_be_id, sample)) else None
 
 
-def refuse_log(source: Source) -> None:
-    """Refuses a table that was given as one row an instance, if its ids repeat and its rows have times."""
+def log_columns(source: Source) -> list[tuple[str, str]]:
+    """Each column of repeated ids that makes a log of a table, with the column of its times."""
     if not (table := _glance(source)):
-        return
-    for reading in contenders(id_readings(table)):
-        times = _times(table, reading.column) if reading.column else []
-        if reading.column and (time := contenders([timing.NO_TIME, *times])[0].column):
+        return []
+    ids = [reading.column for reading in contenders(id_readings(table)) if reading.column]
+    return [(c, time) for c in ids if (time := contenders([timing.NO_TIME, *_times(table, c)])[0].column)]
+
+
+def refuse_log(source: Source, known: Collection[str] | None) -> None:
+    """Refuses a table that was given as one row an instance, if its ids repeat and its rows have times.
+
+    known: the columns whose role a config states; None without a config.
+    """
+    for column, time in log_columns(source):
+        if column not in (known or ()):
+            fix = "add `--id none` to init" if known is None else f'give "{column}" a type in dimensionTypes'
             raise InputError(
-                f'{table.source.name}: "{reading.column}" repeats ({table.distinct(reading.column):,} values in '
-                f'{len(table.sample):,} rows) and "{time}" looks like a time, so the rows are events, not instances. '
-                "Draft a config with `causaldisc init FILE > config.json`, and build that. If each row is an instance "
-                "after all, add `--id none` to init."
+                f'{source.name}: "{column}" repeats and "{time}" looks like a time, so the rows are events, not '
+                "instances. Draft a config with `causaldisc init FILE > config.json`, and build that. If each row is "
+                f"an instance after all, {fix}."
             )

@@ -50,6 +50,10 @@ class Answers:
             for value in sorted(values, key=len):  # so that TABLE.COLUMN overrules COLUMN
                 self._columns |= {(flag, table): column for table, column in _resolved(flag, value, tables)}
 
+    def carry_over(self, table: Table, copy: Table) -> None:
+        """Makes what was said of a table hold for a copy of it."""
+        self._columns |= {(flag, copy): column for (flag, of), column in self._columns.items() if of is table}
+
     def has(self, flag: str, table: Table) -> bool:
         return (flag, table) in self._columns
 

@@ -18,6 +18,7 @@ Key = tuple[str, ...]
 NEARLY_ALL = 0.9  # of a column's values; the rest may be slips, or marks for missing
 _LEAST_STEPS = 10  # fewer steps may all go one way by chance
 _LEAST_EXPECTED = 5  # exceptions that chance must be expected to make, for their absence to say something
+_JITTER = 0.25  # of a step, by which a logger may be early or late
 _PARTS, _HEAP = 5, 2  # numbers are heaped if those of one fifth are twice as common as those of another
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 _SHORT_DATE = r"^[0-3]?\d([/.-])[0-3]?\d[/.-]\d\d( |$)"
@@ -121,6 +122,12 @@ def is_regular(changes: Floats) -> bool:
     """Whether nearly all changes are one and the same step, as on a grid of times."""
     step = np.median(changes) if len(changes) >= _LEAST_STEPS else 0
     return bool(step and np.isclose(changes, step, rtol=1e-3, atol=0).mean() >= NEARLY_ALL)
+
+
+def is_paced(changes: Floats) -> bool:
+    """Whether nearly all changes are about one step forwards, as a logger's times are."""
+    step = np.median(changes) if len(changes) >= _LEAST_STEPS else 0
+    return bool(step > 0 and (np.abs(changes - step) <= _JITTER * step).mean() >= NEARLY_ALL)
 
 
 @remembered

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class Node:
     key: Key = ()
     catalogues: list[Link] = field(default_factory=list)
     time: str | None = None
+    last_values: dict[str, Any] | None = None  # as the config's key
 
     @property
     def depth(self) -> int:
@@ -95,6 +97,8 @@ def _references(table: Table, holder: Table, column: str) -> list[Reading]:
     """The columns of a table that may hold the ids which `holder` has in `column`."""
     is_long = holder.rows > MOST_UNNAMED_ROWS
     is_named_so = column in table.columns and (is_long or owners.name_points(column) > 0)
+    if is_named_so and not is_long and is_named(column, names.ROW_NUMBER):  # each table may have an "Id" of its own
+        is_named_so = found_share(table, (column,), all_ids(holder, (column,))) > 0
     if is_named_so and not (samples.numbers_rows(table, column) and is_named(column, names.ROW_NUMBER)):
         return [Reading(column, 2 * SURE, samples.describe(table, column))]
     ids = sampled_ids(holder, (column,)) if is_long else np.unique(all_ids(holder, (column,)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from causaldisc.cohort.design import Design
-from causaldisc.cohort.silences import silence_warnings, silences
+from causaldisc.cohort.silences import only_ends_lives, silence_warnings, silences
 from causaldisc.config.units import ALWAYS, DAY
 from causaldisc.data.store import Store
 from causaldisc.data.times import span_ticks
@@ -58,8 +58,10 @@ def feed_warnings(design: Design, store: Store, plans: Sequence[Plan]) -> list[s
         elif not store.sizes[name] and any(plan.object == name for plan in plans):
             warnings.append(f"Every event of {name} is hidden or left out, so it explains nothing. Check the limits.")
         elif _has_stopped(design, store, name) and not any(silence.object == name for silence in silent):
+            is_register = only_ends_lives(design, store, name)
+            harm = "later deaths end no observation" if is_register else "its causes look weaker than they are"
             warnings.append(
-                f"{name} ends on {design.database.when(stats.last)}, well before {design.object} does, so its causes "
-                "look weaker than they are. If its feed has stopped, set maxDataAge to make this an error."
+                f"{name} ends on {design.database.when(stats.last)}, well before {design.object} does, so {harm}. "
+                "If its feed has stopped, set maxDataAge to make this an error."
             )
     return warnings

@@ -11,6 +11,7 @@ import polars as pl
 
 from causaldisc.cohort.design import Design
 from causaldisc.data.database import Database
+from causaldisc.data.signal_columns import is_switch
 from causaldisc.data.values import as_number
 from causaldisc.variables.plans import Plan
 
@@ -19,6 +20,7 @@ _LEAST_EXPLAINED = 0.1  # of the variance of a number's ranks, for a column to s
 _MOST_NUMBERS_OF_EVENT = 2  # a table with more is a wide one of readings, unless a column explains them
 _LEAST_REPEATS = 30  # of a state in the sample; fewer cannot show that another column follows from it
 _NEARLY_ALWAYS = 0.98
+_MOST_CHANGING = 0.1  # of the instances, in which a column of theirs may have been corrected
 _FEW_VALUES = 12  # doses and grades may well stay the same for an instance
 _AMOUNT = re.compile(r"(?i)dos(e|age)|amount|quantity|qty|cost|price|duration|supply|(^|[^a-z])(mg|ml|units)($|[^a-z])")
 
@@ -82,9 +84,11 @@ class TableSample:
         """The column whose states a number is searched within."""
         if self._long:
             return self._long.name
-        if not self._categories:
+        # A signal has a state only in the rows where it changes, so a number within its states would lose the others.
+        stated = self._database.settings_of(self._name).signals or ()
+        if not (categories := [c for c in self._categories if c not in stated and not is_switch(self._rows[c])]):
             return None
-        shares = {category: round(self._explained(number, category), 2) for category in self._categories}
+        shares = {category: round(self._explained(number, category), 2) for category in categories}
         if shares[best := max(shares, key=shares.__getitem__)] >= _LEAST_EXPLAINED:
             return best
         if len(self._numbers) > _MOST_NUMBERS_OF_EVENT:
@@ -95,7 +99,12 @@ class TableSample:
         """Whether a number only repeats a column of the instances, which may hold the future."""
         if is_amount(number) or (self._long and number in self._long.value):
             return False
-        return self._follows_from(number, self._owner) and self._rows[number].n_unique() > _FEW_VALUES
+        if not self._follows_from(number, self._owner) or self._rows[number].n_unique() <= _FEW_VALUES:
+            return False
+        # A rounded reading in a long series, or a counter that seldom moves, has few values for its rows too.
+        pairs = self._rows.select(*self._owner, number).drop_nulls().unique()
+        off_the_usual = len(pairs) - pairs[number].unique_counts().top_k(1).item()
+        return bool(len(pairs) - pairs.n_unique(self._owner) <= _MOST_CHANGING * off_the_usual)
 
     def describes_test(self, category: str) -> bool:
         """Whether a column of a long table, such as the unit, only tells again which test was done."""
