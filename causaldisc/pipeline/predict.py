@@ -14,8 +14,8 @@ from causaldisc.cohort.first_targets import drop_earlier_targets, has_had_target
 from causaldisc.cohort.indexed import indexed_rows
 from causaldisc.cohort.observation import Spans, first_selected, observe
 from causaldisc.cohort.rows import IndexRows
-from causaldisc.config.units import NEVER
-from causaldisc.data.grains import last_instant
+from causaldisc.config.units import MICROSECONDS, NEVER
+from causaldisc.data.grains import last_instant, round_down
 from causaldisc.data.store import Store
 from causaldisc.model.curves import GROUP
 from causaldisc.model.groups import group_scores
@@ -151,7 +151,9 @@ def predict(study: Study, model: Model, horizon: float | None) -> tuple[pl.DataF
         horizon = horizon or usual_period(grid)
         last_seen = _last_seen(study.store, study.database.horizon)
         rows = _present(study, last_seen)
-        meaning = f"the target within {horizon:g} {unit} of {study.database.when(last_seen + 1)}"
+        # The last tick of a day reads as the next day. An event's own time reads as it is.
+        start = round_down(last_seen + 1, MICROSECONDS["MILLISECOND"])
+        meaning = f"the target within {horizon:g} {unit} of {study.database.when(start)}"
     else:
         rows = indexed_rows(design, study.store, in_scope(design, study.store), with_targets=False)
         meaning = "the target within the time at risk" if model.follow_up else "the target"

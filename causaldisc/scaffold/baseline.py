@@ -23,7 +23,8 @@ def _is_allocated(table: Table, column: str, key: Key) -> bool:
         return False
     firsts = np.unique(samples.groups(table, key), return_index=True)[1]
     counts = table.sample[column].gather(firsts).drop_nulls().unique_counts().to_numpy()
-    return bool(counts.min() >= _EVEN * counts.mean())
+    counts = counts[counts > 1]  # a lone state is a slip, or a row of totals
+    return bool(len(counts) > 1 and counts.min() >= _EVEN * counts.mean())
 
 
 def settled_columns(table: Table, key: Key, columns: Sequence[str]) -> list[str]:
@@ -34,6 +35,12 @@ def settled_columns(table: Table, key: Key, columns: Sequence[str]) -> list[str]
         if 1 < table.distinct(column) <= _MOST_KINDS
         and (is_named(column, names.INBORN) or _is_allocated(table, column, key))
     ]
+
+
+def age_column(table: Table, columns: Sequence[str]) -> str | None:
+    """The one of these columns that gives each instance's age, if all have one."""
+    ages = ((column, samples.numbers(table, column)) for column in columns if is_named(column, names.AGE))
+    return next((column for column, values in ages if values is not None and not np.isnan(values).any()), None)
 
 
 def follow_up_times(table: Table, columns: Sequence[str]) -> list[str]:

@@ -14,6 +14,7 @@ from causaldisc.scaffold.samples import Key, PerInstance, determines, groups, nu
 from causaldisc.scaffold.tables import Table, is_named
 
 FUTURE = "may be known only later"
+UNREADABLE = "numbers with separators or units"
 _FEW_STATES = 20  # with more, a column may be an id or an amount
 _FEW_LEVELS = 12  # whole numbers with no more values may be modes or grades
 _FEW_KINDS = 5  # so few codes may be kinds of one thing, such as the doses of a vaccine
@@ -78,7 +79,7 @@ def _objection(table: Table, column: str, owner: Key, time: str | None) -> str |
         try:
             as_number(table.sample[column], column, table.source.separator)
         except InputError:
-            return "numbers with separators or units"
+            return UNREADABLE
     return None
 
 

@@ -4,14 +4,15 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
+from causaldisc.config.settings import Config
 from causaldisc.config.units import Unit
 from causaldisc.data.kinds import guess
 from causaldisc.scaffold import columns, names, timing
 from causaldisc.scaffold.axis import common_unit, settle_times
-from causaldisc.scaffold.baseline import follow_up_times, settled_columns
+from causaldisc.scaffold.baseline import age_column, follow_up_times, settled_columns
 from causaldisc.scaffold.catalogues import listed_catalogue, spelt_hierarchy
 from causaldisc.scaffold.checks import doubts
-from causaldisc.scaffold.columns import FUTURE, Roles
+from causaldisc.scaffold.columns import FUTURE, UNREADABLE, Roles
 from causaldisc.scaffold.draft import TIMED_OPTIONS, Draft, Noted, reference, space, suggested
 from causaldisc.scaffold.follow_up import exit_table, period_table
 from causaldisc.scaffold.late_states import LateStates, copied_end, copied_status, period_ends
@@ -130,6 +131,8 @@ def _cautions(nodes: list[Node], roles: dict[Node, Roles], off_axis: list[Node])
         elif own.ignored and not own.codes and not own.numbers:
             column, why = next(iter(own.ignored.items()))
             cautions.append(f"No column of {node.name} is searched ({column}: {why}). See its dimensionTypes.")
+        elif unread := [column for column, why in own.ignored.items() if why == UNREADABLE]:
+            cautions.append(f"{node.name}: {', '.join(unread)} is not searched: {UNREADABLE}. Save plain numbers.")
     return cautions
 
 
@@ -179,17 +182,15 @@ def _late_states(nodes: list[Node], has_end: bool) -> list[LateStates]:
 
 
 def _root_from_log(root: Node, below: list[Node]) -> list[str]:
-    """Gives a root without a table the settled columns that its one log copies onto every row, and returns them."""
+    """Gives a root without a table the settled columns and age that its one log copies onto every row, and returns them."""
     logs = [node for node in below if node.depth == 1]
     if root.table or len(logs) != 1 or not (table := logs[0].table) or not logs[0].time:
         return []
     key = logs[0].foreign_key
-    copied = [
-        c for c in settled_columns(table, key, table.columns) if c not in key and is_constant_within(table, c, key)
-    ]
-    if copied:
-        root.table, root.key, root.last_values = table, key, {"by": logs[0].time, "columns": copied}
-    return copied
+    copied = [column for column in table.columns if column not in key and is_constant_within(table, column, key)]
+    if kept := [*settled_columns(table, key, copied), *filter(None, [age_column(table, copied)])]:
+        root.table, root.key, root.last_values = table, key, {"by": logs[0].time, "columns": kept}
+    return kept
 
 
 def _untimed(nodes: list[Node], roles: dict[Node, Roles], used: set[str]) -> Draft:
@@ -261,9 +262,13 @@ def generic(tables: list[Table], answers: Answers, unit: Unit | None = None) -> 
         if node.last_values
     ]
     searchable = [column for column in static if column not in roles[root].ignored]
-    settled = settled_columns(root.table, root.key, searchable) if root.table else _root_from_log(root, below)
+    searchable = searchable or _root_from_log(root, below)
+    settled = settled_columns(root.table, root.key, searchable) if root.table else []
+    if root.table and not life.birth and (age := age_column(root.table, searchable)):
+        adjusted = [*Config.model_fields["adjust_for"].default, reference(root.name, age)]
+        observed["adjustFor"] = Noted(adjusted, "The old have more of most events, so age is adjusted for too.")
     objects = [_object(node, roles[node], _timed(node, life, unit, common)) for node in (*nodes, *late)]
-    settings = observed | _settings(nodes, life, searchable or settled, settled)
+    settings = observed | _settings(nodes, life, searchable, settled)
     if hint := _outcome_hint(root, life, static):
         settings["endOfLifeDimension"] = Noted(settings["endOfLifeDimension"], hint)
     # The table with the fewest rows is the likeliest to hold outcomes.

@@ -44,6 +44,7 @@ INBORN = (
     r"|^((machine|device|drive) )?(model|make|manufacturer)$"
 )
 ARM = r"^((study|trial|treatment) )?arms?$|^randomi[sz]ed( arm| group| to)?$|^allocation$"
+AGE = r"^((baseline|entry|anchor) )?age( at (baseline|entry|enrol+ment|diagnosis))?( years)?$"
 TREATMENT = r"^(trt|treat|treatment|rx|drug|group|intervention)( group)?$"
 
 

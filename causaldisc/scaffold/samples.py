@@ -18,6 +18,7 @@ Key = tuple[str, ...]
 NEARLY_ALL = 0.9  # of a column's values; the rest may be slips, or marks for missing
 _LEAST_STEPS = 10  # fewer steps may all go one way by chance
 _LEAST_EXPECTED = 5  # exceptions that chance must be expected to make, for their absence to say something
+_SLIPS = 0.03  # of the instances, in which a copied column may have a mistyped cell
 _JITTER = 0.25  # of a step, by which a logger may be early or late
 _PARTS, _HEAP = 5, 2  # numbers are heaped if those of one fifth are twice as common as those of another
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
@@ -174,16 +175,21 @@ def is_heaped(table: Table, column: str) -> bool:
 
 @remembered
 def is_constant_within(table: Table, column: str, owner: Key) -> bool:
-    """Whether a column differs between owners and never within one, where by chance it would have."""
+    """Whether a column differs between owners and, but for slips, not within one, where by chance it would have."""
     is_filled = nameless(table.sample[column]).is_not_null().to_numpy()
     rows = by_group(table, owner)
     rows = rows[is_filled[rows]]
     states = nameless(table.sample[column]).hash().to_numpy()[rows]
-    is_same_owner = np.diff(groups(table, owner)[rows]) == 0
-    if not is_same_owner.any() or (np.diff(states)[is_same_owner] != 0).any():
+    owners = groups(table, owner)[rows]
+    is_same_owner = np.diff(owners) == 0
+    if not is_same_owner.any():
         return False
-    shares = np.unique(states, return_counts=True)[1] / len(rows)
-    return bool(is_same_owner.sum() * (1 - (shares**2).sum()) >= _LEAST_EXPECTED)
+    distinct, counts = np.unique(states, return_counts=True)
+    changing = np.unique(owners[1:][is_same_owner & (np.diff(states) != 0)])
+    # Of those who could have changed: owners with several rows, and not just the commonest state.
+    unusual = np.unique(owners[1:][is_same_owner & (states[1:] != distinct[counts.argmax()])])
+    expected = is_same_owner.sum() * (1 - ((counts / len(rows)) ** 2).sum())
+    return bool(len(changing) <= _SLIPS * len(unusual) and expected >= _LEAST_EXPECTED)
 
 
 def determines(causes: Numbers, effects: Codes) -> bool:

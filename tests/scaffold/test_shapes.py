@@ -219,3 +219,37 @@ def test_a_register_of_deaths_that_stops_is_not_said_to_have_causes(world):
     link = {key: config["objects"][1][key] for key in ("parent", "foreignKey", "timeDimension")}
     config["objects"].append({"name": "Deaths", "source": deaths, "dimensionTypes": {"kind": "ignore"}, **link})
     assert [w for w in causaldisc.check(config).warnings if "later deaths end no observation" in w]
+
+
+def test_an_age_without_a_birth_is_adjusted_for(tmp_path):
+    rng, n = np.random.default_rng(0), 2500
+    age = rng.integers(20, 90, n)
+    rates = {"pill": (age / 90) ** 4 * 2, "T": (age / 90) ** 4, "visit": np.full(n, 5)}
+    parts = [pl.DataFrame({"id": np.repeat(range(n), rng.poisson(r)), "code": code}) for code, r in rates.items()]
+    events = pl.concat(parts).with_columns(day=rng.integers(0, 1000, sum(map(len, parts)))).sort("id", "day")
+    people = pl.DataFrame({"id": range(n), "age": age, "entry": 0, "futime": 1000})
+    config = causaldisc.init(written(tmp_path, people=people, events=events)).config
+    adjusted, crude = (causaldisc.build(each, target="code=T") for each in (config, config | {"adjustFor": []}))
+    assert states(adjusted) + states(adjusted, "marker") == []
+    assert ("pill",) in states(crude) + states(crude, "marker")
+
+
+def test_one_slip_does_not_make_a_copied_column_an_event(periods, tmp_path):
+    visits = periods.select("id", "bili", day="tstart", fate=pl.col("status").max().over("id"))
+    visits = visits.with_columns(fate=pl.when(pl.int_range(pl.len()) == 1).then(9).otherwise("fate"))
+    assert objects(causaldisc.init(written(tmp_path, visits=visits)).config)["visits"]["dimensionTypes"] == {
+        "fate": "ignore"
+    }
+
+
+def test_numbers_that_cannot_be_read_get_a_warning(periods, tmp_path):
+    odd = pl.when(pl.int_range(pl.len()) % 40 == 0).then(pl.format("({})", "bili")).otherwise("bili")
+    visits = periods.select("id", "bili", day="tstart", balance=odd)
+    assert "balance is not searched" in causaldisc.init(written(tmp_path, visits=visits)).warnings[0]
+
+
+def test_a_forecast_starts_at_the_last_time_as_the_data_writes_it(periods, tmp_path, capsys):
+    path = tmp_path / "config.json"
+    path.write_text(causaldisc.init(written(tmp_path, log=periods)).text)
+    assert [run([command, str(path), "--target", "status=1"]) for command in ("build", "predict")] == [0, 0]
+    assert f"days of {periods['tstop'].max()} " in " ".join(capsys.readouterr().out.split())
