@@ -182,7 +182,7 @@ def _late_states(nodes: list[Node], has_end: bool) -> list[LateStates]:
 
 
 def _root_from_log(root: Node, below: list[Node]) -> list[str]:
-    """Gives a root without a table the settled columns and age that its one log copies onto every row, and returns them."""
+    """Gives a root without a table the settled columns and age that its one log copies, and returns them."""
     logs = [node for node in below if node.depth == 1]
     if root.table or len(logs) != 1 or not (table := logs[0].table) or not logs[0].time:
         return []
