@@ -6,8 +6,8 @@ import numpy as np
 
 from causaldisc.config.units import DAY, NEVER
 from causaldisc.data.events import Shard
-from causaldisc.data.grains import regrained
-from causaldisc.runtime.arrays import Counts
+from causaldisc.runtime.arrays import Counts, Grains
+from causaldisc.runtime.compiled import kernel
 
 _LEAST_EVENTS = 100  # with fewer, a silence says nothing
 # A silence outlasts a holiday, so many of the usual steps between days with events, and so many usual events.
@@ -34,18 +34,25 @@ class Coverage:
     extent: tuple[int, int] = (0, 0)  # the first and the last day with events that are not stray
 
 
+@kernel
+def _count_days(times: Grains, grain: int, first_day: int, counts: Counts) -> None:
+    for time in times:
+        counts[np.uint64((time if grain == DAY else time * grain // DAY) - first_day)] += 1
+
+
 def events_by_day(shard: Shard, streams: list[str]) -> tuple[Counts, Counts]:
     """Days, which may repeat, and the events of these streams on each."""
     days, counts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for events in (shard[name] for name in streams if name in shard and shard[name].times.size):
-        day = regrained(events.times[:].astype(np.int64), events.grain, DAY)
-        first = day.min()
-        if day.max() - first > _MOST_DAYS:
-            sparse = np.unique_counts(day)
+        times = events.times[:]
+        first, last = (int(time) * events.grain // DAY for time in (times.min(), times.max()))
+        if last - first > _MOST_DAYS:
+            sparse = np.unique_counts(events.ticks() // DAY)
             days.append(sparse.values.astype(np.int64))
             counts.append(sparse.counts)
             continue
-        count = np.bincount(day - first)
+        count = np.zeros(last - first + 1, np.int64)
+        _count_days(times, events.grain, first, count)
         days.append(np.flatnonzero(count) + first)
         counts.append(count[count > 0])
     return np.concatenate(days), np.concatenate(counts)
