@@ -184,6 +184,34 @@ def test_a_step_that_always_follows_after_a_fixed_time_gets_its_window():
     assert (edge["cause"], edge["directed"]) == ("A", True) and 50 < first <= 60 <= last <= 90
 
 
+def chain():
+    world = World(0, n=600, rates={"A": 0.001}, noise=1)
+    world.strike(0.0002 + 0.08 * world.has("A", 7))
+    follow(world, "E", 0.0002, T=(7, 0.08))
+    return world
+
+
+def test_a_date_of_the_instances_as_the_target_has_causes_and_effects():
+    world = chain()
+    people = world.people.join(world.events.filter(Code="T").group_by("Id").agg(Onset=pl.min("Date")), "Id", "left")
+    config = world.config(people, world.events.filter(pl.col("Code") != "T"), targetSelections=[])
+    assert arcs(causaldisc.graph(config, target="Onset", depth=1).edges) == {("A", "Onset"), ("Onset", "E")}
+
+
+def test_a_range_of_numbers_as_the_target_has_causes_and_effects():
+    world = chain()
+    events = world.events.with_columns(Dose=pl.when(Code="T").then(100.5).otherwise("Dose"))
+    events = events.with_columns(Code=pl.when(Code="T").then(None).otherwise("Code"))
+    config = world.config(events=events, targetSelections=[select("Dose", **{"from": 90})])
+    assert arcs(causaldisc.graph(config, depth=1).edges) == {("A", "from 90"), ("from 90", "E")}
+
+
+def test_states_too_rare_for_min_cell_count_are_not_explained():
+    result = causaldisc.graph(chain().config(minCellCount=400), depth=1)
+    assert result.edges.select("cause", "effect", "strength").rows() == [("A", "T", None)]
+    assert any(warning.startswith("minCellCount: no causes are sought") for warning in result.warnings)
+
+
 def test_feedback_with_two_delays_gives_two_arrows():
     world = World(10, n=500, noise=1)
     for cause, effect, delay in (("A", "T", 1), ("T", "A", 20)):

@@ -4,9 +4,15 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from causaldisc.cohort import timeline
 from causaldisc.cohort.assemble import assemble
 from causaldisc.cohort.design import TARGET
+from causaldisc.cohort.risk import AtRisk
 from causaldisc.config.terms import Term, any_event
+from causaldisc.config.units import ALWAYS
+from causaldisc.config.windows import Window
 from causaldisc.graphs.events.nodes import Nodes
 from causaldisc.graphs.events.order import Order
 from causaldisc.runtime.errors import InputError
@@ -43,6 +49,15 @@ class Findings:
     arcs: Mapping[int, Arc] = field(default_factory=dict)  # by cause
     groups: Sequence[frozenset[int]] = ()  # each the markers of one hidden thing
     warnings: Sequence[str] = ()
+
+
+def _repeat_windows(study: Study, risk: AtRisk) -> list[Window]:
+    """The windows that are the shortest to hold some target's latest forerunner. No other could get a weight."""
+    (instance, time, _), windows = risk.targets, study.grid.windows
+    near, *fars = study.grid.ages(windows)
+    latest = timeline.nearest(study.store, [TARGET], instance, time - near, forward=False)
+    places = np.unique(np.searchsorted(fars, (time - latest)[latest > ALWAYS], "right"))
+    return [windows[place] for place in places if place < len(windows)]
 
 
 def _unseen(study: Study, term: Term) -> list[Variable]:
@@ -116,8 +131,8 @@ def direct_causes(study: Study, nodes: Nodes, node: int, barred: Collection[int]
     warnings = cohort.warnings if node == nodes.target else []  # those of other nodes would speak of "the target"
     if not (spaces := nodes.spaces(node, barred)):
         return Findings(warnings=warnings)
-    if cohort.risk.is_recurring and not study.design.primary:
-        spaces.append(nodes.own_past(node))
+    if cohort.risk.is_recurring and not study.design.primary and (windows := _repeat_windows(study, cohort.risk)):
+        spaces.append(nodes.own_past(node, windows))
     order = Order(study, cohort.risk, least_closeness)
     manner = Manner(has_signs=False, is_brief=True, is_timely=order.is_timely, is_in_order=order.is_in_order)
     selection = select(study, cohort, spaces, manner)

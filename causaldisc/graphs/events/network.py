@@ -41,6 +41,9 @@ class _Network:
         self.known = {(numbers[cause], numbers[effect]) for cause, effect in self.knowledge.required}
         least = max(LEAST_TARGETS, config.min_cell_count)
         self.usable = {node for node, state in enumerate(nodes.states) if state.n_events >= least} - nodes.readings
+        n_masked = sum(LEAST_TARGETS <= state.n_events < least for state in nodes.states)
+        warning = f"minCellCount: no causes are sought for {n_masked:,} of the states, which have under {least} events."
+        self.warnings = [warning] * bool(n_masked)
         self.significance = significance_of_each(config, int(np.clip(len(self.usable), 1, _MOST_FAMILY)))
         self.least_lead = required_gain(config, _DIRECTIONS)
         self.least_closeness = required_gain(config.but(significance=self.significance), len(nodes.study.grid.windows))
@@ -127,6 +130,7 @@ def event_graph(
     among = range(len(nodes)) if whole or nodes.target is None else within(nodes.target, depth, network.neighbours)
     edges = network.edges(among)
     findings = {node: network.findings[node] for node in sorted(among)}
-    warnings = [*study.warnings, *warnings, *nodes.warnings, *(w for each in findings.values() for w in each.warnings)]
+    warnings = [*study.warnings, *warnings, *nodes.warnings, *network.warnings]
+    warnings += [warning for each in findings.values() for warning in each.warnings]
     graph = as_graph(nodes, edges, findings, depth, warnings)
     return graph if whole else graph.local()

@@ -9,6 +9,7 @@ import numpy as np
 from causaldisc.cohort.design import TARGET, Design
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.terms import Term
+from causaldisc.config.windows import Window
 from causaldisc.data.hierarchies import LEAF
 from causaldisc.data.reading import LINKED
 from causaldisc.graphs.result import Node
@@ -86,7 +87,7 @@ class Nodes:
         spaces, self.warnings = build_spaces(study.dictionary, plans, _NO_ROWS)
         self.readings = self._readings()
         if self.target is not None and (state := self.states[self.target]).term.subject == self._own_subject:
-            spaces.append(self._space_of(state, len(spaces)))
+            spaces.append(self._space_of(state, len(spaces), study.grid.windows))
         # Each space, and (n_cells,) the node that each of its cells is about.
         self._spaces = [(space, self._nodes_of_cells(space)) for space in spaces]
 
@@ -162,12 +163,12 @@ class Nodes:
         self.states.append(State(term, codes, n_events, text))
         return len(self.states) - 1
 
-    def _space_of(self, state: State, number: int) -> Space:
+    def _space_of(self, state: State, number: int, windows: Sequence[Window]) -> Space:
         """Any event of a node, in each window."""
         study, cell = self.study, CodeCells(state.codes, np.zeros(len(state.codes), np.int32), 1)
-        ages = study.grid.ages(study.grid.windows)
+        ages = study.grid.ages(list(windows))
         aggregation = event_aggregation(study.dictionary, plan_of(study.database, state.term), cell, ages)
-        return Space(number, aggregation, study.grid.windows, lambda _: state.term, np.arange(1))
+        return Space(number, aggregation, windows, lambda _: state.term, np.arange(1))
 
     def _nodes_of_cells(self, space: Space) -> Indices:
         return np.array([self._numbers.get(_key(space.subject(int(cell))), _NO_NODE) for cell in space.cells])
@@ -205,9 +206,9 @@ class Nodes:
                 spaces.append(space.restricted(cells))
         return spaces
 
-    def own_past(self, node: int) -> Space:
+    def own_past(self, node: int, windows: Sequence[Window]) -> Space:
         """Any earlier event of a node in each window, as terms that its model must have."""
-        return replace(self._space_of(self.states[node], len(self._spaces)), prunable=False)
+        return replace(self._space_of(self.states[node], len(self._spaces), windows), prunable=False)
 
     def counting(self) -> list[tuple[Space, Indices]]:
         """One space for each stream and column, which counts its events; and (n_cells,) the node of each cell."""

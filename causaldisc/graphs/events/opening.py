@@ -78,7 +78,8 @@ def open_for_graph(config: Config, database: Database, engine: Engine) -> tuple[
     has_target = bool(config.target_selections)
     config, warnings = _for_graph(config, database)
     design = study_design(with_target(config, database), database)
-    outline = outline_study(config, database, [target_term(design)] if has_target else [])
+    term = target_term(design)
+    outline = outline_study(config, database, [term] if has_target and term.states else [])
     # What must not explain the target may still explain other nodes.
     request = outline.requests[design.object]
     request.hiding = [entry for entry in request.hiding if not _hides_target(outline.design, entry)]
