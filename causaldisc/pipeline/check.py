@@ -65,6 +65,8 @@ def _objects(study: Study) -> pl.DataFrame:
 def _aggregation_name(plan: Plan) -> str:
     if plan.under_way:
         return "UNDERWAY"
+    if plan.linked:
+        return "LINKED"
     return f"{plan.aggregation}({plan.value_name})" if plan.value else plan.aggregation
 
 

@@ -32,7 +32,7 @@ def _name(term: Term) -> str:
         term.aggregation == "COUNT"
         and term.at_least == 1
         and len(term.states) == 1
-        and not (term.level or term.under_way)
+        and not (term.level or term.under_way or term.linked)
     ):
         [(dimension, state)] = term.states.items()
         return f"{'index ' if term.at_index else ''}{term.object}.{dimension}={state}"

@@ -9,12 +9,11 @@ from benchmarks.simulators.networks import simulate_events
 from causaldisc.api.job import open_job
 from causaldisc.cli.main import run
 from causaldisc.graphs.events import network
-from causaldisc.graphs.events.causes import direct_causes
 from causaldisc.graphs.events.nodes import Nodes
 from causaldisc.graphs.events.opening import open_for_graph
-from causaldisc.graphs.events.studies import node_study
 from causaldisc.runtime.errors import InputError
-from tests.support import DAY_ZERO, World, select
+from tests.support import DAY_ZERO, World, datasets, select
+from tests.test_public_data import config as public_config
 
 TRUTH = {("A", "B"), ("B", "T"), ("C", "T"), ("F", "C"), ("F", "G"), ("T", "E")}
 
@@ -170,8 +169,9 @@ def test_the_command_writes_windows_as_labels(world, tmp_path, capsys):
 
 def test_a_state_of_two_dimensions_is_qualified(world):
     events = world.events.with_columns(Kind=pl.when(pl.col("Dose") > 15).then(pl.lit("A")).otherwise(pl.lit("low")))
-    nodes = causaldisc.graph(world.config(events=events.head(2000)), depth=1).graph.nodes
-    assert {"Code=A", "Kind=A", "B", "low"} <= set(nodes)
+    with open_job(world.config(events=events.head(2000))) as job:
+        nodes = Nodes(open_for_graph(job.config, job.database, job.engine)[0], has_target=True)
+    assert {"Code=A", "Kind=A", "B", "low"} <= set(nodes.names)
 
 
 def test_a_step_that_always_follows_after_a_fixed_time_gets_its_window():
@@ -212,6 +212,13 @@ def test_states_too_rare_for_min_cell_count_are_not_explained():
     assert any(warning.startswith("minCellCount: no causes are sought") for warning in result.warnings)
 
 
+def test_a_cause_that_acts_on_a_few_instances_and_unevenly_keeps_its_edge():
+    world = World(11, n=12, days=3000, rates={"A": 0.02}, noise=1)
+    rise = np.array([0.4, *[0.0] * 10, 0.02])[:, None]
+    world.strike(0.004 + rise * world.has("A", 1), every=True)
+    assert arcs(causaldisc.graph(world.config(targetOccurrences="every"), depth=1).edges) == {("A", "T")}
+
+
 def test_feedback_with_two_delays_gives_two_arrows():
     world = World(10, n=500, noise=1)
     for cause, effect, delay in (("A", "T", 1), ("T", "A", 20)):
@@ -239,15 +246,36 @@ def test_the_markers_of_a_lasting_disease_get_a_hidden_node_and_no_edge():
     assert graph.about["hidden 1"].kind == "hidden"
 
 
+def parents(config, *states):
+    """For each state, the nodes that its own search gives an arrow from. No other node is searched."""
+    with open_job(config) as job:
+        nodes = Nodes(open_for_graph(job.config, job.database, job.engine)[0], has_target=False)
+        searcher, numbers = network._Network(nodes, job.database), list(map(nodes.names.index, states))
+        searcher.search(numbers)
+    arcs_into = (searcher.findings[number].arcs.values() for number in numbers)
+    return [{nodes.names[arc.cause] for arc in into if arc.lead >= searcher.least_lead} for into in arcs_into]
+
+
 def test_a_cause_is_no_marker_for_having_other_effects():
     config, truth = simulate_events(10, 10, 1.0, seed=3)
-    config |= {"targetSelections": [select("code", "s5")]}
-    with open_job(config) as job:
-        study, _ = open_for_graph(job.config, job.database, job.engine)
-        nodes = Nodes(study, has_target=True)
-        with node_study(nodes, nodes.target, job.database, 0.99) as own:
-            causes = direct_causes(own, nodes, nodes.target, (), least_closeness=5).arcs
-    assert {nodes.names[cause] for cause in causes} == set(truth.filter(effect="s5")["cause"])
+    assert parents(config, "s5") == [set(truth.filter(effect="s5")["cause"])]
+
+
+def test_a_penalty_follows_the_notification_of_a_fine():
+    assert parents(public_config("fines", targetSelections=[]), "Add penalty") == [{"Insert Fine Notification"}]
+
+
+def test_the_lathes_alarms_get_their_experts_parents():
+    changes, edges = pl.read_parquet(datasets() / "lathe/changes.parquet"), pl.read_csv(datasets() / "lathe/edges.csv")
+    states = set(changes["change"])
+    known = {
+        f"{effect}=True": {f"{cause}={value}" for cause in causes for value in (True, False)} & states
+        for effect, causes in edges.group_by("effect").agg("cause").rows()
+    }
+    alarms = sorted(state for state, causes in known.items() if "_A_" in state and state in states and causes)
+    found = parents(public_config("lathe", targetSelections=[]), *alarms)
+    assert len(alarms) == 14
+    assert sum(bool(causes & known[alarm]) for alarm, causes in zip(alarms, found, strict=True)) >= 12
 
 
 def test_the_states_of_signals_are_nodes_and_a_counter_is_not_explained():
@@ -297,3 +325,12 @@ def test_a_build_searches_linked_instances_and_its_model_needs_the_links(tmp_pat
     assert len(causaldisc.predict(linked, model=result.model, horizon=10).scores)
     with pytest.raises(InputError, match="links: is missing"):
         causaldisc.predict(config, model=result.model, horizon=10)
+    by_window = causaldisc.why(linked, "code=down", model=result.model).by_window
+    assert all(each.targets >= 390 for each in by_window[1:])
+    assert "LINKED" in causaldisc.check(linked).searched["aggregation"]
+
+
+def test_why_asks_about_linked_instances_also_where_the_model_has_no_such_term(tmp_path):
+    config = devices(tmp_path) | {"targetSelections": [select("code", "retry", object="Alarms")]}
+    config |= {"targetOccurrences": "every", "links": {"source": str(tmp_path / "links.csv")}}
+    assert causaldisc.why(config, "code=down", model=causaldisc.build(config).model).verdict != "cause"

@@ -181,14 +181,14 @@ class Features:
         """Whether every event that one count takes in, the other does too."""
         if inner is outer or not (inner.terms and outer.terms):
             return False
-        pair = a, b = inner.terms[0], outer.terms[0]
+        pair = inner.terms[0], outer.terms[0]
         if any(t.aggregation != "COUNT" or t.dimension or t.under_way or t.at_index for t in pair):
             return False
         (far, near), (other_far, other_near) = (term.window or (None, 0) for term in pair)
         if near > other_near or (other_far is not None and (far is None or far < other_far)):
             return False
         plans = [plan_of(self.database, term) for term in pair]
-        if a.object != b.object or plans[0].column != plans[1].column:
+        if plans[0].stream != plans[1].stream or plans[0].column != plans[1].column:
             return False
         inner_codes, outer_codes = map(self._dictionary.codes_of, plans, pair)
         return bool(np.isin(inner_codes, outer_codes).all())

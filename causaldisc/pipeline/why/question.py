@@ -81,6 +81,7 @@ def terms_to_read(plans: Sequence[Plan]) -> list[Term]:
             aggregation=plan.aggregation,
             dimension=plan.value_name,
             under_way=plan.under_way,
+            linked=plan.linked,
         )
         for plan in plans
         if not plan.is_static

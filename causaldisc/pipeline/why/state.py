@@ -257,6 +257,7 @@ class _Inquiry:
         left_out = self.model.groups.get(ruling.saved.group or 0, ()) if ruling.saved else ruling.replaces
         is_of_numbers = self.asked.state is None
         any_events = [w for w in weights if can_be_pooled(w.variable.terms) and len(w.variable.terms[0].states) == 1]
+        any_events = [w for w in any_events if w.variable.terms[0].linked == term.linked]
         if answer.verdict in ("no_effect", "explained") and stays_raised(figures):
             answer = replace(answer, verdict="too_few", explained_by=[])
         return replace(
