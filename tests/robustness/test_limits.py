@@ -13,9 +13,10 @@ from tests.support import ref
 CAPPED = """
 import json, os, resource, sys, threading, time
 from causaldisc.cli.main import run
+from causaldisc.runtime.memory import resident_bytes
 
 def watch():
-    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1_200_000:
+    while resident_bytes() < 1_200_000_000:
         time.sleep(0.02)
     os._exit(9)
 
@@ -25,7 +26,7 @@ print([run(["build", *arguments, "-q"]) for arguments in json.loads(sys.argv[1])
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads memory in Linux's units")
+@pytest.mark.skipif(sys.platform == "win32", reason="limits processor time")
 def test_under_a_cap_excess_is_refused_and_lopsided_data_is_built(tmp_path):
     rng, events = np.random.default_rng(0), world().events
     axes = [f"c{k}" for k in range(4)]
