@@ -113,6 +113,10 @@ class Vocabulary:
         _number(fixed(seen), 0, self._slots, self._seen, self.counts, 0, np.empty(size, np.int32), self._first_rows)
         self.counts[:size], self._first_rows[:size] = counts, first_rows
 
+    def packed(self, codes: Codes) -> Codes:
+        """Codes in half the space, where there are few enough."""
+        return codes.astype(np.uint16) if len(self.states) <= 1 << 16 else codes
+
     def number(self, values: pl.DataFrame, hashes: Keys) -> Codes:
         """(n_rows,) the codes of these rows, whose `hashes` come from `hashed`."""
         codes = np.empty(len(hashes), np.int32)

@@ -43,19 +43,18 @@ def _is_unlikely(share: float, rows: int, n_days: int, chance: float) -> bool:
 
 
 def pairs_by_day(shard: Shard, stream: str, n_shards: int) -> pl.DataFrame:
-    """For each `day` of some instances: the times with events (`rows`), and those with an even number (`repeated`)."""
+    """For each time at which some instances have events: its `day`, and whether their number is even (`repeated`)."""
     events = shard[stream]
     times, starts = events.ticks(slice(_SAMPLE // n_shards)), events.starts[:]
     is_new = np.diff(times, prepend=NEVER) != 0
     is_new[starts[: np.searchsorted(starts, len(times))]] = True
     firsts = np.flatnonzero(is_new)  # the last is left out, as the sample may cut its events in two
-    runs = pl.DataFrame({"day": times[firsts[:-1]] // DAY, "repeated": np.diff(firsts) % 2 == 0})
-    return runs.group_by("day").agg(pl.col("repeated").sum(), rows=pl.len())
+    return pl.DataFrame({"day": times[firsts[:-1]] // DAY, "repeated": np.diff(firsts) & 1 == 0})
 
 
 def has_paired_days(of_shards: list[pl.DataFrame]) -> bool:
     """Whether on some days all events come in pairs, and chance does not explain it. of_shards: from `pairs_by_day`."""
-    days = pl.concat(of_shards).group_by("day").sum().with_columns(part=0)
+    days = pl.concat(of_shards).group_by("day").agg(pl.col("repeated").sum(), rows=pl.len()).with_columns(part=0)
     if not (paired := int(days["repeated"].sum())):
         return False
     share, rows = paired / int(days["rows"].sum()), int(_longest_streak(days)["rows"].sum())

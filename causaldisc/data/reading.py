@@ -382,7 +382,7 @@ class _Pass:
             return
         grain = coarsest(times, grain) if reader.time else grain
         times = narrow(regrained(times, batch.grain, grain), np.int16, np.int32, np.int64)
-        columns = {k: _packed(v) if isinstance(k, str) else narrow(v, np.uint16, np.int32) for k, v in columns.items()}
+        columns = {k: _packed(v) if isinstance(k, str) else self.vocabularies[k].packed(v) for k, v in columns.items()}
         row_cuts, order = _by_shard(instances, reader.shard_size, reader.shards)
         if order is not None:
             order = order.astype(np.intp)
