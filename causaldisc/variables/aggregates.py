@@ -17,12 +17,12 @@ from causaldisc.runtime.compiled import inlined, kernel, typed
 from causaldisc.variables.series import Ranges, Series
 
 # These are made from the summaries of a window's parts. The order matters: from VAR on, a summary holds moments.
-_MERGED = ("SUM", "AVG", "MIN", "MAX", "VAR", "STDEV", "SLOPE")
-SUM, AVG, MIN, MAX, VAR, STDEV, SLOPE = range(len(_MERGED))
+_MERGED = ("MIN", "MAX", "VAR", "STDEV", "SLOPE")
+MIN, MAX, VAR, STDEV, SLOPE = range(len(_MERGED))
 _BLOCK = 16  # values, whose summary is a leaf of the tree
 _ROUNDING = 1e-12  # of a mean. A trend that moves the values by less than this is rounding error
 
-# The number of values; their sum, extreme or mean; the sum of their squares about the mean. For SLOPE also the mean
+# The number of values; their extreme or mean; the sum of their squares about the mean. For SLOPE also the mean
 # time, the squares of the times about it, and the products of both deviations.
 Summary = tuple[float, float, float, float, float, float]
 
@@ -40,9 +40,6 @@ def _summary(operation: int, values: Floats, times: Floats, first: int, end: int
     elif operation == MAX:
         for k in places:
             centre = max(centre, values[k])
-    elif operation <= AVG:
-        for k in places:
-            centre += values[k]
     else:
         # Sums about the first value are exactly 0 where all are alike.
         when, value_sum, time_sum = times[first] if operation == SLOPE else 0.0, 0.0, 0.0
@@ -63,8 +60,7 @@ def _merged(operation: int, a: Summary, b: Summary) -> Summary:
         return a if a[0] else b
     n = a[0] + b[0]
     if operation < VAR:
-        centre = min(a[1], b[1]) if operation == MIN else max(a[1], b[1]) if operation == MAX else a[1] + b[1]
-        return n, centre, 0.0, 0.0, 0.0, 0.0
+        return n, min(a[1], b[1]) if operation == MIN else max(a[1], b[1]), 0.0, 0.0, 0.0, 0.0
     share, gap, lapse = b[0] / n, b[1] - a[1], b[3] - a[3]
     weight = a[0] * share
     return (
@@ -124,14 +120,40 @@ def _from_summaries(operation: int, bounds: Indices, values: Floats, times: Floa
             if first < end:
                 summary = _merged(operation, summary, _of_range(operation, values, times, tree, first, end))
                 n, result, squares, _, time_squares, products = summary
-                if operation == AVG:
-                    result /= n
-                elif operation == SLOPE:
+                if operation == SLOPE:
                     is_flat = abs(products) <= _ROUNDING * abs(result) * np.sqrt(n * time_squares)
                     result = (0.0 if is_flat else products) / time_squares
                 elif operation >= VAR:
                     result = squares / (n - 1) if operation == VAR else np.sqrt(squares / (n - 1))
             results[entry, window] = result
+    return results
+
+
+@kernel
+def _running_sums(starts: Indices, values: Floats) -> Floats:
+    """(n_values, 2) each series' sum up to each value, and what rounding has taken from it (Knuth's two-sum)."""
+    sums = np.empty((len(values), 2))
+    for series in range(len(starts) - 1):
+        total, lost = 0.0, 0.0
+        for k in range(np.uint32(starts[series]), np.uint32(starts[series + 1])):
+            before, total = total, total + values[k]
+            added = total - before
+            lost += (before - (total - added)) + (values[k] - added)
+            sums[k, 0], sums[k, 1] = total, lost
+    return sums
+
+
+@kernel
+def _from_sums(is_mean: bool, bounds: Indices, values: Floats, sums: Floats) -> Floats:
+    """The sum or the mean. With the rounding made up for, a long history before a window does not blur it."""
+    results = np.empty((len(bounds), bounds.shape[1] - 1))
+    for entry in range(len(bounds)):
+        last = np.uint32(bounds[entry, 0] - 1)
+        for window in range(results.shape[1]):
+            n = bounds[entry, 0] - bounds[entry, window + 1]
+            first = min(np.uint32(bounds[entry, window + 1]), last)
+            total = (sums[last, 0] - sums[first, 0]) + (sums[last, 1] - sums[first, 1]) + values[first]
+            results[entry, window] = (total / n if is_mean else total) if n else np.nan
     return results
 
 
@@ -211,6 +233,10 @@ class Aggregator:
         times = self._events.times[:].take(series.events).astype(np.int64)
         return (times - np.repeat(times[series.starts[:-1]], np.diff(series.starts))).astype(np.float64)
 
+    @cached_property
+    def _sums(self) -> Floats:
+        return _running_sums(self._series.starts, self._series.values)
+
     def _merging(self, operation: int, bounds: Indices) -> Floats:
         series = self._series
         times = self._times if operation == SLOPE else series.values
@@ -231,6 +257,8 @@ class Aggregator:
             case "COUNT":
                 counts = bounds[:, :1] - bounds[:, 1:]
                 return np.where(counts > 0, counts, np.nan)
+            case "SUM" | "AVG":
+                return _from_sums(operation == "AVG", bounds, values, self._sums)
             case "LAST" | "CHANGE":
                 return _from_ends(operation == "CHANGE", bounds, values, self._times)
             case "QUANTILE" | "COUNTDISTINCT":

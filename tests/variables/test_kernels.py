@@ -180,3 +180,10 @@ def test_a_flat_or_symmetrical_series_has_a_trend_of_exactly_zero():
     aggregation = aggregation_of(operation="SLOPE", value="value", parameter=DAY)[0]
     [bitmap] = shard_bitmaps(shard_of(listed), np.arange(2, dtype=np.int32), np.full(2, 40 * DAY), [aggregation], True)
     assert bitmap.results[:, -1].tolist() == [0] * 4
+
+
+def test_a_huge_value_before_a_window_does_not_blur_its_sum():
+    listed = [(0, day * DAY, value, 0) for day, value in enumerate([1e17, *[0.1] * 9])]
+    aggregation = aggregation_of(operation="SUM", value="value")[0]
+    [bitmap] = shard_bitmaps(shard_of(listed), np.zeros(1, np.int32), np.full(1, 10 * DAY), [aggregation], True)
+    np.testing.assert_allclose(bitmap.results[0, :3], [0.2, 0.3, 0.5], rtol=1e-12)
