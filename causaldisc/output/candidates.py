@@ -12,6 +12,7 @@ from causaldisc.model.saved import Model
 from causaldisc.output.folder import MODEL, digest, facts_of, stale_files
 from causaldisc.output.wording import number, percent
 from causaldisc.pipeline.candidates import SCHEMA
+from causaldisc.search.premiums import aggregate_premium_of_id
 from causaldisc.stats.power import detectable_ratio
 
 CANDIDATES = "candidates.csv"
@@ -46,7 +47,8 @@ def _finding_numbers(model: Model, ids: str) -> str:
 
 
 def _reason(row: Mapping[str, Any], model: Model) -> str:
-    verdict, gain, required = row["verdict"], row["likelihoodGain"], model.search.required_gain
+    verdict, gain = row["verdict"], row["likelihoodGain"]
+    required = model.search.required_gain + aggregate_premium_of_id(row["id"])
     if verdict == "dropped":
         return f"dropped: {row['check']}"
     if verdict in ("tied", "explained"):

@@ -9,6 +9,7 @@ from benchmarks.labs import is_planted
 from benchmarks.runs import built_model
 from benchmarks.scorers.variables import having_role
 from benchmarks.simulators.measurements import Labs, Sensors
+from causaldisc.output.candidates import nearest
 from causaldisc.search import results
 from causaldisc.search.triage import Fault
 from tests.support import TARGET, World, one_cause, select, states
@@ -138,3 +139,14 @@ def test_the_terms_on_a_dose_leave_a_place_for_the_drug(monkeypatch):
     monkeypatch.setattr(results, "_adds_to_testing", lambda *arguments: not arguments[3].dimension)
     [cause] = causaldisc.build(world.config(variableSetSplitLimit=2)).model.having("cause")
     assert cause.id.startswith("COUNT(Events[Code=A])")
+
+
+def test_a_near_miss_on_values_is_told_what_it_needed(tmp_path):
+    Labs("tail", null=True, subjects=1000).write(tmp_path)
+    result = causaldisc.build(tmp_path / "config.json", out=tmp_path / "out")
+    for kind, premium in (("COUNT", 0), ("LAST", 2), ("SLOPE", 4)):
+        row = result.candidates.head(1).with_columns(
+            id=pl.lit(f"{kind}(labs[test=T0])"), verdict=pl.lit("no_effect"), likelihoodGain=1.0
+        )
+        [miss] = nearest(row, result.model, 1)
+        assert f"of {result.model.search.required_gain + premium:.1f} needed" in miss.reason
