@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+import time
 
 import polars as pl
 import pytest
@@ -137,7 +138,9 @@ def test_a_worker_with_another_version_or_none_is_named(world, folder, cluster, 
         def join(stage, *_):
             if stage == joins_at and not started:
                 started.append(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
-                client.wait_for_workers(3, timeout=120)
+                # By its address, since a worker that another test has ended may still be counted.
+                while f"tcp://127.0.0.1:{port}" not in client.nthreads() and started[0].poll() is None:
+                    time.sleep(0.05)
 
         try:
             join(None)

@@ -77,7 +77,10 @@ class Cluster(Engine):
                 raise RunError(f"--scheduler: {who} {has}, and this machine has {ours}. Install that version there.")
 
     def _check_new_workers(self) -> None:
-        """Workers may join at any time, so this follows every pass and every failure."""
+        """Workers may join at any time, and one with another version may die of its first task.
+
+        So this comes before any task is sent, and after every pass and every failure.
+        """
         if new := sorted(set(self._client.nthreads()) - self._checked):
             # A worker that has just died gives no answer, and is asked again if it is still listed.
             answers = self._client.run(_version_probe(), workers=new, on_error="ignore")
@@ -100,9 +103,10 @@ class Cluster(Engine):
 
     def share(self, value: Any) -> Any:
         # A task, unlike scattered data, can be made again when its worker dies.
-        return self._submit(_itself, (value,))
+        return self.hold(_itself, [(value,)])[0]
 
     def hold(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        self._check_new_workers()
         return [self._submit(function, call) for call in calls]
 
     derive = hold
