@@ -1,4 +1,4 @@
-"""Loops that Numba compiles. Numba takes 0.4 s to load, so it is imported only once a loop is needed."""
+"""Loops that Numba compiles. Numba takes 0.2 s to load, so it is imported only once a loop is needed."""
 
 import importlib
 import threading
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LOADING = threading.Lock()
+# No loop is called from C, so none needs a wrapper for that.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _Kernel:
@@ -26,7 +28,7 @@ class _Kernel:
 
                 from causaldisc.runtime.kernel_cache import cache_for
 
-                dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **self._options)(self._function)
+                dispatcher: Any = numba.njit(**_OPTIONS, **self._options)(self._function)
                 dispatcher._cache = cache_for(self._function)
                 self._compiled = dispatcher
         return self._compiled

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.runtime import rtsys
 
 _CHECKSUM_BYTES = 4
 
@@ -35,8 +36,13 @@ class _OptionalCache(NullCache):  # type: ignore[misc]
         self._stored = stored
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own `load_overload` first imports all that it could compile, and SciPy's BLAS, which takes 0.3 s.
+
+        Machine code needs only the runtime that allocates arrays. The compiler imports the rest, if it is called.
+        """
+        rtsys.initialize(target_context)
         try:
-            return self._stored.load_overload(sig, target_context)
+            return self._stored._load_overload(sig, target_context)
         except Exception:  # a damaged pickle can raise anything
             with suppress(OSError):
                 self._stored.flush()  # an empty index, which the next save fills

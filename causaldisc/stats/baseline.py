@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causaldisc.runtime.arrays import Floats, Indices, Mask
-from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.compiled import inlined, kernel
 from causaldisc.runtime.engine import Mapper
 
 _BLOCKS = 4  # fixed, so that the order of the sums does not depend on the threads
@@ -46,6 +46,20 @@ def log_scale(positions: Floats, coefficients: Floats) -> Floats:
             total += coefficients[left] + (positions[row, curve] - left) * (coefficients[left + 1] - coefficients[left])
         out[row] = total
     return out
+
+
+@inlined
+def close_stratum(information: Floats, derivatives: Floats, expected: float) -> None:
+    """Takes from `information` what a stratum's own level uses up, and sets `derivatives` to 0 for the next stratum.
+
+    expected, derivatives: the stratum's expected targets, and their (n_parameters,) derivatives.
+    """
+    for a in range(len(derivatives) - 1, -1, -1):
+        if derivatives[a]:
+            share = derivatives[a] / expected
+            for b in range(a + 1):
+                information[a, b] -= share * derivatives[b]
+            derivatives[a] = 0.0
 
 
 @kernel
@@ -134,14 +148,9 @@ def _accumulate(
             expected += curvature
             for a in range(size + 1):
                 derivatives[places[a]] += curvature * values[a]
-            if is_last[row]:  # the level takes up this much of the information
-                touched = np.flatnonzero(derivatives)
-                for a in range(len(touched)):
-                    for b in range(a + 1):
-                        information[touched[a], touched[b]] -= (
-                            derivatives[touched[a]] * derivatives[touched[b]] / expected
-                        )
-                expected, derivatives[:] = 0.0, 0.0
+            if is_last[row]:
+                close_stratum(information, derivatives, expected)
+                expected = 0.0
     return likelihood
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from causaldisc.data.events import grouping
 from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.runtime.compiled import kernel
-from causaldisc.stats.baseline import log_scale
+from causaldisc.stats.baseline import close_stratum, log_scale
 from causaldisc.stats.noisy_or import DROP_95
 from causaldisc.stats.targets import Columns
 
@@ -63,13 +63,8 @@ def _derivatives(
             in_stratum[places[a]] += weighted
             for b in range(a + 1):
                 line[places[b]] += weighted * values[b]
-        if len(is_last) and is_last[row]:  # the stratum's own level takes up this much of the information
-            touched = np.flatnonzero(in_stratum)
-            for a in range(len(touched)):
-                for b in range(a + 1):
-                    share = in_stratum[touched[b]] / in_stratum[-1]
-                    information[touched[a], touched[b]] -= in_stratum[touched[a]] * share
-            in_stratum[:] = 0
+        if len(is_last) and is_last[row]:
+            close_stratum(information, in_stratum, in_stratum[-1])
     return gradient, information
 
 

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+import causaldisc
 from causaldisc.runtime.compiled import kernel, trailing_zeros
-from tests.support import ROOT
+from tests.support import ROOT, one_cause
 
 AFTER_A_BUILD = """
 import sys
@@ -14,7 +15,8 @@ import causaldisc
 from tests.support import one_cause
 
 causaldisc.build(one_cause(n=500).config())
-assert not {"sklearn", "statsmodels"} & set(sys.modules)
+unused = {"numba.np.arraymath", "scipy.linalg", "scipy.special", "sklearn", "statsmodels", "matplotlib", "rich"}
+assert not unused & set(sys.modules), unused & set(sys.modules)
 
 import numba
 import numpy as np
@@ -30,7 +32,9 @@ def run(script):
     assert done.returncode == 0, done.stderr
 
 
-def test_a_build_leaves_numba_its_blas_and_imports_no_learner():
+def test_a_build_from_stored_machine_code_imports_no_compiler_and_leaves_numba_whole():
+    """Fails if a kernel calls a function of numba.np.arraymath, or if Numba moves what `kernel_cache` leans on."""
+    causaldisc.build(one_cause(n=500).config())
     run(AFTER_A_BUILD)
 
 
