@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
+from benchmarks.commands import register as register_commands
 from benchmarks.options import ROOT, Suites, add_cache, add_count, add_group, add_suite, require
 from benchmarks.simulators.clinic import Clinic
 from benchmarks.simulators.cohort import Cohort
@@ -123,13 +124,15 @@ def _with_sum_and_hierarchies(config: Json) -> Json:
 
 
 def growth(space: Workspace) -> dict[str, Command]:
-    """A tenth of the subjects against ten times its subjects, codes and targets."""
+    """A tenth of the subjects against ten times its subjects, codes and targets; and 6 true causes against 60."""
     tenth = space.subjects // 10
     return {
         "a tenth of the subjects": space.build("tenth", space.cohort(subjects=tenth)),
         "ten times the subjects": space.build("subjects", space.cohort()),
         "ten times the codes": space.build("codes", space.cohort(subjects=tenth, codes=250_000)),
         "ten times the targets": space.build("targets", space.cohort(subjects=tenth, baseline=0.15)),
+        "6 true causes": space.build("few-causes", space.cohort(subjects=tenth, causes=6)),
+        "ten times those causes": space.build("causes", space.cohort(subjects=tenth, causes=60)),
     }
 
 
@@ -188,6 +191,7 @@ def register(suites: Suites) -> None:
         parser.add_argument("--stages", action="store_true", help="also give the seconds of each build's stages")
         add_cache(parser)
     add_count(add_suite(group, "startup", startup), "--repeats", REPEATS)
+    register_commands(group)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -20,16 +20,18 @@ class Usage:
     megabytes: float  # at the peak
 
 
-def measure(command: Command, environment: Mapping[str, str] | None = None) -> Usage:
+def measure(command: Command, environment: Mapping[str, str] | None = None, is_silent: bool = False) -> Usage:
     """Runs `command` in the repository's root, with these further environment variables.
 
     A child's peak memory starts at its parent's, so a small, new process starts the command.
+    is_silent: whether its warnings are shown only if it fails.
     """
     launcher = [sys.executable, "-m", "benchmarks.timing", *command]
     root, variables = Path(__file__).resolve().parent.parent, {**os.environ, **(environment or {})}
-    done = subprocess.run(launcher, stdout=subprocess.PIPE, cwd=root, env=variables)
+    errors = subprocess.PIPE if is_silent else None
+    done = subprocess.run(launcher, stdout=subprocess.PIPE, stderr=errors, cwd=root, env=variables, text=True)
     if done.returncode:
-        sys.exit(f"Failed: {' '.join(map(str, command))}")
+        sys.exit(f"{done.stderr or ''}Failed: {' '.join(map(str, command))}")
     return Usage(*map(float, done.stdout.split()))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.__main__ import main
+from benchmarks.commands import Call
 from benchmarks.timing import measure
 
 
@@ -43,3 +44,10 @@ def test_suites_on_public_data_name_their_variable(suite, monkeypatch):
 def test_memory_is_that_of_the_command_alone():
     held = np.ones(100 * 2**20, np.uint8)
     assert measure([sys.executable, "-c", "pass"]).megabytes < held.nbytes / 2**20 / 2
+
+
+def test_a_call_is_the_same_on_the_command_line_and_through_the_api(tmp_path):
+    call = Call("graph", ["a.csv"], {"all": True, "depth": 1}).into(tmp_path)
+    assert call.on_command_line()[3:] == ["graph", "a.csv", "--all", "--depth=1", f"--out={tmp_path}"]
+    keywords = {"all": True, "depth": 1, "out": str(tmp_path)}
+    assert call.through_api()[-1] == f"import causaldisc; causaldisc.graph(*['a.csv'], **{keywords})"

@@ -36,6 +36,15 @@ def test_calibration(outcomes):
     assert groups["rows"].dot(groups["observed"]) == pytest.approx(target.sum())
 
 
+def test_the_slope_of_rare_targets_with_a_few_high_risks():
+    """A full Newton step from a flat start overshoots here."""
+    rng = np.random.default_rng(0)
+    probability = np.append(np.full(20_000, 1e-4), rng.uniform(0.3, 0.9, 30))
+    target = rng.random(len(probability)) < probability
+    fitted = sm.Logit(target, sm.add_constant(np.log(probability / (1 - probability)))).fit([0, 1], disp=False)
+    assert metrics.calibration_slope(probability, target, np.ones(len(target))) == pytest.approx(fitted.params[1])
+
+
 def test_one_probability_for_all():
     probability, target = np.full(10, 0.3), np.arange(10) < 3
     assert metrics.auc(probability, target) == 0.5

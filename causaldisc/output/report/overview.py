@@ -8,7 +8,7 @@ from causaldisc.model.saved import Model
 from causaldisc.output import findings as words
 from causaldisc.output.report.heat_map import heat_map
 from causaldisc.output.report.markup import Html, bullets, join, note, section, table, tag, whole_page
-from causaldisc.output.report.page import meaning_section
+from causaldisc.output.report.meaning import meaning_section
 from causaldisc.output.wording import HIDDEN, masked_text
 
 _ROLES = {"cause": "Cause", "marker": "Markers", "sign": "Early sign", "protective": "Protective"}
