@@ -6,14 +6,16 @@ from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from causaldisc.data.sources import Source
+from causaldisc.data.sources import SAMPLED_ROWS, Source
 from causaldisc.data.times import STYLES
 from causaldisc.data.values import CENSORED, DRESSED, MISSING, as_keys, parse_number
 from causaldisc.runtime.errors import InputError
 
 Kind = Literal["category", "number", "time", "id", "text", "ignore"]
 
-_CELLS, _ROWS = 3_000_000, 50_000  # the most that a first sample holds
+# In a column's name, these say that its numbers are the sizes of events, and no readings.
+AMOUNT_WORDS = "dos(e|age)|amount|quantity|qty|cost|price|duration|supply"
+_CELLS = 3_000_000  # the most that a first sample holds
 _LEAST_ROWS = 30  # in fewer, the share of distinct values says nothing
 _NEARLY_ALL = 0.9  # a share of a column that leaves room for remarks and placeholders
 _FEW_WORDS = 3  # so many distinct texts among numbers are remarks, such as "pending"
@@ -160,7 +162,7 @@ def instance_ids(
 
     links: the tables up to the instances. A column that pairs off with any of their parents is an id too.
     """
-    sample = source.read([*foreign_key, *columns], _ROWS).get_columns()
+    sample = source.sample([*foreign_key, *columns]).get_columns()
     keys = pl.DataFrame({str(k): values for k, values in enumerate(sample[: len(foreign_key)])})
     owners = pl.Series(as_keys(keys)) if links else keys.hash_rows()
 
@@ -210,7 +212,7 @@ def guess(source: Source, columns: Sequence[str], of_events: bool, missing: Sequ
         elif dtype.is_numeric() and not (_ID.search(name) or _CODE.search(name)):
             kinds[name] = "number"
     unsure = [name for name in columns if name not in kinds]
-    limit = min(_ROWS, max(200, _CELLS // max(len(unsure), 1)))
+    limit = min(SAMPLED_ROWS, max(200, _CELLS // max(len(unsure), 1)))
     while unsure:
         sample = source.read(unsure, limit)
         cells = _cells(sample).filter(~pl.col("text").is_in(pl.lit(list(missing), pl.List(pl.String))))

@@ -13,7 +13,6 @@ from causaldisc.config.objects import Measurements
 from causaldisc.data.sources import Source
 from causaldisc.data.values import as_text, parse_number
 
-_ROWS = 50_000  # that are sampled
 _MANY_VALUES = 12  # a test gives more distinct results than this, and a drug comes in fewer doses
 _MOST = 0.5  # the share of rows that makes something the rule in a table
 
@@ -98,7 +97,7 @@ def guess_measurements(source: Source, taken: Sequence[str] = ()) -> Measurement
     # Parts may differ in optional columns.
     with_all = [part.scan().collect_schema() for part in source.filled[1:]]
     values = [column for column in values if all(column in schema for schema in with_all)]
-    sample = source.read([*tests, *others, *values], _ROWS)
+    sample = source.sample([*tests, *others, *values])
     if not values or not (name := _naming_column(sample, tests) or _naming_column(sample, others)):
         return None
     said = pl.select(pl.coalesce(pl.lit(as_text(sample[column])) for column in values)).to_series()

@@ -9,7 +9,6 @@ from causaldisc.data.kinds import Kind, may_be_amount
 from causaldisc.data.sources import Source
 from causaldisc.data.values import CENSORED, DRESSED, MISSING, as_text, nameless, parse_number
 
-_ROWS = 50_000  # that are sampled
 _SAME = 0.9  # of the numbers in a column of text, which another column must repeat to stand in for them
 _TRUTHS = {"true": "True", "false": "False"}
 
@@ -81,13 +80,16 @@ def _scanned(source: Source, column: str) -> Contents:
 
 def _is_binary(source: Source, column: str) -> bool:
     """Whether a column holds 0 and 1 and nothing else."""
-    samples = (source.read([column], limit, distinct=limit is None).to_series() for limit in (_ROWS, None))
-    return all(as_text(nameless(values)).drop_nulls().is_in(["0", "1"]).all() for values in samples)
+
+    def has_no_other(rows: pl.DataFrame) -> bool:
+        return as_text(nameless(rows.to_series())).drop_nulls().is_in(["0", "1"]).all()
+
+    return has_no_other(source.sample([column])) and has_no_other(source.read([column], distinct=True))
 
 
 def _is_copy(source: Source, column: str, siblings: Sequence[str]) -> bool:
     """Whether a sibling has a column's numbers and at least as many, as where a result is also given as text."""
-    numbers = {values.name: _numbers(values) for values in source.read(siblings, _ROWS)}
+    numbers = {values.name: _numbers(values) for values in source.sample(siblings)}
     fullest = max(siblings, key=lambda name: (numbers[name].count(), source.schema[name].is_numeric()))
     return fullest != column and (numbers[column] == numbers[fullest]).sum() > _SAME * numbers[column].count()
 

@@ -14,7 +14,7 @@ from causaldisc.data.values import as_text, nameless
 from causaldisc.runtime.errors import InputError
 
 _GLANCE = 200  # rows that show of most columns that they are not true and false
-_ROWS, _FEW_STATES = 50_000, 30  # a column with more states in so many rows holds codes, and not a machine's modes
+_FEW_STATES = 30  # a column with more states in its sample holds codes, and not a machine's modes
 _PAIRS = ({"true", "false"}, {"on", "off"}, {"0", "1"})
 # The slowest steady pace that shows a machine, by what a table calls its rows: signals, tests or neither.
 _LONGEST_STEP = {True: NEVER, False: MICROSECONDS["MINUTE"], None: DAY}
@@ -69,7 +69,7 @@ def _switches(database: Database, name: str, columns: list[str]) -> list[str]:
     if not (columns := [column for column, kind in database.kinds(name, columns).items() if kind == "category"]):
         return []
     states = [column for column, kind in database.kinds(name, database.columns(name)).items() if kind == "category"]
-    if any(values.n_unique() > _FEW_STATES for values in source.read(states, _ROWS)):
+    if any(values.n_unique() > _FEW_STATES for values in source.sample(states)):
         return []
     if text := [column for column in columns if source.schema[column] != pl.Boolean]:
         others = {values.name for values in source.read(text, distinct=True) if not is_switch(values)}

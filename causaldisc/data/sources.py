@@ -24,6 +24,7 @@ from causaldisc.data.values import as_text
 from causaldisc.runtime.errors import InputError, RunError, is_out_of_memory, redacted, suggest
 
 _ROW_LABELS = re.compile(r"__index_level_\d+__|Unnamed: 0")  # what pandas calls an index without a name
+SAMPLED_ROWS = 50_000  # the first of a table, from which it is guessed what its columns hold
 _GLANCE = 1000  # the first rows of a part, which show whether its bytes are text and whether it may be a copy
 
 
@@ -433,6 +434,10 @@ class Source:
             return pl.concat(_mixable(frames), how="vertical_relaxed")
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{self.name}: a column has types that do not mix ({error}). Write all alike.") from None
+
+    def sample(self, columns: Sequence[str]) -> pl.DataFrame:
+        """The first rows, on which the guesses about a table rest."""
+        return self.read(columns, SAMPLED_ROWS)
 
     def batches(self, size: int, longest: int) -> list[list[Part]]:
         """The parts in groups of about `size` rows.

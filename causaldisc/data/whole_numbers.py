@@ -9,7 +9,7 @@ from causaldisc.data.sources import Source
 from causaldisc.data.values import as_text, nameless
 from causaldisc.runtime.arrays import Floats, Mask
 
-_GLANCE, _ROWS = 200, 50_000  # rows that show which columns hold whole numbers, and rows that are judged
+_GLANCE = 200  # rows that show which columns hold whole numbers
 _LEAST_ROWS, _LEAST_VALUES = 100, 8  # fewer show no shape; grades and stages have fewer values
 _BINS = 16
 _TAIL = 0.01  # left out of the histogram on each side, since sensors have outliers
@@ -71,7 +71,7 @@ def readings_among(source: Source, columns: Sequence[str], foreign_key: Sequence
     glance = source.read(columns, _GLANCE) if columns else pl.DataFrame()
     if not (columns := [values.name for values in glance if _whole(values) is not None]):
         return []
-    sample = source.read(list(dict.fromkeys([*foreign_key, *filter(None, [time]), *columns])), _ROWS)
+    sample = source.sample(list(dict.fromkeys([*foreign_key, *filter(None, [time]), *columns])))
     order = pl.DataFrame({"instance": pl.DataFrame([sample[name] for name in foreign_key]).hash_rows()})
     if time:
         times = nameless(sample[time])

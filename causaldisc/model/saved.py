@@ -117,6 +117,9 @@ class Search(Saved):
     candidates: int
     required_gain: float
     search_space: int = 0
+    required_gain_of_values: float | None = (
+        None  # the most that a term on the events' numbers needs, if any is searched
+    )
 
 
 class Adjustment(Saved):

@@ -12,7 +12,6 @@ from causaldisc.model.saved import Model
 from causaldisc.output.folder import MODEL, digest, facts_of, stale_files
 from causaldisc.output.wording import number, percent
 from causaldisc.pipeline.candidates import SCHEMA
-from causaldisc.search.premiums import aggregate_premium_of_id
 from causaldisc.stats.power import detectable_ratio
 
 CANDIDATES = "candidates.csv"
@@ -33,7 +32,7 @@ def saved_candidates(folders: Sequence[Path], model: Model) -> pl.DataFrame | No
         facts = facts_of(folder, "build")
         is_of_model = facts.get("madeWith", {}).get("model") == digest(model.to_bytes())
         if is_of_model and CANDIDATES in facts["files"] and not stale_files(folder, [CANDIDATES, MODEL]):
-            table = pl.read_csv(folder / CANDIDATES, schema=SCHEMA)
+            table = pl.read_csv(folder / CANDIDATES, schema=SCHEMA, missing_columns="insert")
             # The apostrophe kept a spreadsheet from running a cell as a formula.
             return table.with_columns(pl.col(pl.String).str.replace(r"^'([=+\-@\t\r])", "$1"))
     return None
@@ -47,14 +46,15 @@ def _finding_numbers(model: Model, ids: str) -> str:
 
 
 def _reason(row: Mapping[str, Any], model: Model) -> str:
-    verdict, gain = row["verdict"], row["likelihoodGain"]
-    required = model.search.required_gain + aggregate_premium_of_id(row["id"])
+    verdict, gain, required = row["verdict"], row["likelihoodGain"], row["requiredGain"]
     if verdict == "dropped":
         return f"dropped: {row['check']}"
     if verdict in ("tied", "explained"):
         return f"{'tied with' if verdict == 'tied' else 'explained by'} {_finding_numbers(model, row['explainedBy'])}"
     words = "too few targets to tell" if verdict == "too_few" else "no more than chance gives"
-    return f"{words} (gain {gain:g}, of {required:.1f} needed)" if gain is not None and gain < required else words
+    return (
+        f"{words} (gain {gain:g}, of {required:.1f} needed)" if gain is not None and gain < (required or 0) else words
+    )
 
 
 def nearest(candidates: pl.DataFrame, model: Model, most: int) -> list[Miss]:
@@ -64,18 +64,28 @@ def nearest(candidates: pl.DataFrame, model: Model, most: int) -> list[Miss]:
     return [Miss(row["label"], row["targets"], row["rateRatio"], _reason(row, model)) for row in rows]
 
 
-def what_would_be_found(model: Model) -> str:
-    """How strong an effect the search would have found; nothing if there was no search, or the counts are masked."""
-    n_targets, n_others, config = model.scope.targets, model.scope.non_targets, model.settings
-    if not (n_targets and n_others and model.search.candidates):
-        return ""
+def _detectable(model: Model, required_gain: float) -> str:
+    """The rate ratios that reach a gain four times in five, in words; nothing if none does."""
+    n_targets, n_others = model.scope.targets or 0, model.scope.non_targets or 0
     controls = math.inf if model.follow_up else n_others / n_targets
-    is_risk = not model.has_time_at_risk and config.sub_sample_peer_group == 1
+    is_risk = not model.has_time_at_risk and model.settings.sub_sample_peer_group == 1
     of_what, clauses = "the time" if model.sampling else "the rows", []
     for share in _SHARES:
-        sides = share * n_targets, (1 - share) * n_targets
-        if ratio := detectable_ratio(*sides, controls, model.search.required_gain, is_risk):
+        if ratio := detectable_ratio(share * n_targets, (1 - share) * n_targets, controls, required_gain, is_risk):
             clauses.append(f"{number(float(f'{ratio:.2g}'))} in what holds for {percent(share)} of {of_what}")
-    if not clauses:
+    return ", or of ".join(clauses)
+
+
+def what_would_be_found(model: Model) -> str:
+    """How strong an effect the search would have found; nothing if there was no search, or the counts are masked."""
+    search = model.search
+    if not (model.scope.targets and model.scope.non_targets and search.candidates):
+        return ""
+    if not (ratios := _detectable(model, search.required_gain)):
         return "With so few rows, even a very strong cause would have been missed."
-    return f"Four times in five, the search would have found a rate ratio of {', or of '.join(clauses)}."
+    words = f"Four times in five, the search would have found a rate ratio of {ratios}."
+    if search.required_gain_of_values is None:
+        return words
+    if not (ratios := _detectable(model, search.required_gain_of_values)):
+        return f"{words} A number's values must gain more, and even a very strong effect of them may have been missed."
+    return f"{words} A number's values must gain more, and take a ratio of up to {ratios}."

@@ -23,6 +23,7 @@ from causaldisc.pipeline.estimates import Estimates, adjustment
 from causaldisc.runtime.arrays import Mask
 from causaldisc.runtime.errors import InputError
 from causaldisc.search.discovery import Selection, refit, select
+from causaldisc.search.premiums import PREMIUM, least_premiums
 from causaldisc.search.working_model import WorkingModel
 from causaldisc.study.private import config_without_ids
 from causaldisc.study.study import Study
@@ -117,7 +118,7 @@ def run_stages(study: Study, among: Mask | None = None) -> Built:
         *advice.leaks(study, cohort, variables),
     ]
     shown, is_coarse = masked_variables(variables, Totals.of(cohort, config.min_cell_count))
-    rates = estimates.rates
+    rates, premium = estimates.rates, PREMIUM * max(map(least_premiums, spaces), default=0)
     model = Model(
         format_version=FORMAT_VERSION,
         name=config.name,
@@ -127,6 +128,7 @@ def run_stages(study: Study, among: Mask | None = None) -> Built:
             candidates=selection.n_candidates,
             required_gain=digits(selection.required, 3),
             search_space=sum(s.size for s in spaces),
+            required_gain_of_values=digits(selection.required + premium, 3) if premium else None,
         ),
         final_variable_set=shown,
         is_coarse=is_coarse or None,

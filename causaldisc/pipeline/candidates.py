@@ -22,6 +22,7 @@ from causaldisc.variables.evaluator import TermEvaluator, Variable
 SCHEMA = {
     **{"id": pl.String, "label": pl.String, "targets": pl.Int64, "rateRatio": pl.Float64},
     **{"likelihoodGain": pl.Float64, "verdict": pl.String, "explainedBy": pl.String, "check": pl.String},
+    "requiredGain": pl.Float64,
 }
 _SHARED_TARGETS = 0.5  # of a variable's: with so many among those of a dropped one, it would fail the same check
 _RATIO_DIGITS = 3  # the ratios are rough
@@ -36,6 +37,7 @@ class _Row(NamedTuple):
     verdict: Verdict
     explained_by: str | None
     check: str | None
+    required_gain: float
     cell: Cell
 
 
@@ -78,6 +80,7 @@ def _rows(study: Study, cohort: Cohort, selection: Selection, model: Model) -> I
             verdict=verdict,
             explained_by="; ".join(explained_by) or None,
             check=check and str(check),
+            required_gain=round(weigher.needed(weight.variable), 1),
             cell=cell_of(weight.variable.rows, cohort.rows.is_target, terms),
         )
 

@@ -1,5 +1,6 @@
 """What the name of a column or table hints at. The patterns match its words, in lower case."""
 
+from causaldisc.data.kinds import AMOUNT_WORDS
 from causaldisc.scaffold.tables import is_named, words
 
 ID = r"(\b(id|key|uuid|no|nr|number|num|mrn)|^\S*(id|key|number))$"
@@ -10,10 +11,7 @@ SUBJECT = (
 )
 GROUP = r"\b(site|cent(er|re)|hospital|clinic|region|country|city|state|ward|provider|school|zip|group|arm) ?(id|no)?$"
 CODE = r"code|concept|icd|\batc\b|\bndc\b|\bsku\b|\bcd\b|type|class|categ|item|error|alarm|fault|event ?name|activity"
-AMOUNT = (
-    r"qty|quantity|dos(e|age)|amount|count$|\bage\b|\bnum\b|\bseq\b|value|price|cost|duration|weight|height|supply"
-    r"|length|score|total|result"
-)
+AMOUNT = rf"{AMOUNT_WORDS}|count$|\bage\b|\bnum\b|\bseq\b|value|weight|height|length|score|total|result"
 TIME = (
     r"time(stamp)?s?\b|date\b|offset|\b(day|hour|minute|sec|second|week|month|year|cycle|tick)s?\b"
     r"|^(ts|t|step|period|ms|dt)$|^t (s|ms|min|h)$"

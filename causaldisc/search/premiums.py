@@ -1,11 +1,9 @@
 """What a term must gain beyond the required gain, so that the plainest explanation wins a near tie."""
 
 import math
-import re
 from collections.abc import Mapping
-from typing import get_args
 
-from causaldisc.config.spaces import TRENDS, Kind
+from causaldisc.config.spaces import TRENDS
 from causaldisc.config.terms import Term
 from causaldisc.variables.spaces import Space
 
@@ -17,13 +15,6 @@ def aggregate_premiums(term: Term) -> int:
     """The premiums that a term pays for its aggregate."""
     is_aggregate = term.aggregation not in ("VALUE", "AGE") and bool(term.dimension)
     return is_aggregate + (term.aggregation in _BEHIND_LATEST)
-
-
-def aggregate_premium_of_id(name: str) -> float:
-    """What the first term of a variable pays for an aggregate of numbers, where only its id is at hand."""
-    kind = next((kind for kind in get_args(Kind) if re.match(rf"{kind}[\d.]*\(", name)), "COUNT")
-    term = Term.model_construct(object="", aggregation=kind, dimension=None if kind == "COUNT" else kind)
-    return PREMIUM * aggregate_premiums(term)
 
 
 def elaboration(term: Term) -> int:

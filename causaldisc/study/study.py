@@ -29,7 +29,6 @@ from causaldisc.study.suspects import reported_term
 from causaldisc.variables import labels
 from causaldisc.variables.cells import CodeDictionary, check_crossing
 from causaldisc.variables.covariates import Covariates, activities, has_minor_states
-from causaldisc.variables.numbers import unsearched_numbers
 from causaldisc.variables.patterns import idle_exclusions
 from causaldisc.variables.planner import search_plans
 from causaldisc.variables.plans import Axis, Plan, idle_constraints, plan_of, reference
@@ -45,6 +44,7 @@ class Outline:
     design: Design
     plans: Sequence[Plan]
     requests: dict[str, Request]  # by object
+    warnings: Sequence[str]  # of the planner
 
 
 @dataclass(frozen=True)
@@ -175,9 +175,10 @@ def outline_study(
     refuse_conflicts(design)
     given = [term for variable in config.final_variable_set or () for term in variable.terms]
     given += [*terms, *(reported_term(design, k) for k in range(len(design.reported)))]
-    plans = search_plans(design) if activity is None else _activity_plans(database, activity)
+    plans, warnings = search_plans(design) if activity is None else (_activity_plans(database, activity), [])
     closing = _closing_plans(database, ending) if ending and design.infers_end else []
-    return Outline(design, plans, _requests(design, [*plans, *closing, *(plan_of(database, term) for term in given)]))
+    requests = _requests(design, [*plans, *closing, *(plan_of(database, term) for term in given)])
+    return Outline(design, plans, requests, warnings)
 
 
 def read_events(outline: Outline, engine: Engine) -> Store:
@@ -214,7 +215,7 @@ def settle_study(
         plans=plans,
         activity=[each for each in searched if has_minor_states(store, each)] if activity is None else activity,
         major_states=searched,
-        idle=idle_exclusions(config, database) + idle_constraints(design, plans) + unsearched_numbers(design, plans)
+        idle=[*idle_exclusions(config, database), *idle_constraints(design, plans), *outline.warnings]
         if activity is None
         else [],
     )

@@ -9,45 +9,23 @@ from functools import cached_property
 
 import polars as pl
 
-from causaldisc.cohort.design import Design
 from causaldisc.data.database import Database
+from causaldisc.data.kinds import AMOUNT_WORDS
 from causaldisc.data.signal_columns import is_switch
 from causaldisc.data.values import as_number
-from causaldisc.variables.plans import Plan
 
-_ROWS = 50_000  # that are sampled
 _LEAST_EXPLAINED = 0.1  # of the variance of a number's ranks, for a column to say what it is a number of
 _MOST_NUMBERS_OF_EVENT = 2  # a table with more is a wide one of readings, unless a column explains them
 _LEAST_REPEATS = 30  # of a state in the sample; fewer cannot show that another column follows from it
 _NEARLY_ALWAYS = 0.98
 _MOST_CHANGING = 0.1  # of the instances, in which a column of theirs may have been corrected
 _FEW_VALUES = 12  # doses and grades may well stay the same for an instance
-_AMOUNT = re.compile(r"(?i)dos(e|age)|amount|quantity|qty|cost|price|duration|supply|(^|[^a-z])(mg|ml|units)($|[^a-z])")
+_AMOUNT = re.compile(rf"(?i){AMOUNT_WORDS}|(^|[^a-z])(mg|ml|units)($|[^a-z])")
 
 
 def is_amount(column: str) -> bool:
     """Whether a number is named as the size of an event, and not as a reading. The event itself may then be a cause."""
     return bool(_AMOUNT.search(column))
-
-
-def unsearched_numbers(design: Design, plans: Sequence[Plan]) -> list[str]:
-    """Warnings of the numbers that the default search leaves out, as `TableSample.is_of_instance` says."""
-    database, searched = design.database, {str(plan.value) for plan in plans}
-    left_out = [
-        f"{name}.{column}"
-        for name in sorted(
-            {plan.object for plan in plans if not (plan.is_static or design.config.independent_variable_sets)}
-        )
-        for column, kind in database.kinds(name, database.columns(name)).items()
-        if kind == "number"
-        and f"{name}.{column}" not in searched
-        and TableSample(database, name, [column], []).is_of_instance(column)
-    ]
-    return [
-        f"{ref} is not searched: it is the same in all events of an instance, and so may hold the future. To search "
-        "it, name it in independentVariableSets."
-        for ref in left_out
-    ]
 
 
 class TableSample:
@@ -62,7 +40,7 @@ class TableSample:
         named = [self._long.name] if self._long else []
         columns = list(dict.fromkeys([*self._owner, *named, *self._categories, *self._numbers]))
         source = self._database.source(self._name)
-        rows, separator = source.read(columns, _ROWS), source.separator
+        rows, separator = source.sample(columns), source.separator
         numbers = (as_number(rows[name], f"{self._name}.{name}", separator)[0].alias(name) for name in self._numbers)
         return rows.with_columns(number.fill_nan(None) for number in numbers)
 

@@ -1,7 +1,8 @@
 """From the config's search spaces, and the columns that the data has, to plans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from causaldisc.cohort.design import Design
 from causaldisc.config.selections import Reference
@@ -29,6 +30,11 @@ _OF_SERIES: tuple[Kind, ...] = ("LAST", *_OF_SETS, "SLOPE", "CHANGE")
 _READINGS = (1, 2, 5)  # counts of a wide table's values that may be adjusted for
 
 
+class Planned(NamedTuple):
+    plans: list[Plan]  # in the order that settles ties: counts before other aggregates, and few dimensions before many
+    warnings: list[str]  # of numbers that the default search leaves out
+
+
 class _Planner:
     """Each method that takes a `base` plan gives copies of it, which keep its options and its place in the config."""
 
@@ -39,6 +45,7 @@ class _Planner:
         self._n_window_levels = len(windows.bin_boundaries_in_base_units) or 1
         is_own = self.database.is_static(design.object) or self.database.target_date
         self.targets = {str(test.ref) for test in design.target if is_own}
+        self.constant: list[Reference] = []  # numbers of the events that were left out as columns of the instances
 
     def _is_time(self, item: GroupBy) -> bool:
         names = (
@@ -179,7 +186,9 @@ class _Planner:
                     continue
             if kind == "number" and is_static:
                 yield from self.plans([axis], Aggregation(), base)
-            elif column in numbers and not (is_default and sample.is_of_instance(column)):
+            elif column in numbers and is_default and sample.is_of_instance(column):
+                self.constant.append(axis.ref)
+            elif column in numbers:
                 yield from self._of_number(column, sample.grouping(column), base)
             elif kind == "category" and is_default and not is_static and sample.describes_test(column):
                 continue
@@ -230,8 +239,19 @@ class _Planner:
                 yield from self.auto(AutoSpace(object=name), base(SpaceOptions(), place), is_default=True)
 
 
-def search_plans(design: Design) -> list[Plan]:
-    """All plans, in the order that settles ties: counts before other aggregates, and few dimensions before many."""
+def _constant_warnings(design: Design, constant: Sequence[Reference], plans: Iterable[Plan]) -> list[str]:
+    """Of those numbers that no other space searches, and that the config does not hide anyway."""
+    searched = {str(plan.value) for plan in plans}
+    return [
+        f"{ref} is not searched: it is the same in all events of an instance, and so may hold the future. To search "
+        "it, name it in independentVariableSets."
+        for ref in constant
+        if str(ref) not in searched and not design.is_hidden_column(ref.object, ref.dimension)
+    ]
+
+
+def search_plans(design: Design) -> Planned:
+    """The plans of all the config's spaces."""
     planner, plans = _Planner(design), dict[Plan, None]()
     for k, item in enumerate(design.config.independent_variable_sets or (VariableSet(),)):
         for made, plan in enumerate(planner.of_set(item, f"independentVariableSets[{k}]")):
@@ -246,7 +266,7 @@ def search_plans(design: Design) -> list[Plan]:
     if (ref := design.database.birth_event_time) and design.is_timed:
         age = Plan(design.database.model, aggregation="AGE", value=ref)
         plans |= dict.fromkeys([age, replace(age, below=True)])
-    return sorted(
+    ordered = sorted(
         plans,
         key=lambda p: (
             p.aggregation != "COUNT" or p.counts_readings,
@@ -259,3 +279,4 @@ def search_plans(design: Design) -> list[Plan]:
             p.aggregation,
         ),
     )
+    return Planned(ordered, _constant_warnings(design, planner.constant, plans))

@@ -6,11 +6,13 @@ import pytest
 
 import causaldisc
 from causaldisc.cli.main import run
+from causaldisc.output.candidates import what_would_be_found
+from causaldisc.pipeline.candidates import SCHEMA
 from tests.api.test_report import text
 from tests.search.worlds import OBSERVED
 from tests.support import World
 
-COLUMNS = ["id", "label", "targets", "rateRatio", "likelihoodGain", "verdict", "explainedBy", "check"]
+COLUMNS = ["id", "label", "targets", "rateRatio", "likelihoodGain", "verdict", "explainedBy", "check", "requiredGain"]
 
 
 def with_proxy(seed=0, noise=40, n=3000):
@@ -80,3 +82,17 @@ def test_the_report_takes_candidates_only_from_its_models_build(tmp_path):
     causaldisc.build(config, out=new, seed=5)
     assert 'id="candidates"' in causaldisc.report(config, model=old / "model.json", out=new).html
     assert 'id="candidates"' not in causaldisc.report(config, model=model, out=new).html
+
+
+def test_nothing_is_said_of_values_where_none_are_searched():
+    world = World(1, 500).strike(0.0002)
+    words = what_would_be_found(causaldisc.build(world.config(events=world.events.drop("Dose"), **OBSERVED)).model)
+    assert words.startswith("Four times in five") and "values" not in words
+
+
+def test_the_report_reads_candidates_that_have_no_required_gain(tmp_path, monkeypatch):
+    config = World(1, 500).strike(0.0002).write(tmp_path, **OBSERVED)
+    with monkeypatch.context() as patch:
+        patch.delitem(SCHEMA, "requiredGain")
+        first = causaldisc.build(config, out=tmp_path / "out").candidates["label"][0]
+    assert first in text(causaldisc.report(config, out=tmp_path / "out").html, "candidates")

@@ -1,5 +1,7 @@
 """Numbers that are searched by default, and that a test was done."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,7 +11,7 @@ from benchmarks.labs import is_planted
 from benchmarks.runs import built_model
 from benchmarks.scorers.variables import having_role
 from benchmarks.simulators.measurements import Labs, Sensors
-from causaldisc.output.candidates import nearest
+from causaldisc.output.candidates import nearest, what_would_be_found
 from causaldisc.search import results
 from causaldisc.search.triage import Fault
 from tests.support import TARGET, World, one_cause, select, states
@@ -144,9 +146,25 @@ def test_the_terms_on_a_dose_leave_a_place_for_the_drug(monkeypatch):
 def test_a_near_miss_on_values_is_told_what_it_needed(tmp_path):
     Labs("tail", null=True, subjects=1000).write(tmp_path)
     result = causaldisc.build(tmp_path / "config.json", out=tmp_path / "out")
-    for kind, premium in (("COUNT", 0), ("LAST", 2), ("SLOPE", 4)):
-        row = result.candidates.head(1).with_columns(
-            id=pl.lit(f"{kind}(labs[test=T0])"), verdict=pl.lit("no_effect"), likelihoodGain=1.0
-        )
-        [miss] = nearest(row, result.model, 1)
-        assert f"of {result.model.search.required_gain + premium:.1f} needed" in miss.reason
+    required = result.model.search.required_gain
+    rows = result.candidates.filter(pl.col("verdict").is_in(["no_effect", "too_few"]))
+    premiums = [{"COUNT": 0, "LAST": 2}.get(name.split("(")[0], 4) for name in rows["id"]]
+    assert 0 in premiums and 2 in premiums
+    for premium, miss in zip(premiums, nearest(rows, result.model, len(rows)), strict=True):
+        assert f"of {required + premium:.1f} needed" in miss.reason
+    of_counts, of_values = map(float, re.findall(r"([\d.]+) in what holds for 1% ", what_would_be_found(result.model)))
+    assert of_values > of_counts
+    assert result.model.search.required_gain_of_values == pytest.approx(required + 4, abs=0.1)
+
+
+@pytest.mark.parametrize("named", [None, "Code", "Stay"])
+def test_a_number_that_is_constant_within_instances_is_not_left_out_in_silence(named):
+    world = one_cause(n=300)
+    config = world.config()
+    [events] = [each for each in config["objects"] if each["name"] == "Events"]
+    events["source"] = events["source"].with_columns(Stay=pl.col("Id").rank("dense") % 40 + 0.5)
+    if named:
+        space = {"object": "Events", "inclusionPattern": [named]}
+        config["independentVariableSets"] = [{}, {"autoSpaceDefinitions": [space]}]
+    warnings = causaldisc.check(config).warnings
+    assert sum("Events.Stay is not searched" in warning for warning in warnings) == (named != "Stay")

@@ -64,7 +64,7 @@ def plans_reading(ref: Reference, config: Config, tree: ObjectTree, model: Model
     """The search's plans that group by a column, or else aggregate it. Of those, the ones that cross it with least."""
     config = under_model(config, model.settings)
     database = Database(tree, config)
-    plans = search_plans(study_design(with_target(config, database), database))
+    plans = search_plans(study_design(with_target(config, database), database)).plans
     plans = [p for p in plans if any(axis.ref == ref for axis in p.axes)] or [p for p in plans if p.value == ref]
     least, long = min((len(plan.axes) for plan in plans), default=0), database.measurements(ref.object)
     # A test's name goes with the states of its result.
