@@ -7,10 +7,10 @@ import numpy as np
 
 from causaldisc.cohort import timeline
 from causaldisc.cohort.assemble import Cohort
-from causaldisc.cohort.risk import AtRisk
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.terms import Term
 from causaldisc.model.saved import Variable
+from causaldisc.search.exact_time import ExactTime
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator
 
@@ -20,16 +20,16 @@ _FOLLOWED = 0.8  # of a state's events: so many must be followed by the target
 _INSTANT = 0.01  # of the mean time between an instance's events: a shorter lag is no step of the process
 
 
-def _follows_at_once(study: Study, risk: AtRisk, term: Term, n_targets: int, n_events: Callable[[], int]) -> bool:
+def _follows_at_once(time: ExactTime, term: Term, n_targets: int, n_events: Callable[[], int]) -> bool:
     """Whether the target follows nearly every event of a term, within one tick of its clock or an instant.
 
     Both show in the exact time for which the term holds. An event that no target follows adds a whole window to it.
     Sampled rows cannot tell: they miss a true cause's short lag as well.
     """
     assert term.window
-    grid, spans, (far, near) = study.grid, risk.spans, term.window
-    [steps] = TermEvaluator(study.dictionary, [(term,)]).exposure(spans, risk.grain, [(term,)])
-    wait, delay = steps * risk.grain / n_targets, grid.ticks(-near)
+    grid, risk, (far, near) = time.study.grid, time.risk, term.window
+    [exposure] = time.exposures([(term,)])
+    wait, delay = exposure.time * risk.grain / n_targets, grid.ticks(-near)
     if wait + delay <= risk.grain / _FOLLOWED:
         return True
     is_followed = far is None or wait <= (1 - _FOLLOWED) * grid.ticks(near - far)
@@ -48,21 +48,25 @@ def _picks_out_targets(study: Study, rows: IndexRows, term: Term) -> bool:
     return bool(is_exclusive and has_term[has_target].mean() >= _MOST_TARGETS)
 
 
-def _leak(study: Study, cohort: Cohort, variable: Variable, n_events: Callable[[], int]) -> str | None:
+def _leak(
+    study: Study, cohort: Cohort, time: ExactTime | None, variable: Variable, n_events: Callable[[], int]
+) -> str | None:
     """What makes a variable of one term look like a record of the target, if anything does."""
     [term], n_targets = variable.terms, variable.targets or 0
-    if cohort.risk and term.window:
-        # The sampled rows spare most variables the exact count.
+    if time and term.window:
         is_suspect = not term.negated and n_targets >= max(_LEAST_TARGETS, (variable.support or 0) / 2)
-        if is_suspect and _follows_at_once(study, cohort.risk, term, n_targets, n_events):
+        if is_suspect and _follows_at_once(time, term, n_targets, n_events):
             return "is nearly always followed by the target at once"
     elif n_targets >= _MOST_TARGETS * cohort.rows.is_target.sum() and _picks_out_targets(study, cohort.rows, term):
         return "holds for nearly all who have the target and for hardly anyone else"
     return None
 
 
-def leaks(study: Study, cohort: Cohort, variables: Sequence[Variable]) -> list[str]:
-    """A warning for each variable that may be a record of the target. An AND is a rule, and no record."""
+def leaks(study: Study, cohort: Cohort, time: ExactTime | None, variables: Sequence[Variable]) -> list[str]:
+    """A warning for each variable that may be a record of the target. An AND is a rule, and no record.
+
+    time: where targets are events.
+    """
 
     @cache
     def n_events() -> int:
@@ -76,5 +80,5 @@ def leaks(study: Study, cohort: Cohort, variables: Sequence[Variable]) -> list[s
         for variable in variables
         if variable.role in ("cause", "marker", "sign")
         and len(variable.terms) == 1
-        and (symptom := _leak(study, cohort, variable, n_events))
+        and (symptom := _leak(study, cohort, time, variable, n_events))
     ]

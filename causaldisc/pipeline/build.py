@@ -115,7 +115,7 @@ def run_stages(study: Study, among: Mask | None = None) -> Built:
         *cohort.warnings,
         *warnings,
         *selection.warnings,
-        *advice.leaks(study, cohort, variables),
+        *advice.leaks(study, cohort, estimates.comparison.time, variables),
     ]
     shown, is_coarse = masked_variables(variables, Totals.of(cohort, config.min_cell_count))
     rates, premium = estimates.rates, PREMIUM * max(map(least_premiums, spaces), default=0)

@@ -141,6 +141,10 @@ class Estimates:
     selection: Selection
 
     @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison.of(self.study, self.cohort.risk, self.selection.model, self.selection.exact)
+
+    @cached_property
     def _rate_fits(self) -> tuple[RateFit, RateFit] | None:
         """Without the signs, and with them. None unless targets are events, and the config asks for risks."""
         exact, signs = self.selection.exact, self.selection.signs
@@ -231,7 +235,7 @@ class Estimates:
     def variables(self) -> list[SavedVariable]:
         selection, model, suspects = self.selection, self.selection.scoring_model, self._suspects()
         pooled = pooled_markers(selection.model, selection.evaluator)
-        comparison = Comparison.of(self.study, self.cohort.risk, selection.model, selection.exact)
+        comparison = self.comparison
         markers = [marker for group in pooled.values() for marker in group]
         counts = comparison.counts([v for v in (*model.variables, *markers, *suspects) if v.role != "default"])
         ratios, saved = finding_ratios(comparison, selection.signs, pooled), []

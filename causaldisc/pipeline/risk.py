@@ -110,6 +110,7 @@ class RateFit:
             if len(rows):
                 mean_m = float(multiplied[rows].sum() / weights[rows].sum())
                 level = float(np.average(self._g[rows] ** power, weights=multiplied[rows]))
+            assert exposure.followed is not None
             times.append(_Time(exposure.time, exposure.time * mean_m, exposure.followed, power, level))
         return times
 

@@ -136,7 +136,7 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space], manner: Manner
     signs = early_signs(model, cohort.risk, study.grid, log) if cohort.risk and manner.has_signs else []
     if (without_signs := study.without_activity_of([term for sign in signs for term in sign.terms])) is not study:
         # As activity, the signs' events would take a part of the causes' effect, as the signs themselves would.
-        study, time = without_signs, exact_time(without_signs, cohort.risk)
+        study, time = without_signs, time and time.of(without_signs)
         model = model.on_rows(study, model.rows, evaluator).refitted()
         signs = [cause for cause in model.having("cause") if any(cause.terms == sign.terms for sign in signs)]
         exact = exact_model(time, model, exact.covered) if exact and time else None

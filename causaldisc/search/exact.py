@@ -112,8 +112,7 @@ def _untied(
         equals = {counts.terms(other): other for other in selector.equals(chosen, variable)}
         others = dict.fromkeys(counts.terms(other) for equal in equals.values() for other in wider[equal])
         if list(equals.values()) != [variable] or others:
-            n_targets, others_alone = len(counts.candidate(variable).targets), [v for v in others if v not in equals]
-            best, *tied = settle_tie(exact.evaluator, exact.time.risk, n_targets, list(equals), others_alone)
+            best, *tied = settle_tie(exact, list(equals), [terms for terms in others if terms not in equals])
             chosen[place], ties[best] = equals[best], tied
     return chosen, ties
 

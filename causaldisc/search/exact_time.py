@@ -5,8 +5,9 @@ evenly spaced control times, which lie closer together wherever a rare variable 
 it stands for. The spacings are powers of two on one grid, so the times of a wider one are among those of a closer one.
 """
 
+import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,7 +28,8 @@ _EVEN_TIMES = (8000, 50_000)  # the fewest and the most over all time at risk
 _LEAST_A_TARGET = 1.5  # where the targets are so many that this is more
 _EXPOSED_TIMES = (200, 2000)  # the same where one variable holds. They give its mean baseline to about 7% and 2%
 _STILL_FOLLOWED = 0.1  # of the exposed. Survival curves are cut off where fewer are left (Pocock's rule)
-_AT_ONCE = 12  # variables whose events are picked out, and whose intervals are held in memory, together
+# The intervals of several variables are held in memory together: of at least so many, or for so many spans in all.
+_AT_ONCE, _SPANS_AT_ONCE = 16, 8_000_000
 _RAKINGS, _MOST_RAKED = 4, 4.0  # rounds of calibration, and the largest factor on a weight in one of them
 
 
@@ -37,7 +39,7 @@ class Exposure:
 
     targets: Indices  # that it holds for, numbered among the targets
     time: float
-    followed: float  # for so long after it first holds, a tenth of the exposed are still at risk
+    followed: float | None  # for so long after it first holds, a tenth of the exposed are still at risk. Only for risks
     step: int  # between its control times
     control_times: Times | None  # None where the evenly spaced ones are enough
 
@@ -63,23 +65,36 @@ class ExactTime:
         self.step = _step(risk.steps, n_targets, (fewest, max(most, _LEAST_A_TARGET * n_targets)))  # in grains
         self._known: dict[Variable, Exposure] = {}
 
+    def of(self, study: Study) -> "ExactTime":
+        """For a study that only adjusts otherwise. What has been measured is kept."""
+        time = copy.copy(self)
+        time.study = study
+        return time
+
     def _exposure(self, targets: Indices, intervals: Intervals) -> Exposure:
-        time = float(intervals.steps.sum(dtype=np.float64))
-        step = min(_step(time, len(targets), _EXPOSED_TIMES), self.step)
-        firsts = np.flatnonzero(np.diff(intervals.span, prepend=-1))
-        until = self.risk.spans.last[intervals.span[firsts]]
-        followed = longest_followed((until - intervals.first[firsts]) / self.risk.grain + 1)
-        last = intervals.first + (intervals.steps - 1) * self.risk.grain
-        times = self.risk.times_in(intervals.span, intervals.first, last, step) if step < self.step else None
+        (span, first, steps), risk = intervals, self.risk
+        time = float(steps.sum(dtype=np.float64))
+        step, followed, times = min(_step(time, len(targets), _EXPOSED_TIMES), self.step), None, None
+        if self.study.config.estimate_risk:
+            firsts = np.flatnonzero(np.diff(span, prepend=-1))
+            followed = longest_followed((risk.spans.last.take(span.take(firsts)) - first.take(firsts)) / risk.grain + 1)
+        if step < self.step:
+            times = risk.times_in(span, first, first + (steps - 1) * risk.grain, step)
         return Exposure(targets, time, followed, step, times)
 
-    def exposures(self, variables: Sequence[Variable]) -> list[Exposure]:
-        risk, new = self.risk, [terms for terms in dict.fromkeys(variables) if terms not in self._known]
-        for first in range(0, len(new), _AT_ONCE):
-            evaluator = TermEvaluator(self.study.dictionary, some := new[first : first + _AT_ONCE])
-            targets = evaluator.rows(risk.targets.instance, risk.targets.time)
-            intervals = evaluator.intervals(risk.spans, risk.grain, some)
-            self._known |= zip(some, map(self._exposure, targets, intervals), strict=True)
+    def _measured(self, variables: list[Variable], evaluator: TermEvaluator) -> Iterator[tuple[Variable, Exposure]]:
+        # Those about the same events stay together, as they can share work.
+        risk, variables = self.risk, sorted(variables, key=variable_id)
+        targets = evaluator.rows(risk.targets.instance, risk.targets.time, variables)
+        at_once = max(_SPANS_AT_ONCE // max(len(risk.spans), 1), _AT_ONCE)
+        for part in (slice(first, first + at_once) for first in range(0, len(variables), at_once)):
+            exposures = map(self._exposure, targets[part], evaluator.intervals(risk.spans, risk.grain, variables[part]))
+            yield from zip(variables[part], exposures, strict=True)
+
+    def exposures(self, variables: Sequence[Variable], evaluator: TermEvaluator | None = None) -> list[Exposure]:
+        """evaluator: one for these variables, where the caller has it."""
+        if new := [terms for terms in dict.fromkeys(variables) if terms not in self._known]:
+            self._known |= self._measured(new, evaluator or TermEvaluator(self.study.dictionary, new))
         return [self._known[terms] for terms in variables]
 
     def rows(self, variables: Sequence[Variable]) -> IndexRows:
@@ -134,6 +149,10 @@ class ExactModel:
             self._columns.update(zip(new, self.evaluator.rows(rows.instance, rows.index_time, new), strict=True))
         return [self._columns[terms] for terms in variables]
 
+    def exposures(self, variables: Sequence[Variable]) -> list[Exposure]:
+        """Of variables about the same cells as those that are covered."""
+        return self.time.exposures(variables, self.evaluator)
+
     def variables(self, variables: Sequence[ModelVariable]) -> list[ModelVariable]:
         """Covered variables of any other rows, on these."""
         columns = self._rows_of([variable.terms for variable in variables])
@@ -142,7 +161,7 @@ class ExactModel:
     def candidates(self, variables: Sequence[Variable]) -> list[Candidate]:
         """For each covered variable: its targets, and its exact time times the mean of the baseline over that time."""
         rows, scale, candidates = self.model.rows, self.model.baseline.scale, []
-        for exposure, column in zip(self.time.exposures(variables), self._rows_of(variables), strict=True):
+        for exposure, column in zip(self.exposures(variables), self._rows_of(variables), strict=True):
             mean = np.average(scale[column], weights=rows.person_time[column]) if len(column) else 1.0
             candidates.append(Candidate((), exposure.targets, float(exposure.time / self.time.step * mean)))
         return candidates
@@ -175,6 +194,7 @@ def exact_model(time: ExactTime, sampled: WorkingModel, others: Iterable[Variabl
     study, pooled = time.study, [(term,) for group in sampled.groups.values() for term in group]
     covered = [*(v.terms for v in sampled.variables if v.role != "default"), *pooled, *sorted(others, key=variable_id)]
     evaluator = TermEvaluator(study.dictionary, [*(variable.terms for variable in sampled.variables), *covered])
+    time.exposures(covered, evaluator)
     model = sampled.on_rows(study, time.rows(covered), evaluator)
     columns = {variable.terms: variable.rows for variable in model.variables}
     exact = ExactModel(time, model, evaluator, frozenset(covered), frozenset(), columns)

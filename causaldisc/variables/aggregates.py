@@ -265,8 +265,6 @@ class Aggregator:
                 return _from_order(operation == "QUANTILE", float(parameter), bounds, values)
             case "UNDERWAY":
                 return _under_way(bounds, values, self._entry_times(ranges))
-            case "AGE":
-                return (self._entry_times(ranges)[:, None] - self._merging(MAX, bounds)) / parameter
             case "SLOPE":
                 return self._merging(SLOPE, bounds) * (parameter / self._events.grain)
         return self._merging(_MERGED.index(operation), bounds)

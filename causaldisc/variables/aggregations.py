@@ -41,7 +41,7 @@ class WindowAggregation:
     thresholds: Floats  # (n_cells or 1, n_thresholds), padded with NaN. With a third axis, each window has its own
     ages: tuple[int, ...] | None = None  # the windows' shared near edge, then their far edges; None for all events
     floor: int = 1  # the grain that index times are rounded down to first
-    operation: str = "COUNT"  # an aggregation's type, AGE of a time of birth, or UNDERWAY of the events' ends
+    operation: str = "COUNT"  # an aggregation's type; UNDERWAY of the events' ends; or an instance's VALUE or AGE
     value: Column | None = None  # what is aggregated; None for the events themselves
     value_of_code: Floats | None = None  # where `value` holds codes: the number that each stands for
     parameter: float = 0.0  # the quantile for QUANTILE; the microseconds in the unit of time for AGE and SLOPE
@@ -119,6 +119,22 @@ class WindowAggregation:
             kernels.count_masks(*inputs, count_bits, skip_to, last_entry, starts, cells, masks)
             yield first, TermBitmap(starts, cells[: starts[-1]], masks[: starts[-1]])
 
+    def number_chunks(
+        self, events: Events, instances: Indices, index_times: Microseconds, with_results: bool
+    ) -> Iterator[Chunk]:
+        """The same for numbers of the instances, or their ages. Each instance has one event for each column."""
+        table = self._values(events).reshape(events.starts.size - 1, -1)
+        codes = self.codes(events)[: table.shape[1]]
+        used = np.flatnonzero(self.used_codes[codes])
+        cells, at_once = self.cell_ids[self.cell_starts[codes[used]]], _CHUNK_ENTRIES // (len(used) + 1) + 1
+        for first in range(0, len(instances), at_once):
+            numbers = table.take(instances[first : first + at_once], axis=0).take(used, axis=1).astype(np.float64)
+            if self.operation == "AGE":
+                numbers = (index_times[first : first + at_once, None] - numbers) / self.parameter
+            starts = np.arange(len(numbers) + 1, dtype=np.int32) * len(used)
+            ranges = Ranges(first, starts, np.tile(cells, len(numbers)), bounds=starts[:0])
+            yield first, self.compared(ranges, numbers.reshape(-1, 1), with_results)
+
     def series(self, events: Events, instances: Indices, edges: Indices) -> Iterator[Series]:
         cells = self.cell_starts, self.cell_ids, self.cells
         return each_series(instances, edges, self.codes(events), self._values(events), *cells)
@@ -191,6 +207,9 @@ def each_chunk(
         if k < done:
             continue
         events = shard[aggregation.stream]
+        if aggregation.operation in ("VALUE", "AGE"):
+            yield from ((k, chunk) for chunk in aggregation.number_chunks(events, instances, index_times, with_results))
+            continue
         if searched != (aggregation.stream, aggregation.ages, aggregation.floor):
             searched = aggregation.stream, aggregation.ages, aggregation.floor
             edges = aggregation.edges(events, instances, index_times)

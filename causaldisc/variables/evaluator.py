@@ -1,5 +1,6 @@
 """Given variables: the rows that they hold for, the numbers behind them, and the time for which they hold."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from causaldisc.cohort.observation import Spans
 from causaldisc.config.terms import Term
 from causaldisc.config.windows import Window
 from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices, Mask, Microseconds
-from causaldisc.variables.aggregations import WindowAggregation, bitmaps_at
+from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at
 from causaldisc.variables.batches import TermAddress, TermBatch, mask_sized, threshold_of
 from causaldisc.variables.cells import CodeCells, CodeDictionary
 from causaldisc.variables.event_terms import event_aggregation
@@ -150,16 +151,17 @@ class TermEvaluator:
 
         The result is (n_variables,) or, with `each`, (n_spans, n_variables).
         """
-        batches = [self._batch([terms]) for terms in variables]
+        batches, places = self._by_feature(variables)
         exposure = self.store.gather(shard_exposure, spans.instance, [spans.first, spans.last], batches, grain, each)
-        return exposure if each else exposure.sum(axis=0)
+        return exposure.take(places, axis=1) if each else exposure.sum(axis=0).take(places)
 
     def intervals(self, spans: Spans, grain: int, variables: Sequence[Variable]) -> list[Intervals]:
         """For each variable, the parts of the spans in which it holds."""
-        batches = [self._batch([terms]) for terms in variables]
+        batches, places = self._by_feature(variables)
         aligned = spans.first, spans.last, np.arange(len(spans), dtype=np.int32)
         shards = self.store.over(shard_intervals, spans.instance, aligned, batches, grain)
-        return [Intervals._make(map(np.concatenate, zip(*parts, strict=True))) for parts in zip(*shards, strict=True)]
+        parts = list(zip(*shards, strict=True))
+        return [Intervals._make(map(np.concatenate, zip(*parts[place], strict=True))) for place in places]
 
     def occurs(self, term: Term) -> bool:
         """Whether the data has any code that stands for the states of a term."""
@@ -205,6 +207,16 @@ class TermEvaluator:
                     addresses[term] = TermAddress(len(aggregations), subjects.index(term.subject), bit, term.negated)
                 aggregations.append(aggregation)
         return TermBatch(aggregations, [[addresses[term] for term in terms] for terms in variables])
+
+    def _by_feature(self, variables: Sequence[Variable]) -> tuple[list[TermBatch], Indices]:
+        """Batches in which thresholds on one number share its evaluation, and each variable's place among theirs."""
+        alike: dict[object, list[Variable]] = {}
+        for terms in dict.fromkeys(variables):
+            key = (terms[0].feature, terms[0].window, terms[0].below is None) if len(terms) == 1 else terms
+            alike.setdefault(key, []).append(terms)
+        groups = [group[k : k + MOST_BITS] for group in alike.values() for k in range(0, len(group), MOST_BITS)]
+        places = {terms: place for place, terms in enumerate(itertools.chain(*groups))}
+        return list(map(self._batch, groups)), np.array([places[terms] for terms in variables], np.intp)
 
     def _code_cells(self, subjects: Sequence[str]) -> CodeCells:
         """One cell for each subject."""

@@ -72,4 +72,4 @@ def number_aggregation(
         row[: len(of_column)] = of_column
     each = np.arange(len(columns) + 1, dtype=np.int32)
     cells = _stream(dictionary.store, columns, None), _CODE, each, each[:-1].copy(), len(columns), table
-    return WindowAggregation(*cells, operation="AGE" if is_age else "MAX", value=_VALUE, parameter=float(YEAR))
+    return WindowAggregation(*cells, operation="AGE" if is_age else "VALUE", value=_VALUE, parameter=float(YEAR))

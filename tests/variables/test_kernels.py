@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -120,23 +121,50 @@ def test_skipping_old_events_in_a_long_history_changes_nothing():
         assert skipping.rows_of(cell, bit).tolist() == walking.rows_of(cell, bit).tolist()
 
 
-@quick
-@given(events, st.lists(st.tuples(st.integers(0, 3), st.integers(0, 8), st.booleans()), min_size=1, max_size=3))
+SPANS = [(0, -8, -2), (0, 1, 9), (0, 3, 5), (2, -3, 12)]  # instance, first and last day. Horizons may overlap
+
+
+def days_exposed(shard, batch):
+    """(n_spans, n_variables)"""
+    owner, first, last = np.array(SPANS).T
+    return shard_exposure(shard, owner.astype(np.int32), first * DAY, last * DAY, [batch], DAY, True)
+
+
+def days_holding(holds):
+    return [sum(holds((who, day * DAY)) for day in range(first, last + 1)) for who, first, last in SPANS]
+
+
+@settings(quick, max_examples=150)
+@given(
+    events,
+    st.lists(st.tuples(st.integers(0, 1), st.integers(0, 3), st.integers(0, 8), st.booleans()), min_size=1, max_size=3),
+)
 def test_time_exposed_is_the_number_of_days_on_which_a_variable_holds(listed, terms):
-    aggregation, windows = aggregation_of(margin=2)
-    spans = [(0, -8, -2), (0, 1, 9), (2, -3, 12)]
-    owner, first, last = np.array(spans).T
-    batch = TermBatch([aggregation], [[TermAddress(0, *term) for term in terms]])
-    exposure = shard_exposure(shard_of(listed), owner.astype(np.int32), first * DAY, last * DAY, [batch], DAY, True)
+    (counts, windows), (sums, _) = aggregation_of(margin=2), aggregation_of(margin=2, operation="SUM", value="value")
+    batch = TermBatch([counts, sums], [[TermAddress(*term) for term in terms]])
 
-    def holds(row):
-        counts = (len(naive(listed, row, cell, windows[bit % len(windows)])) for cell, bit, _ in terms)
-        return all(
-            (n >= THRESHOLDS[bit // len(windows)]) != negated
-            for n, (_, bit, negated) in zip(counts, terms, strict=True)
-        )
+    def reaches(row, is_sum, cell, bit):
+        values = naive(listed, row, cell, windows[bit % len(windows)])
+        return (np.nansum(values) if is_sum else len(values)) >= THRESHOLDS[bit // len(windows)]
 
-    assert exposure[:, 0].tolist() == [sum(holds((who, day * DAY)) for day in range(a, b + 1)) for who, a, b in spans]
+    expected = days_holding(lambda row: all(reaches(row, *term) != negated for *term, negated in terms))
+    assert days_exposed(shard_of(listed), batch)[:, 0].tolist() == expected
+
+
+@pytest.mark.parametrize("operation", ["AGE", "VALUE"])
+@pytest.mark.parametrize("below", [False, True])
+def test_time_exposed_to_each_threshold_on_a_number_of_the_instances(operation, below):
+    numbers = [-2.5 * DAY, 0, np.nan] if operation == "AGE" else [2, 1, np.nan]
+    shard = shard_of([(who, 0, number, 0) for who, number in enumerate(numbers)])
+    aggregation = replace(aggregation_of(operation=operation, value="value", below=below)[0], ages=None, parameter=DAY)
+    addresses = [TermAddress(0, 0, bit, negated) for bit in range(len(THRESHOLDS)) for negated in (False, True)]
+    exposed = days_exposed(shard, TermBatch([aggregation], [[address] for address in addresses]))
+
+    def holds(address, row):
+        number = (row[1] - numbers[row[0]]) / DAY if operation == "AGE" else numbers[row[0]]
+        return (number < THRESHOLDS[address.bit] if below else number >= THRESHOLDS[address.bit]) != address.negated
+
+    assert exposed.T.tolist() == [days_holding(partial(holds, address)) for address in addresses]
 
 
 def trend(days, values):
