@@ -12,7 +12,6 @@ from causaldisc.api.options import Input, Options
 from causaldisc.config.graph import DEPTH, GraphSettings, LinkSettings
 from causaldisc.config.settings import Config
 from causaldisc.graphs.result import Graph, Node
-from causaldisc.graphs.table import table_graph
 from causaldisc.graphs.truth import Accuracy, accuracy, read_truth
 from causaldisc.output.graph import graph_files
 from causaldisc.runtime.errors import InputError
@@ -91,6 +90,9 @@ def _of_events(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Gr
 
 
 def _of_table(job: Job, settings: GraphSettings, depth: int, whole: bool) -> Graph:
+    # Imported here, so that a graph of events does not wait for SciPy.
+    from causaldisc.graphs.table import table_graph
+
     config, table = job.config, job.table()
     if settings.links:
         raise InputError(

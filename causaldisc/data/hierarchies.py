@@ -1,5 +1,7 @@
 """Catalogues: the labels of a dimension's states, and the levels above them."""
 
+from functools import cached_property
+
 import polars as pl
 
 from causaldisc.config.selections import Reference
@@ -109,6 +111,11 @@ class Hierarchy:
         labelled = self._labels.filter(pl.col("code").is_in(states.implode())).drop_nulls().unique()
         return dict(labelled.filter(pl.col("label").is_unique()).select("label", "code").rows())
 
+    @cached_property
+    def _first_labels(self) -> dict[str, str]:
+        """By state: of its labels, the first in sorted order."""
+        return dict(self._labels.drop_nulls().group_by("code").min().rows())
+
     def label(self, state: str) -> str:
-        labels = self._labels.filter(pl.col("code") == state)["label"].drop_nulls().sort()
-        return f"{labels[0]} ({state})" if len(labels) and labels[0] != state else state
+        label = self._first_labels.get(state, state)
+        return f"{label} ({state})" if label != state else state

@@ -58,6 +58,15 @@ def all_ids(table: Table, key: Key) -> Keys:
 
 
 @remembered
+def distinct_ids(table: Table, key: Key) -> Keys:
+    """As `all_ids`, without repeats. Only the distinct values are turned into ids, as text is slow to hash."""
+    if table.is_sampled_whole:
+        return sampled_ids(table, key)
+    ids = np.unique(as_keys(table.source.read(key).unique()))
+    return np.asarray(ids[ids != NO_KEY])
+
+
+@remembered
 def sampled_ids(table: Table, key: Key) -> Keys:
     ids = np.unique(samples.keys(table, key))
     return np.asarray(ids[ids != NO_KEY])

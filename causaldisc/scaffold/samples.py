@@ -212,9 +212,9 @@ class PerInstance:
     @staticmethod
     def highest(ids: Keys, values: Floats) -> "PerInstance":
         rows = np.flatnonzero(~np.isnan(values))
-        rows = rows[np.lexsort((-values[rows], ids[rows]))]
+        rows = rows[np.argsort(ids[rows], kind="stable")]
         distinct, firsts = np.unique(ids[rows], return_index=True)
-        return PerInstance(distinct, values[rows][firsts])
+        return PerInstance(distinct, np.maximum.reduceat(values[rows], firsts))
 
     def at(self, ids: Keys) -> Floats:
         """The numbers of these ids, or NaN."""

@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from causaldisc.runtime.arrays import Floats
 from causaldisc.scaffold import names, owners, samples, timing
 from causaldisc.scaffold.catalogues import label_column
@@ -15,6 +13,7 @@ from causaldisc.scaffold.links import (
     SURE,
     Link,
     all_ids,
+    distinct_ids,
     found_share,
     reference_readings,
     sampled_ids,
@@ -101,7 +100,7 @@ def _references(table: Table, holder: Table, column: str) -> list[Reading]:
         is_named_so = found_share(table, (column,), all_ids(holder, (column,))) > 0
     if is_named_so and not (samples.numbers_rows(table, column) and is_named(column, names.ROW_NUMBER)):
         return [Reading(column, 2 * SURE, samples.describe(table, column))]
-    ids = sampled_ids(holder, (column,)) if is_long else np.unique(all_ids(holder, (column,)))
+    ids = (sampled_ids if is_long else distinct_ids)(holder, (column,))
     return reference_readings(table, holder, column, ids)
 
 

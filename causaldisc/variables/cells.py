@@ -79,6 +79,7 @@ class CodeDictionary:
         self._with_number: dict[tuple[str, tuple[str, ...], str], Counts] = {}
         self._level_tables: dict[tuple[str, tuple[str, ...], int], pl.DataFrame] = {}
         self._cells: dict[Plan, Cells] = {}
+        self._codes: dict[tuple[Plan, str], Codes] = {}  # by a term's subject
 
     def branch(self, design: Design, store: Store) -> "CodeDictionary":
         """For another target on the same events. What either has worked out of the codes, the other has too."""
@@ -231,12 +232,17 @@ class CodeDictionary:
 
     def codes_of(self, plan: Plan, term: Term) -> Codes:
         """The codes that belong to a term's cell."""
-        vocabulary = self.vocabulary(plan)
         if term.selection:
-            states = vocabulary.to_series()
+            states = self.vocabulary(plan).to_series()
             return np.flatnonzero(
                 matcher(self.database, term.selection, plan.place)(states) & states.is_not_null().to_numpy()
             )
+        if (key := (plan, term.subject)) not in self._codes:
+            self._codes[key] = self._find_codes(plan, term)
+        return self._codes[key]
+
+    def _find_codes(self, plan: Plan, term: Term) -> Codes:
+        vocabulary = self.vocabulary(plan)
         codes = np.arange(len(vocabulary))
         for k, name in enumerate(plan.column):
             pairs, state, level = self._levels(plan, k), term.states[name], term.level_of(name)

@@ -6,7 +6,7 @@ has as much of a state after the effect as before it, and a cause has more befor
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from causaldisc.variables.plans import plan_of
 
 _BLOCK = 4  # windows, beyond which two events share little
 _MOST_TIMES = 20_000  # events of a state, around which others are counted
+_KEPT_SAMPLES = 16  # of such events; each state is set against many others in a row
 _LEAST_REPEATS = 0.1  # of the targets, for the target to recur; fewer may be records that were entered twice
 _Times = tuple[Indices, Microseconds]  # instances and times, in order
 
@@ -58,7 +59,7 @@ def sampled_times(study: Study, stream: str) -> _Times:
     always = np.full(len(everyone), ALWAYS), np.full(len(everyone), NEVER)
     instance, time = timeline.all_times(study.store, [stream], everyone, *always)
     step = 1 + len(time) // _MOST_TIMES
-    return instance[::step].astype(np.int32), time[::step]
+    return instance[::step].astype(np.int32), time[::step].copy()
 
 
 class Order:
@@ -73,6 +74,7 @@ class Order:
         self._longest = closes - opens + 1
         self._recurs = (np.diff(risk.targets.instance) == 0).sum() > _LEAST_REPEATS * len(risk.targets.time)
         self._is_timely: dict[Term, bool] = {}
+        self._sampled_times = lru_cache(_KEPT_SAMPLES)(partial(sampled_times, study))
 
     def _stream(self, term: Term) -> str:
         study = self._study
@@ -131,7 +133,7 @@ class Order:
     def is_in_order(self, terms: Variable, state: Term) -> bool:
         """As in `Manner`."""
         stream, near = self._stream(state), 1
-        pairs = ((sampled_times(self._study, self._stream(term)), self._ages(term)) for term in terms)
+        pairs = ((self._sampled_times(self._stream(term)), self._ages(term)) for term in terms)
         return any(
             max(self._sign_tests(stream, times, near, far)) >= CLEAR_GAIN for times, ages in pairs for _, far in ages
         )

@@ -1,8 +1,11 @@
 """The features of a model: the columns and counts that its terms and its adjustment read."""
 
+import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -46,6 +49,19 @@ class Feature:
     @property
     def is_count(self) -> bool:
         return any(term.aggregation.startswith("COUNT") for term in self.terms)
+
+
+class _Counted(NamedTuple):
+    """The events that a count takes in."""
+
+    column: tuple[str, tuple[str, ...]]  # a stream, and the dimensions that its codes stand for
+    codes: frozenset[int]
+    far: float  # the window's edges
+    near: float
+
+    def lies_within(self, other: "_Counted") -> bool:
+        is_in_window = other.far <= self.far and self.near <= other.near
+        return is_in_window and self.column == other.column and self.codes <= other.codes
 
 
 def parts_of(term: Term) -> list[Term]:
@@ -177,18 +193,12 @@ class Features:
         numbers = as_number(values, values.name)[0]
         return (numbers >= term.at_least if term.below is None else numbers < term.below).fill_null(False).to_numpy()
 
-    def lies_within(self, inner: Feature, outer: Feature) -> bool:
-        """Whether every event that one count takes in, the other does too."""
-        if inner is outer or not (inner.terms and outer.terms):
-            return False
-        pair = inner.terms[0], outer.terms[0]
-        if any(t.aggregation != "COUNT" or t.dimension or t.under_way or t.at_index for t in pair):
-            return False
-        (far, near), (other_far, other_near) = (term.window or (None, 0) for term in pair)
-        if near > other_near or (other_far is not None and (far is None or far < other_far)):
-            return False
-        plans = [plan_of(self.database, term) for term in pair]
-        if plans[0].stream != plans[1].stream or plans[0].column != plans[1].column:
-            return False
-        inner_codes, outer_codes = map(self._dictionary.codes_of, plans, pair)
-        return bool(np.isin(inner_codes, outer_codes).all())
+    def nested_counts(self) -> list[tuple[Feature, Feature]]:
+        """The pairs of counts in which the second takes in every event that the first does."""
+        counted = {}
+        for feature, term in ((feature, feature.terms[0]) for feature in self.ranked if feature.terms):
+            if term.aggregation == "COUNT" and not (term.dimension or term.under_way or term.at_index):
+                plan, (far, near) = plan_of(self.database, term), term.window or (None, 0)
+                codes = frozenset(self._dictionary.codes_of(plan, term).tolist())
+                counted[feature] = _Counted((plan.stream, plan.column), codes, -math.inf if far is None else far, near)
+        return [(a, b) for a, b in itertools.permutations(counted, 2) if counted[a].lies_within(counted[b])]

@@ -43,8 +43,7 @@ def _possible(features: Features, grid: pl.DataFrame, free: set[Feature]) -> pl.
 
     The `free` features, which the user neither varied nor set, are moved to fit. Rows that still conflict are dropped.
     """
-    counts = [feature for feature in features.ranked if feature.is_count]
-    nested = [(a, b) for a in counts for b in counts if features.lies_within(a, b)]
+    nested = features.nested_counts()
     for inner, outer in nested:
         if inner in free and outer not in free:
             grid = grid.with_columns(pl.Series(inner.name, np.minimum(grid[inner.name], grid[outer.name])))
