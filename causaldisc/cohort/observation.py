@@ -13,7 +13,7 @@ from causaldisc.config.selections import Limits, Reference
 from causaldisc.config.settings import PeriodTable
 from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.events import Events
-from causaldisc.data.grains import last_instant, round_down, round_up
+from causaldisc.data.grains import last_instant, on_grain, round_down, round_up
 from causaldisc.data.lives import births, require_possible_births, require_same_zero
 from causaldisc.data.records import Records
 from causaldisc.data.selections import Periods
@@ -78,7 +78,7 @@ def _ends(records: Records, ref: Reference, of: str | None = None) -> Microsecon
     """A column of ends, as their last instants: a missing one is NEVER, and a date lasts its whole day."""
     require_same_zero(records, ref, of)
     ends = records.database.clock(ref).ticks(records.values(ref, of), NEVER)
-    is_date = not records.database.unit and not (ends[ends < NEVER] % DAY).any()
+    is_date = not records.database.unit and on_grain(ends[ends < NEVER], DAY)
     return last_instant(ends, DAY if is_date else 1).clip(max=NEVER)
 
 

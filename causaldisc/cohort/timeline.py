@@ -35,28 +35,24 @@ def nearest(
 
 
 def _extent(shard: Shard, instances: Indices, streams: Sequence[str]) -> Microseconds:
-    """(n_instances, 2) the first and the last time."""
-    extent = np.full((len(instances), 2), (NEVER, ALWAYS))
+    """(2, n_instances) the first and the last time."""
+    first, last = extent = np.repeat([[NEVER], [ALWAYS]], len(instances), axis=1)
     for events in _present(shard, streams):
-        if events.times.size:
-            starts = events.starts[:]
-            exists = starts[1:] > starts[:-1]
-            first = events.ticks(np.minimum(starts[:-1], events.times.size - 1))
-            np.minimum(extent[:, 0], first, out=extent[:, 0], where=exists)
-            np.maximum(extent[:, 1], events.ticks(starts[1:] - 1), out=extent[:, 1], where=exists)
+        starts = events.starts[:]
+        having = np.flatnonzero(starts[1:] > starts[:-1])
+        ends = events.ticks(np.column_stack([starts.take(having), starts[1:].take(having) - 1]))
+        first[having], last[having] = np.minimum(first[having], ends[:, 0]), np.maximum(last[having], ends[:, 1])
     return extent
 
 
-def extent(store: Store, streams: Sequence[str]) -> tuple[Microseconds, Microseconds]:
-    """Each instance's first and last event; NEVER and ALWAYS where it has none."""
-    first, last = store.gather(_extent, np.arange(len(store.records), dtype=np.int32), [], streams).T
-    return first.copy(), last.copy()
+def extent(store: Store, streams: Sequence[str]) -> Microseconds:
+    """(2, n_instances) each instance's first and last event; NEVER and ALWAYS where it has none."""
+    return np.hstack(list(store.over(_extent, np.arange(len(store.records), dtype=np.int32), [], streams)))
 
 
-def observed_extent(store: Store, streams: Sequence[str]) -> tuple[Microseconds, Microseconds]:
+def observed_extent(store: Store, streams: Sequence[str]) -> Microseconds:
     """As `extent`, of the streams of whole objects, which no target changes."""
-    first, last = store.shared(("extent", *streams), lambda: np.stack(extent(store, streams)))
-    return first, last
+    return store.shared(("extent", *streams), lambda: extent(store, streams))
 
 
 def recorded_span(store: Store, name: str) -> tuple[int, int]:

@@ -164,7 +164,7 @@ class CompanionFinder:
             gain = (signed_gain(seen, expected) - signed_gain(unseen, unexpected)) / (1 + noise) / repeats
             lift = seen / expected * unexpected / unseen * ((gain >= _LEAST_GAIN) & (seen >= _LEAST_SEEN))
             if is_target.any():
-                of_targets = on_exposed.tally(places, 1.0 * is_target[:, None], shape)[cells][:, bits, 0]
+                of_targets = on_exposed.tally_of(cells, places, 1.0 * is_target[:, None], shape)[:, bits, 0]
                 lift *= (
                     of_targets * (~is_target).sum() <= _MOST_AMONG_TARGETS * (seen - of_targets + 1) * is_target.sum()
                 )

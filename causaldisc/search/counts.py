@@ -208,7 +208,10 @@ class CandidateCounts:
         def of_block(block: Block) -> list[GainBounds]:
             if rows is not None and block.id not in known and block.on_rows:
                 known[block.id] = block.tally(block.on_rows, rows, fitter.weights[rows]).reshape(-1)
-            all_sums = block.tally(block.on_targets, within.targets, channels).reshape(-1, 3)
+            if block.on_rows and not anchor:
+                all_sums = block.on_targets.tally_often(channels, block.space.aggregation.shape).reshape(-1, 3)
+            else:
+                all_sums = block.tally(block.on_targets, within.targets, channels).reshape(-1, 3)
             all_totals, both_ways = known[block.id] if anchor else block.sums.reshape(-1, 2)[:, 0], []
             for negated in (False, True)[: 1 + block.space.negations]:
                 is_enough = all_sums[:, 0] >= LEAST_TARGETS

@@ -51,7 +51,6 @@ class Fit:
     """Variables at their maximum likelihood."""
 
     variables: tuple[Candidate, ...]
-    columns: Columns
     problem: Problem
     solution: Solution
     targets: Targets
@@ -65,8 +64,12 @@ class Fit:
         return self.solution.likelihood
 
     @cached_property
+    def columns(self) -> Columns:
+        return Columns.of([variable.targets for variable in self.variables])
+
+    @cached_property
     def residuals(self) -> Residuals:
-        return self.targets.residuals(self.columns, self.theta)
+        return Residuals(self.targets, self.problem, self.theta)
 
     def without(self, place: int) -> "Fit":
         """Refitted without the variable at this place."""
@@ -75,7 +78,7 @@ class Fit:
         problem = replace(self.problem, design=self.problem.design[:, is_kept], totals=self.problem.totals[is_kept])
         # Where the variable was all that explained some targets, the others must not start from next to nothing.
         start = self.theta[is_kept] if self.theta[0] > 0 else None
-        return Fit(variables, Columns.of([v.targets for v in variables]), problem, problem.solve(start), self.targets)
+        return Fit(variables, problem, problem.solve(start), self.targets)
 
     def wald_gains(self) -> Floats:
         """(n_variables,) Wald's approximation to `gain`, which needs no refit."""
@@ -116,7 +119,7 @@ class Fitter:
     def fit(self, variables: Sequence[Candidate], start: Floats | None = None) -> Fit:
         columns = Columns.of([variable.targets for variable in variables])
         problem = self.targets.problem(columns, np.array([variable.total for variable in variables]))
-        return Fit(tuple(variables), columns, problem, problem.solve(start), self.targets)
+        return Fit(tuple(variables), problem, problem.solve(start), self.targets)
 
     def fit_rows(self, columns: Sequence[Indices]) -> Fit:
         """Fits variables that are each given as the rows that it is true for."""

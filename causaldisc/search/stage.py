@@ -56,13 +56,15 @@ def _with_fine_rivals(selector: Selector, chosen: list[VariableId]) -> list[Vari
 
     A number that goes with the true one would else take its place, wherever its coarse thresholds happen to fit better.
     """
-    counts, terms_of = selector.counts, selector.counts.terms
+    counts = selector.counts
+    has_numbers = any(block.space.can_be_refined for block in counts.blocks.values())
+    if not (has_numbers and chosen and selector.add_variants and selector.options.swaps):
+        return chosen
     promising = (
         variable for bound, variable in leading(selector, selector.empty, _MOST_LEADING) if bound > selector.required
     )
     numbers = [variable for variable in promising if counts.block(variable[0]).space.can_be_refined][:_MOST_REFINED]
-    columns = {(term.dimension, *term.states.values()) for variable in numbers for term in terms_of(variable)}
-    if len(columns) < 2 or not (chosen and selector.add_variants and selector.options.swaps):
+    if len({(term.topic, term.dimension) for [term] in map(counts.terms, numbers)}) < 2:
         return chosen
     selector.add_variants(counts, numbers)
     return selector.chosen(rough_model(selector))

@@ -159,6 +159,19 @@ def note_faults(log: Log, verdicts: Iterable[Verdict]) -> None:
             log.note(verdict.action, verdict.terms, verdict.gain, verdict.fault)
 
 
+def _independent_runs(
+    causes: Sequence[ModelVariable], companions: Sequence[Sequence[Companion]], longest: Window
+) -> list[list[int]]:
+    """The causes' places, in runs that can be judged at once: none has a companion that an earlier one is about."""
+    runs, states = [list[int]()], set[Term]()
+    for place, cause in enumerate(causes):
+        if any(companion.state in states for companion in companions[place]):
+            runs, states = [*runs, []], set()
+        runs[-1].append(place)
+        states.update(own_states(cause.terms, longest))
+    return runs
+
+
 class Triage:
     """Judges each variable once, and remembers the rows of the states that it has met."""
 
@@ -276,10 +289,12 @@ class Triage:
             unknown, evaluator.latest(unknown, self._windows, rows.instance, rows.index_time), strict=True
         )
         counts = dict(zip(states, evaluator.counts(states, rows.instance, rows.index_time), strict=True))
-        for cause, its_companions, gain in zip(
-            new, companions, model.fit.wald_gains()[[*map(model.additive.index, new)]], strict=True
-        ):
-            self.verdicts[cause.terms] = self._verdict(model, cause, float(gain), its_companions, counts)
+        gains = model.fit.wald_gains()[[*map(model.additive.index, new)]]
+        # A network's own tests make passes over the events, and so need the threads themselves.
+        mapper = map if self._manner.is_timely or self._manner.is_in_order else study.engine.map_local
+        for run in _independent_runs(new, companions, longest):
+            verdicts = mapper(lambda k: self._verdict(model, new[k], float(gains[k]), companions[k], counts), run)
+            self.verdicts |= {verdict.terms: verdict for verdict in verdicts}
         for cause in new:
             self.verdicts[cause.terms] = beside_wider(self.verdicts[cause.terms], self.verdicts.values(), self._windows)
         return [self.verdicts[cause.terms] for cause in new]

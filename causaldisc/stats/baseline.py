@@ -26,12 +26,10 @@ _MOST_ETA = 1e9  # keeps the sums finite after a step that went too far
 _DAMPING = 1e-3  # added to the information's diagonal, so that a parameter without rows takes no step
 # The longest step in any one parameter. They are logs, so 3 is a factor of 20.
 _LEAST_RADIUS, _FIRST_RADIUS, _MOST_RADIUS = 1e-4, 1.0, 3.0
-_WIDENING, _NARROWING, _MORE_DAMPING = (
-    1.5,
-    4,
-    4,
-)  # factors on the radius after a good and a bad step, and on the damping
-_FAST_FALL = 8  # while the Newton decrement falls by this factor a step, an old information matrix will do
+_WIDENING, _NARROWING = 1.5, 4  # factors on the radius, after a good and a bad step
+_MORE_DAMPING = 4
+_LEAST_BEND = 0.2  # of the curvature that was expected along a step: Powell's limit, which keeps a BFGS update definite
+_HELD = 1e6  # the precision that keeps a step from shifting a whole curve
 _MOST_STEPS = 100
 
 
@@ -167,6 +165,15 @@ def _bounded_step(information: Floats, gradient: Floats, radius: float) -> Float
     return step
 
 
+def _updated(curvature: Floats, step: Floats, fall: Floats) -> Floats:
+    """The damped BFGS update of an information matrix, given by how much the gradient fell along a step."""
+    expected = curvature @ step
+    bend, expected_bend = fall @ step, expected @ step
+    if bend < _LEAST_BEND * expected_bend:
+        fall = expected + (1 - _LEAST_BEND) * expected_bend / (expected_bend - bend) * (fall - expected)
+    return curvature + np.outer(fall, fall) / (fall @ step) - np.outer(expected, expected) / expected_bend
+
+
 @dataclass(frozen=True)
 class ScaleFit:
     parameters: Floats  # (n_parameters,) the curves' coefficients, each variable's log θ, and each one's p - 1
@@ -239,26 +246,41 @@ class ScaleProblem:
         penalty = ridge @ parameters**2 / 2
         return Evaluation(float(likelihood - penalty), expansion @ gradient - ridge * parameters, information)
 
+    def _levels_held(self, information: Floats) -> Floats:
+        """(n_parameters, n_parameters) a precision on the sum of each curve of g, over the knots that have rows.
+
+        The θ can make up for any shift of a curve, so only the ridge bears on that sum, and wants it at 0. An
+        information matrix that is a little out of date would send long steps that way.
+        """
+        held, has_rows = np.zeros_like(information), np.diag(information) > self.ridge * (1 + 1e-6)
+        for first, end in zip(self.firsts[: self.n_baseline], self.firsts[1:], strict=False):
+            held[first:end, first:end] = _HELD * np.outer(has_rows[first:end], has_rows[first:end])
+        return held
+
     def solve(self, start: Floats, mapper: Mapper, tolerance: float, precise: bool = False) -> ScaleFit:
         """Newton's method in a trust region, until twice the gain still to be had is below `tolerance`.
 
-        The information is costly. Unless `precise`, it is computed anew only where progress is slow.
+        The information is costly. Unless `precise`, it is computed anew only after a step that fails, and else
+        updated from the gradients. Each curve of g then keeps the level that it has in `start`.
         """
-        parameters, last_decrement, radius, is_fresh = start, np.inf, _FIRST_RADIUS, True
+        parameters, radius, is_fresh = start, _FIRST_RADIUS, True
         likelihood, gradient, information = self.evaluate(parameters, True, mapper)
+        curvature, held = information, 0.0 if precise else self._levels_held(information)
         for _ in range(_MOST_STEPS):
-            step = _bounded_step(information, gradient, max(radius, _FIRST_RADIUS))
-            if (decrement := float(gradient @ step)) < tolerance or radius < _LEAST_RADIUS:
+            full_step = _bounded_step(information + held, gradient, max(radius, _FIRST_RADIUS))
+            if gradient @ full_step < tolerance or radius < _LEAST_RADIUS:
                 break
-            step = step if radius >= _FIRST_RADIUS else _bounded_step(information, gradient, radius)
-            renews = precise or decrement > last_decrement / _FAST_FALL
-            reached = self.evaluate(parameters + step, renews, mapper)
+            # For a log rate, (O - E) / E overshoots log(O / E), and (O - E) / ((O + E) / 2) hardly does.
+            step = _bounded_step(curvature + held + np.diag(np.abs(gradient)) / 2, gradient, radius)
+            reached = self.evaluate(parameters + step, precise, mapper)
             if reached.likelihood > likelihood:
+                information = reached.information if precise else information
+                curvature = information if precise else _updated(curvature, step, gradient - reached.gradient)
                 parameters, likelihood, gradient = parameters + step, reached.likelihood, reached.gradient
-                information, is_fresh = (reached.information if renews else information), renews
-                radius, last_decrement = min(_WIDENING * radius, _MOST_RADIUS), decrement
+                radius, is_fresh = min(_WIDENING * radius, _MOST_RADIUS), precise
             elif is_fresh:
                 radius = np.abs(step).max() / _NARROWING
             else:
-                information, is_fresh = self.evaluate(parameters, True, mapper).information, True
+                curvature = information = self.evaluate(parameters, True, mapper).information
+                is_fresh = True
         return ScaleFit(parameters, likelihood, information)

@@ -9,11 +9,11 @@ so all else enters as one total a variable: its weight among the non-targets, or
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from causaldisc.runtime.arrays import Floats, Mask
+from causaldisc.runtime.arrays import Floats, Indices, Mask
 
 MOST_THETA = -math.log(1e-6)  # a beta of 0.999999: no data shows that a cause is certain
 DROP_95 = 1.920729  # half the 95% point of chi-squared with one degree of freedom
@@ -40,6 +40,7 @@ class Problem:
     counts: Floats  # (n_groups,) targets
     totals: Floats  # (n_variables,)
     is_rate: bool = False
+    groups: Indices = field(default_factory=lambda: np.empty(0, np.int32))  # (n_targets,) the group of each
 
     @property
     def ceiling(self) -> float:

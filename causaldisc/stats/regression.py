@@ -40,8 +40,9 @@ class Regression:
         if self.person_time is not None:
             mean = ratio * self.person_time
             return float(linear @ self.is_target - mean.sum()), mean, mean
-        mean = ratio / (1 + ratio)
-        return float(linear @ self.is_target - np.log1p(ratio).sum()), mean, mean * (1 - mean)
+        whole = 1 + ratio
+        mean = ratio / whole
+        return float(linear @ self.is_target - np.log(whole).sum()), mean, mean / whole
 
     def fit(self, design: Floats, start: Floats | None = None) -> tuple[Floats, float, Floats]:
         """The coefficients, their log-likelihood and the rows' means, by Newton's method.

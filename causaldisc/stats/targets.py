@@ -8,6 +8,7 @@ A target has η = scale · Σ θ x, where `scale` is its baseline multiplier. A 
 in log-likelihood while the other θ are held. `total` is its weight among the non-targets, or its time exposed.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,12 +23,13 @@ _SCALE_RANGE = 2.0**12  # no scale lies further from 1 than by this factor
 _DROPPED_BITS = 19  # of the 24 significant bits of a float32
 _WEIGHT_STEPS = 2.0**20  # sums of multiples of its inverse are exact up to 2^33
 _LEAST_ETA = 1e-12  # keeps the odds finite against a target that no variable explains
-_MOST_RATE_GAIN = 50.0  # a cap on one target's gain, which in a rate model has none of its row_slope
+_MOST_RATE_GAIN = 50.0  # a cap on one target's gain, which in a rate model has none of its own
 _SAMPLED_TARGETS = 1000  # so many place a θ well enough, since the gain is flat at its top
 _STRONG_RATIO = 3  # above this ratio of slope to total, θ lies too far from 0 for the slope at 0 to guide the sample
 _LONGEST_STEP = 10.0  # in Newton steps; θ also falls by no more than this factor
 _GAIN_TOLERANCE = 0.05  # in log-likelihood; it only ranks candidates, which are then fitted jointly
 _MOST_STEPS = 30
+_MOST_PRODUCT = 1e200  # likelihood ratios are multiplied up to this, which spares most logarithms
 
 
 def coarse(scale: Floats) -> Floats:
@@ -62,7 +64,9 @@ class Columns:
 
     def sums(self, values: Floats) -> Floats:
         """(n_variables, n_channels) sums of the (n_rows, n_channels) `values` over each variable's rows."""
-        return _sums(self.starts, self.rows, values)
+        sums = np.empty((len(self.starts) - 1, values.shape[1]))
+        _sums(self.starts, self.rows, values, sums)
+        return sums
 
 
 @kernel
@@ -75,94 +79,97 @@ def _times(starts: Indices, rows: Indices, theta: Floats, count: int) -> Floats:
 
 
 @kernel
-def _sums(starts: Indices, rows: Indices, values: Floats) -> Floats:
-    out = np.zeros((len(starts) - 1, values.shape[1]))
+def _sums(starts: Indices, rows: Indices, values: Floats, out: Floats) -> None:
+    """Three channels share each walk through a column. Past the last channel, that one is summed again."""
+    last = values.shape[1] - 1
     for column in range(len(out)):
-        for channel in range(values.shape[1]):
-            total = 0.0
-            for k in range(starts[column], starts[column + 1]):
-                total += values[np.uint32(rows[k]), channel]
-            out[column, channel] = total
-    return out
+        for channel in range(0, last + 1, 3):
+            a, b, c = np.uint32(channel), np.uint32(min(channel + 1, last)), np.uint32(min(channel + 2, last))
+            of_a = of_b = of_c = 0.0
+            for k in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+                row = np.uint32(rows[k])
+                of_a, of_b, of_c = of_a + values[row, a], of_b + values[row, b], of_c + values[row, c]
+            out[column, a], out[column, b], out[column, c] = of_a, of_b, of_c
 
 
 @kernel
-def _grouped(levels: Codes, scales: Floats, starts: Indices, rows: Indices) -> tuple[Floats, Floats, Floats]:
-    """Groups the targets that have the same scale and the same variables.
+def _group(starts: Indices, rows: Indices, n_labels: int, labels: Codes, child: Codes, first_rows: Indices) -> int:
+    """Splits the targets' `labels` until those with one label have the same variables. Gives their number.
 
-    levels: (n_targets,) each target's position among the distinct `scales`.
-    Gives the groups' (n_groups, n_variables) design of 0 and 1, their (n_groups,) sizes and their (n_groups,) scales.
+    labels: (n_targets,) at first below `n_labels`; in the end numbered in the order of their first rows.
+    child: (n_labels + len(rows),) working space, filled with 0.
+    first_rows: (n_targets,) takes each label's first target.
     """
     # Each column moves its rows from the label that they have to a child of that label.
-    labels, size = levels.copy(), len(scales)
-    child = np.zeros(size + len(rows), np.int32)
     for column in range(len(starts) - 1):
-        before = size
+        before = n_labels
         if starts[column + 1] - starts[column] >= len(labels):
             continue  # true for all, so it splits nothing
         for k in range(starts[column], starts[column + 1]):
             label = labels[rows[k]]
             if child[label] < before:
-                child[label] = size
-                size += 1
+                child[label] = n_labels
+                n_labels += 1
             labels[rows[k]] = child[label]
-    # The labels that are still in use are numbered in the order of their first rows.
-    numbers, groups = np.full(size, -1, np.int32), 0
-    counts, scale = np.zeros(size), np.empty(size)
+    n_groups = 0  # `child` now takes each label's number k, as -1 - k
     for row in range(len(labels)):
-        if numbers[labels[row]] < 0:
-            numbers[labels[row]], scale[groups] = groups, scales[levels[row]]
-            groups += 1
-        labels[row] = numbers[labels[row]]
-        counts[labels[row]] += 1
-    design = np.zeros((groups, len(starts) - 1))
-    for column in range(len(starts) - 1):
-        for k in range(starts[column], starts[column + 1]):
-            design[labels[rows[k]], column] = 1
-    return design, counts[:groups], scale[:groups]
+        if child[labels[row]] >= 0:
+            child[labels[row]], first_rows[n_groups] = -1 - n_groups, row
+            n_groups += 1
+        labels[row] = -1 - child[labels[row]]
+    return n_groups
 
 
 @kernel
 def _gains(
-    starts: Indices, rows: Indices, chosen: Indices, totals: Floats, scale: Floats, odds: Floats, is_rate: bool
-) -> Floats:
-    out = np.zeros((len(chosen), 2))
+    starts: Indices,
+    rows: Indices,
+    chosen: Indices,
+    totals: Floats,
+    levels: Codes,
+    scales: Floats,
+    odds: Floats,
+    is_rate: bool,
+    added: Floats,
+    out: Floats,
+) -> None:
+    """See `Residuals.gains`. added: (n_scales,) working space for what θ adds to a chance or rate, at each scale."""
     for c in range(len(chosen)):
         first, end, total = starts[chosen[c]], starts[chosen[c] + 1], totals[chosen[c]]
         first_slope = 0.0  # of the sum over the targets, at θ = 0
         for k in range(first, end):
-            first_slope += scale[rows[k]] * odds[rows[k]]
+            first_slope += scales[levels[rows[k]]] * odds[rows[k]]
         if first_slope <= total:
             continue
         theta = (end - first) * (1 / max(total, 1e-9) - 1 / first_slope)  # the best rate, were the targets alike
-        theta = theta if is_rate else min(np.log1p(theta), MOST_THETA)
+        theta = theta if is_rate else min(math.log1p(theta), MOST_THETA)
         # A sample of a long column places θ, weighted to give the exact slope at 0. The gain is summed over all.
-        stride, sampled = 1 + (end - first) // _SAMPLED_TARGETS, 1e-300
+        stride, sampled, n_sampled = 1 + (end - first) // _SAMPLED_TARGETS, 1e-300, 0
         for k in range(first, end, stride):
-            sampled += scale[rows[k]] * odds[rows[k]]
-        is_strong = first_slope > _STRONG_RATIO * total
-        weight = (end - first) / len(range(first, end, stride)) if is_strong else first_slope / sampled
-        for _ in range(_MOST_STEPS):
+            sampled, n_sampled = sampled + scales[levels[rows[k]]] * odds[rows[k]], n_sampled + 1
+        weight = (end - first) / n_sampled if first_slope > _STRONG_RATIO * total else first_slope / sampled
+        is_done = False
+        for n_steps in range(_MOST_STEPS + 1):
+            for level in range(len(scales)):
+                added[level] = scales[level] * theta if is_rate else -math.expm1(-scales[level] * theta)
+            if is_done or n_steps == _MOST_STEPS:
+                break
             slope, curvature = 0.0, 1e-300
             for k in range(first, end, stride):
-                g, q = scale[rows[k]], odds[rows[k]]
-                survival = 1.0 if is_rate else np.exp(-g * theta)
-                row_slope = g * q * survival / (1 + q * (g * theta if is_rate else 1 - survival))
+                g, q, more = scales[levels[rows[k]]], odds[rows[k]], added[levels[rows[k]]]
+                row_slope = g * q * (1.0 if is_rate else 1 - more) / (1 + q * more)
                 slope += weight * row_slope
                 curvature += weight * row_slope * (row_slope if is_rate else row_slope + g)
             # Newton's step for 1 / slope, which is nearly straight in θ.
             step = (slope - total) / curvature * min(slope / max(total, 1e-300), _LONGEST_STEP)
             moved = min(max(theta + step, theta / _LONGEST_STEP), np.inf if is_rate else MOST_THETA)
-            is_done = abs((moved - theta) * (slope - total)) < _GAIN_TOLERANCE
-            theta = moved
-            if is_done:
-                break
-        gain = -theta * total
+            theta, is_done = moved, abs((moved - theta) * (slope - total)) < _GAIN_TOLERANCE
+        gain, product = -theta * total, 1.0
         for k in range(first, end):
-            added = scale[rows[k]] * theta
-            gain += np.log1p(odds[rows[k]] * (added if is_rate else -np.expm1(-added)))
-        out[c, 0], out[c, 1] = max(gain, 0.0), theta
-    return out
+            product *= 1 + odds[rows[k]] * added[levels[rows[k]]]
+            if product > _MOST_PRODUCT:
+                gain, product = gain + math.log(product), 1.0
+        out[c, 0], out[c, 1] = max(gain + math.log(product), 0.0), theta
 
 
 def bounds(sums: Floats, totals: Floats) -> Floats:
@@ -177,46 +184,60 @@ def bounds(sums: Floats, totals: Floats) -> Floats:
     return bound
 
 
+class Targets:
+    """The targets under one baseline. The rows of the `Columns` that it takes are positions among them."""
+
+    def __init__(self, scale: Floats, is_rate: bool) -> None:
+        """`scale` is (n_targets,), and comes from `coarse`. `levels` is each one's place among the distinct `scales`."""
+        self.scale, self.is_rate, self.scales = scale, is_rate, np.unique(scale)
+        self.levels = np.searchsorted(self.scales, scale).astype(np.int32)
+
+    def __len__(self) -> int:
+        return len(self.scale)
+
+    def problem(self, columns: Columns, totals: Floats) -> Problem:
+        """The joint fit of these variables. Targets with the same scale and the same variables form a group."""
+        groups, first_rows = self.levels.copy(), np.empty(len(self), np.int32)
+        child = np.zeros(len(self.scales) + len(columns.rows), np.int32)
+        n_groups = _group(columns.starts, columns.rows, len(self.scales), groups, child, first_rows)
+        design = np.zeros((len(totals), n_groups))
+        for of_variable, first, end in zip(design, columns.starts, columns.starts[1:], strict=False):
+            of_variable[slice(None) if end - first == len(self) else groups.take(columns.rows[first:end])] = 1
+        design *= self.scale.take(first_rows[:n_groups])
+        return Problem(design.T, np.bincount(groups).astype(np.float64), totals, self.is_rate, groups)
+
+
 @dataclass(frozen=True)
 class Residuals:
-    """What a model leaves unexplained of each target. Each array is (n_targets,)."""
+    """What a model, the `problem` at `theta`, leaves unexplained of each of the `targets`."""
 
-    scale: Floats
-    odds: Floats
-    is_rate: bool
+    targets: Targets
+    problem: Problem
+    theta: Floats
+
+    @cached_property
+    def _odds_of_groups(self) -> Floats:
+        eta = np.maximum(self.problem.design @ self.theta, _LEAST_ETA)
+        return 1 / (eta if self.targets.is_rate else np.expm1(np.minimum(eta, MOST_ETA)))
+
+    @cached_property
+    def _odds(self) -> Floats:
+        return self._odds_of_groups.take(self.problem.groups)
 
     @cached_property
     def channels(self) -> Floats:
         """(n_targets, 3): one, the slope of the target's gain at θ = 0, and the most that the target could gain."""
-        most = np.full(len(self.odds), _MOST_RATE_GAIN) if self.is_rate else np.log1p(self.odds)
-        return np.column_stack([np.ones(len(self.odds)), self.scale * self.odds, most])
+        most = _MOST_RATE_GAIN if self.targets.is_rate else np.log1p(self._odds_of_groups).take(self.problem.groups)
+        channels = np.ones((len(self.targets), 3))
+        channels[:, 1], channels[:, 2] = self.targets.scale * self._odds, most
+        return channels
 
     def gains(self, columns: Columns, chosen: Indices, totals: Floats) -> Floats:
         """(n_chosen, 2): the highest gain of each `chosen` column, added alone to the model, and the θ that gives it.
 
         totals: (n_variables,) of all the columns.
         """
-        return _gains(columns.starts, columns.rows, chosen, totals, self.scale, self.odds, self.is_rate)
-
-
-class Targets:
-    """The targets under one baseline. The rows of the `Columns` that it takes are positions among them."""
-
-    def __init__(self, scale: Floats, is_rate: bool) -> None:
-        """`scale` is (n_targets,), and comes from `coarse`."""
-        self.scale, self.is_rate = scale, is_rate
-        self._scales, levels = np.unique(scale, return_inverse=True)
-        self._levels = levels.astype(np.int32)
-
-    def __len__(self) -> int:
-        return len(self.scale)
-
-    def problem(self, columns: Columns, totals: Floats) -> Problem:
-        """The joint fit of these variables."""
-        design, counts, scale = _grouped(self._levels, self._scales, columns.starts, columns.rows)
-        design *= scale[:, None]
-        return Problem(design, counts, totals, self.is_rate)
-
-    def residuals(self, columns: Columns, theta: Floats) -> Residuals:
-        eta = np.clip(self.scale * columns.times(theta, len(self)), _LEAST_ETA, None if self.is_rate else MOST_ETA)
-        return Residuals(self.scale, 1 / (eta if self.is_rate else np.expm1(eta)), self.is_rate)
+        targets, gains = self.targets, np.zeros((len(chosen), 2))
+        model = targets.levels, targets.scales, self._odds, targets.is_rate
+        _gains(columns.starts, columns.rows, chosen, totals, *model, np.empty(len(targets.scales)), gains)
+        return gains

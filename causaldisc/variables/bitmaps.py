@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from causaldisc.data.events import grouping
 from causaldisc.runtime.arrays import Bits, Floats, Indices, Mask
 from causaldisc.runtime.compiled import kernel, trailing_zeros, typed
+from causaldisc.stats.targets import Columns
 
 
 @kernel
@@ -159,6 +161,27 @@ class TermBitmap:
         self.add_changes(rows, weights, shape, changes)
         return shape.summed(changes)
 
+    @cached_property
+    def _patterns(self) -> tuple[Columns, "TermBitmap"] | None:
+        """The rows of each distinct entry, and a bitmap with one row for each. None if entries seldom repeat."""
+        masks, n_cells = np.unique(self.masks), int(self.cells.max(initial=0)) + 1
+        if n_cells * len(masks) > len(self.cells):
+            return None
+        starts, order = grouping(
+            self.cells * len(masks) + np.searchsorted(masks, self.masks), None, n_cells * len(masks)
+        )
+        used, owners = np.flatnonzero(np.diff(starts)), self.owners()
+        rows = Columns(np.append(starts[used], starts[-1]).astype(np.int64), owners if order is None else owners[order])
+        each = np.arange(len(used) + 1, dtype=np.int32)
+        return rows, TermBitmap(each, (used // len(masks)).astype(np.int32), masks[used % len(masks)])
+
+    def tally_often(self, weights: Floats, shape: Shape) -> Floats:
+        """`tally` of all rows, for a bitmap that is asked again and again: equal entries are summed first."""
+        if self._patterns is None:
+            return self.tally(np.arange(self.n_rows), weights, shape)
+        rows, distinct = self._patterns
+        return distinct.tally(distinct.starts[:-1], rows.sums(weights), shape)
+
     def tally_of(self, cells: Indices, rows: Indices, weights: Floats, shape: Shape) -> Floats:
         """`tally(rows, weights, shape)[cells]`, without a table of all cells where that would outgrow the bitmap."""
         if shape.cells * shape.bits <= len(self.cells):
@@ -181,7 +204,7 @@ class TermBitmap:
     def rows_of(self, cell: int, bit: int) -> Indices:
         """The rows for which a term holds, in order."""
         rows, masks = self.of_cell(cell)
-        holding: Indices = rows[(masks & (1 << bit)) != 0]
+        holding: Indices = rows.compress((masks & (1 << bit)) != 0)
         return holding
 
 
@@ -195,5 +218,5 @@ def common(parts: Sequence[tuple[Indices, bool]], n_rows: int) -> Indices:
         if rows is not holding or negated:
             is_in = np.zeros(n_rows, bool)
             is_in[rows] = True
-            holding = holding[is_in[holding] != negated]
+            holding = holding.compress(is_in.take(holding) != negated)
     return holding

@@ -57,18 +57,20 @@ def count_masks(
                     event = skip_to[event]
                     continue
                 event -= 1
-                code, lowest_count = np.uint32(codes[event]), saturated
-                for k in range(np.uint32(cell_starts[code]), np.uint32(cell_starts[code + 1])):
-                    cell = np.uint32(cell_ids[k])
+                code, lowest_count = np.uint32(codes[np.uint64(event)]), saturated
+                k, end = np.uint64(cell_starts[code]), np.uint64(cell_starts[code + 1])
+                while k < end:  # most codes have one cell, for which a range takes long to set up
+                    cell, k = np.uint32(cell_ids[k]), k + np.uint64(1)
                     entry = last_entry[cell]
                     if entry < first_entry:
-                        last_entry[cell], cells[n_entries] = n_entries, cell
-                        counts[n_entries], masks[n_entries] = 1, bits[1, window]
+                        at = np.uint64(n_entries)
+                        last_entry[cell], cells[at], counts[at], masks[at] = n_entries, cell, 1, bits[1, window]
                         n_entries += 1
                         lowest_count = 1
                     else:
-                        count = counts[entry] = min(counts[entry] + 1, saturated)
-                        masks[entry] |= bits[count, window]
+                        at = np.uint64(entry)
+                        count = counts[at] = min(counts[at] + 1, saturated)
+                        masks[at] |= bits[np.uint64(count), window]
                         lowest_count = min(lowest_count, count)
                 if len(skip_to) and lowest_count == saturated:
                     skip_to[event + 1] = event

@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize
 
 from causaldisc.stats.noisy_or import MOST_THETA, Problem
-from causaldisc.stats.targets import Columns, Targets, bounds, coarse, exact
+from causaldisc.stats.targets import Columns, Residuals, Targets, bounds, coarse, exact
 
 
 def simulated(seed, betas, is_rate=False):
@@ -105,7 +105,7 @@ def test_one_dimensional_gains_and_their_bounds(is_rate):
     x, scale, y = simulated(6, [0.05, 0.3, 0, 0.6, 0.1])
     targets, columns, totals = sparse(x, scale, y, is_rate)
     base = np.array([0.15, 0, 0, 0, 0])
-    residuals = targets.residuals(columns, base)
+    residuals = Residuals(targets, targets.problem(columns, totals), base)
     gains = residuals.gains(columns, np.arange(5), totals)[:, 0]
     for k in range(1, 5):
         line = optimize.minimize_scalar(
