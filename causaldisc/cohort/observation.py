@@ -77,8 +77,8 @@ class Spans:
 def _ends(records: Records, ref: Reference, of: str | None = None) -> Microseconds:
     """A column of ends, as their last instants: a missing one is NEVER, and a date lasts its whole day."""
     require_same_zero(records, ref, of)
-    ends = records.database.clock(ref).ticks(records.values(ref, of), NEVER)
-    is_date = not records.database.unit and on_grain(ends[ends < NEVER], DAY)
+    ends = records.database.clock(ref).ticks(values := records.values(ref, of), NEVER)
+    is_date = not records.database.unit and (values.dtype == pl.Date or on_grain(ends[ends < NEVER], DAY))
     return last_instant(ends, DAY if is_date else 1).clip(max=NEVER)
 
 

@@ -6,18 +6,19 @@ some of them, such as the targets. A run is a stretch of consecutive rows that b
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.grains import microseconds
 from causaldisc.runtime.arrays import Codes, Counts, Grains, Indices, Mask, Microseconds
-from causaldisc.runtime.compiled import kernel, typed
+from causaldisc.runtime.compiled import kernel, trailing_zeros, typed
 from causaldisc.runtime.spill import Kept, SpillStore
 
 Times = TypeVar("Times", Microseconds, Grains)
 Column = str | tuple[str, ...]  # a number's name, or the dimensions whose states a code stands for
+_EVENTS_AN_EDGE = 16  # in a stream with fewer, edges are quick to find and not worth their memory
 _ROWS_A_GAP = 40  # Shell sort starts with a gap of about an instance's events over this; fewer take an insertion sort
 
 
@@ -51,10 +52,13 @@ def _edges(
 def _where(starts: Indices, codes: Codes, is_wanted: Mask, new_starts: Indices, rows: Indices) -> int:
     """Fills `rows` with the wanted events, and `new_starts` with where each instance's begin. Gives their number."""
     size = 0
-    for i in range(len(codes)):
-        if is_wanted[np.uint32(codes[i])]:
-            rows[size] = i
-            size += 1
+    for first in range(0, len(codes), 64):  # the events' answers as the bits of one number, which takes no branch
+        wanted = np.uint64(0)
+        for k in range(np.uint64(min(64, len(codes) - first))):
+            wanted |= np.uint64(is_wanted[np.uint32(codes[np.uint64(first) + k])]) << k
+        while wanted:
+            rows[size] = first + np.int64(trailing_zeros(wanted))
+            size, wanted = size + 1, wanted & (wanted - np.uint64(1))
     passed = 0
     for instance in range(1, len(starts)):
         while passed < size and rows[passed] < starts[instance]:
@@ -132,6 +136,11 @@ def arrange(
     return starts, times, order
 
 
+class _Search(NamedTuple):
+    asked: tuple[Indices, Microseconds, Microseconds]  # the arguments of `Events.edges`
+    edges: Indices
+
+
 @dataclass(frozen=True)
 class Events:
     """One stream of one shard. `[:]` reads an array that may be on disk."""
@@ -140,6 +149,7 @@ class Events:
     times: Kept  # (n_events,) in multiples of the grain, in the narrowest type that holds them
     grain: int = 1
     columns: dict[Column, Kept] = field(default_factory=dict)  # (n_events,) numbers or codes
+    _searched: list[_Search] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @staticmethod
     def of(instances: Indices, times: Microseconds, count: int) -> "Events":
@@ -161,6 +171,18 @@ class Events:
         rows = typed(instances, np.int32), typed(index_times, np.int64)
         _edges(self.starts[:], self.times[:], self.grain, *rows, np.array(ages, np.int64), out)
         return out
+
+    def window_edges(self, instances: Indices, index_times: Microseconds, ages: Sequence[int]) -> Indices:
+        """`edges`, not to be changed. The largest answer is remembered: a search asks about its rows many times."""
+        asked = instances, index_times, np.array(ages)
+        for known in self._searched[:]:
+            if all(map(np.array_equal, asked, known.asked)):
+                return known.edges
+        edges = self.edges(instances, index_times, ages)
+        is_largest = all(known.edges.size < edges.size for known in self._searched[:])
+        if is_largest and _EVENTS_AN_EDGE * edges.size <= self.times.size:
+            self._searched[:] = [_Search(asked, edges)]
+        return edges
 
     def ticks(self, positions: Indices | slice = slice(None)) -> Microseconds:
         return microseconds(self.times[:][positions], self.grain)

@@ -82,7 +82,7 @@ class WindowAggregation:
         if self.ages is None:
             starts = events.starts[:]
             return np.column_stack([starts[instances + 1], starts[instances]])
-        return events.edges(instances, round_down(index_times, self.floor), self.ages)
+        return events.window_edges(instances, round_down(index_times, self.floor), self.ages)
 
     @cached_property
     def by_window(self) -> Floats:

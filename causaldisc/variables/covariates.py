@@ -90,7 +90,7 @@ def _log_activity(
     counts = np.zeros((n_windows + len(streams), len(instances)), np.float32)
     for k, (stream, floor, ages) in enumerate(streams):
         if ages:
-            edges = shard[stream].edges(instances, round_down(index_times, floor), ages)
+            edges = shard[stream].window_edges(instances, round_down(index_times, floor), ages)
             in_windows = (edges[:, :1] - edges[:, 1:]).T
         else:
             in_windows = np.diff(shard[stream].starts[:])[None, instances]
