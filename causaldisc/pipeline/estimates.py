@@ -102,8 +102,7 @@ class Betas:
     def risk(self, variable: ModelVariable) -> Risk:
         """For rows that are not sampled from time, where beta is a risk."""
         place, problem, theta = self.model.additive.index(variable), self._fit.problem, self._fit.theta
-        eta = problem.design @ theta
-        rest = eta - problem.design[:, place] * theta[place]
+        eta, rest = problem.eta(theta), problem.eta(np.where(np.arange(len(theta)) == place, 0, theta))
         left = rest / eta if problem.is_rate else np.expm1(-rest) / np.expm1(-eta)  # of each target's chance
         beta, interval, _ = self.strength(variable)
         return Risk(beta, interval, None, round(float(problem.counts @ (1 - left)), 1))

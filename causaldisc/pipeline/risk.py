@@ -125,11 +125,8 @@ class RateFit:
         columns = Columns.of([model.fitter.candidate(variable.rows).targets for variable in model.additive])
         targets = Targets(self._g[model.fitter.target_rows], is_rate=True)
         problem = targets.problem(columns, np.maximum(multiplied, 1) / self._mean_wait)
-        return replace(
-            problem,
-            design=np.power(problem.design, powers, where=problem.design > 0, out=np.zeros_like(problem.design))
-            / levels,
-        )
+        _, variable, g = problem.design
+        return replace(problem, design=problem.design._replace(value=g ** powers[variable] / levels[variable]))
 
     @cached_property
     def _best(self) -> Solution:

@@ -75,7 +75,7 @@ class Fit:
         """Refitted without the variable at this place."""
         is_kept = np.arange(len(self.variables)) != place
         variables = self.variables[:place] + self.variables[place + 1 :]
-        problem = replace(self.problem, design=self.problem.design[:, is_kept], totals=self.problem.totals[is_kept])
+        problem = replace(self.problem, design=self.problem.design.without(place), totals=self.problem.totals[is_kept])
         # Where the variable was all that explained some targets, the others must not start from next to nothing.
         start = self.theta[is_kept] if self.theta[0] > 0 else None
         return Fit(variables, problem, problem.solve(start), self.targets)

@@ -10,10 +10,13 @@ so all else enters as one total a variable: its weight among the non-targets, or
 
 import math
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from causaldisc.runtime.arrays import Floats, Indices, Mask
+from causaldisc.runtime.compiled import kernel
 
 MOST_THETA = -math.log(1e-6)  # a beta of 0.999999: no data shows that a cause is certain
 DROP_95 = 1.920729  # half the 95% point of chi-squared with one degree of freedom
@@ -32,11 +35,62 @@ class Solution:
     information: Floats  # (n_variables, n_variables)
 
 
+class Design(NamedTuple):
+    """A sparse (n_groups, n_variables) matrix, as its entries above 0 in order of group. Each array is (n_entries,)."""
+
+    group: Indices
+    variable: Indices
+    value: Floats
+
+    def without(self, place: int) -> "Design":
+        """Less the variable at this place."""
+        group, variable, value = (each.compress(self.variable != place) for each in self)
+        return Design(group, variable - (variable > place), value)
+
+
+@kernel
+def _evaluate(
+    groups: Indices,
+    variables: Indices,
+    values: Floats,
+    counts: Floats,
+    theta: Floats,
+    is_rate: bool,
+    gradient: Floats,
+    half: Floats,
+) -> float:
+    """The targets' part of the log-likelihood. Adds to its `gradient`, and to one `half` of its information."""
+    likelihood, end, one = 0.0, np.uint64(0), np.uint64(1)
+    for group in range(len(counts)):
+        first, eta = end, 0.0
+        while end < np.uint64(len(groups)) and groups[end] == group:
+            eta, end = eta + values[end] * theta[np.uint32(variables[end])], end + one
+        if eta <= 0:
+            return -math.inf
+        slope = 1 / (eta if is_rate else math.expm1(min(eta, MOST_ETA)))
+        likelihood -= counts[group] * math.log(slope if is_rate else 1 + slope)
+        curvature = counts[group] * slope * (slope if is_rate else 1 + slope)
+        for a in range(first, end):
+            line = np.uint32(variables[a])
+            gradient[line] += counts[group] * slope * values[a]
+            for b in range(first, a + one):
+                half[line, np.uint32(variables[b])] += curvature * values[a] * values[b]
+    return likelihood
+
+
+class Point(NamedTuple):
+    """A log-likelihood at some θ, with its gradient and its information: minus the Hessian."""
+
+    likelihood: float
+    gradient: Floats
+    information: Floats
+
+
 @dataclass(frozen=True)
 class Problem:
     """A likelihood to maximise over 0 <= θ <= `ceiling`. Targets with the same row of the design form one group."""
 
-    design: Floats  # (n_groups, n_variables), at least 0
+    design: Design
     counts: Floats  # (n_groups,) targets
     totals: Floats  # (n_variables,)
     is_rate: bool = False
@@ -46,23 +100,26 @@ class Problem:
     def ceiling(self) -> float:
         return _MOST_RATE if self.is_rate else MOST_THETA
 
-    def likelihood(self, theta: Floats) -> float:
-        eta = self.design @ theta
-        if eta.min() <= 0:
-            return -math.inf
-        return float(self.counts @ np.log(eta if self.is_rate else -np.expm1(-eta)) - self.totals @ theta)
+    def eta(self, theta: Floats) -> Floats:
+        """(n_groups,) the design times θ."""
+        return np.bincount(self.design.group, self.design.value * theta.take(self.design.variable), len(self.counts))
 
-    def derivatives(self, theta: Floats) -> tuple[Floats, Floats]:
-        """The gradient, and the information: minus the Hessian."""
-        eta = self.design @ theta
-        slope = 1 / (eta if self.is_rate else np.expm1(np.minimum(eta, MOST_ETA)))
-        curvature = self.counts * slope * (slope if self.is_rate else 1 + slope)
-        return (self.counts * slope) @ self.design - self.totals, self.design.T @ (self.design * curvature[:, None])
+    def at(self, theta: Floats) -> Point:
+        """The derivatives mean nothing where the likelihood is -inf."""
+        gradient, half = -self.totals, np.zeros((len(theta), len(theta)))
+        of_targets = _evaluate(*self.design, self.counts, theta, self.is_rate, gradient, half)
+        information = half + half.T
+        np.fill_diagonal(information, half.diagonal())
+        return Point(of_targets - float(self.totals @ theta), gradient, information)
+
+    def _shares(self) -> Floats:
+        """(n_variables,) each one's targets, were every target shared evenly among its variables."""
+        group, variable, value = self.design
+        of_groups = self.counts / np.maximum(self.eta(np.ones(len(self.totals))), 1e-300)
+        return np.bincount(variable, value * of_groups.take(group), len(self.totals))
 
     def first_guess(self) -> Floats:
-        """Every target shared evenly among its variables."""
-        shares = (self.counts / np.maximum(self.design.sum(axis=1), 1e-300)) @ self.design
-        ratio = shares / np.maximum(self.totals, 1e-12)
+        ratio = self._shares() / np.maximum(self.totals, 1e-12)
         guess: Floats = np.minimum(ratio if self.is_rate else np.log1p(ratio), self.ceiling)
         return guess
 
@@ -70,31 +127,30 @@ class Problem:
         """Newton's method on the variables that are off their bounds. `pinned` keeps its value from `start`."""
         theta = self.first_guess() if start is None else start.copy()
         is_movable = np.arange(len(theta)) != pinned
-        theta[is_movable & (self.totals <= 0) & self.design.any(axis=0)] = self.ceiling
-        value = self.likelihood(theta)
-        if value == -math.inf:
+        if self.totals.min() <= 0:
+            theta[is_movable & (self.totals <= 0) & (self._shares() > 0)] = self.ceiling
+        if (point := self.at(theta)).likelihood == -math.inf:
             theta = np.where(is_movable, np.maximum(theta, self.first_guess()), theta)
-            if (value := self.likelihood(theta)) == -math.inf:
-                return Solution(theta, value, np.eye(len(theta)))
+            if (point := self.at(theta)).likelihood == -math.inf:
+                return Solution(theta, -math.inf, np.eye(len(theta)))
         for _ in range(100 + 4 * len(theta)):
-            gradient, information = self.derivatives(theta)
-            step = self._direction(theta, gradient, information, is_movable)
+            value, step = point.likelihood, self._direction(theta, point.gradient, point.information, is_movable)
             # The step is 0 just where the optimality conditions hold, on the boundary too.
-            if (decrement := float(gradient @ step)) < _CONVERGED:
+            if (decrement := float(point.gradient @ step)) < _CONVERGED:
                 break
             with np.errstate(all="ignore"):
                 room = np.where(step < 0, -theta / step, np.where(step > 0, (self.ceiling - theta) / step, np.inf))
             # First the whole step, clipped to the bounds; then the step to the nearest bound, halved until it rises.
             reach = min(1.0, float(room.min()))
-            for size in [1.0] * (reach < 1) + [reach / 2**k for k in range(60)]:
+            for size in chain([1.0] * (reach < 1), (reach / 2**k for k in range(60))):
                 trial = np.where(room <= size, np.where(step < 0, 0, self.ceiling), theta + size * step)
-                reached = self.likelihood(trial)
-                if reached >= value + _SUFFICIENT_RISE * size * decrement - _ROUNDING * abs(value):
+                reached = self.at(trial)
+                if reached.likelihood >= value + _SUFFICIENT_RISE * size * decrement - _ROUNDING * abs(value):
                     break
             else:
                 break
-            theta, value = trial, reached
-        return Solution(theta, value, information)
+            theta, point = trial, reached
+        return Solution(theta, point.likelihood, point.information)
 
     def _direction(self, theta: Floats, gradient: Floats, information: Floats, is_movable: Mask) -> Floats:
         """(n_variables,) Newton's step, which is 0 for each variable that it would push past a bound."""
@@ -136,7 +192,7 @@ class Problem:
             inside, outside = (value, outside) if excess < 0 else (inside, value)
             slope = 0.0
             if math.isfinite(excess):
-                theta, slope = fit.theta, float(self.derivatives(fit.theta)[0][variable])
+                theta, slope = fit.theta, float(self.at(fit.theta).gradient[variable])
             value += excess / slope if slope else math.inf
             far = bound if outside is None else outside
             if not min(inside, far) < value < max(inside, far):

@@ -15,9 +15,10 @@ from functools import cached_property
 
 import numpy as np
 
+from causaldisc.data.events import grouping
 from causaldisc.runtime.arrays import Codes, Floats, Indices
 from causaldisc.runtime.compiled import kernel, typed
-from causaldisc.stats.noisy_or import MOST_ETA, MOST_THETA, Problem
+from causaldisc.stats.noisy_or import MOST_ETA, MOST_THETA, Design, Problem
 
 _SCALE_RANGE = 2.0**12  # no scale lies further from 1 than by this factor
 _DROPPED_BITS = 19  # of the 24 significant bits of a float32
@@ -200,11 +201,15 @@ class Targets:
         groups, first_rows = self.levels.copy(), np.empty(len(self), np.int32)
         child = np.zeros(len(self.scales) + len(columns.rows), np.int32)
         n_groups = _group(columns.starts, columns.rows, len(self.scales), groups, child, first_rows)
-        design = np.zeros((len(totals), n_groups))
-        for of_variable, first, end in zip(design, columns.starts, columns.starts[1:], strict=False):
-            of_variable[slice(None) if end - first == len(self) else groups.take(columns.rows[first:end])] = 1
-        design *= self.scale.take(first_rows[:n_groups])
-        return Problem(design.T, np.bincount(groups).astype(np.float64), totals, self.is_rate, groups)
+        is_first = np.zeros(len(self), bool)
+        is_first[first_rows[:n_groups]] = True
+        entries = np.flatnonzero(is_first.take(columns.rows))  # a group's first target stands for all
+        variables = np.repeat(np.arange(len(totals), dtype=np.int32), np.diff(np.searchsorted(entries, columns.starts)))
+        rows = columns.rows.take(entries)
+        if (order := grouping(groups.take(rows), None, n_groups)[1]) is not None:
+            rows, variables = rows.take(order), variables.take(order)
+        design = Design(groups.take(rows), variables, self.scale.take(rows))
+        return Problem(design, np.bincount(groups).astype(np.float64), typed(totals, np.float64), self.is_rate, groups)
 
 
 @dataclass(frozen=True)
@@ -217,7 +222,7 @@ class Residuals:
 
     @cached_property
     def _odds_of_groups(self) -> Floats:
-        eta = np.maximum(self.problem.design @ self.theta, _LEAST_ETA)
+        eta = np.maximum(self.problem.eta(self.theta), _LEAST_ETA)
         return 1 / (eta if self.targets.is_rate else np.expm1(np.minimum(eta, MOST_ETA)))
 
     @cached_property

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from causaldisc.stats.noisy_or import MOST_THETA, Problem
+from causaldisc.stats.noisy_or import MOST_THETA
 from causaldisc.stats.targets import Columns, Residuals, Targets, bounds, coarse, exact
 
 
@@ -83,9 +83,11 @@ def test_twins_share_one_effect():
 
 def test_derivatives_match_finite_differences():
     problem, theta = problem_of(*simulated(4, CASES["inside"])), np.array([0.1, 0.2, 0.3, 0.4])
-    gradient, information = problem.derivatives(theta)
-    assert gradient == pytest.approx(optimize.approx_fprime(theta, problem.likelihood), rel=1e-4, abs=1e-3)
-    assert -information == pytest.approx(optimize.approx_fprime(theta, lambda t: problem.derivatives(t)[0]), rel=1e-4)
+    _, gradient, information = problem.at(theta)
+    assert gradient == pytest.approx(
+        optimize.approx_fprime(theta, lambda t: problem.at(t).likelihood), rel=1e-4, abs=1e-3
+    )
+    assert -information == pytest.approx(optimize.approx_fprime(theta, lambda t: problem.at(t).gradient), rel=1e-4)
 
 
 @pytest.mark.parametrize("betas", [CASES["inside"], CASES["both bounds"]])
@@ -121,4 +123,4 @@ def test_exact_weights_add_up_alike_in_any_order():
 
 
 def test_a_problem_without_non_targets_stays_below_certainty():
-    assert Problem(np.ones((1, 1)), np.array([5.0]), np.zeros(1)).solve().theta[0] == MOST_THETA
+    assert Targets(np.ones(5), False).problem(Columns.of([np.arange(5)]), np.zeros(1)).solve().theta[0] == MOST_THETA
