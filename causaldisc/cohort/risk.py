@@ -28,6 +28,18 @@ MOST_CONTROLS = 200_000_000
 
 
 @kernel
+def _list_times(
+    first: Microseconds, last: Microseconds, offsets: Keys, grain: int, step: int, owners: Indices, times: Microseconds
+) -> int:
+    size = 0
+    for k in range(len(first)):
+        time = first[k] + (offsets[k] - first[k] // grain) % step * grain
+        while time <= last[k]:
+            owners[size], times[size] = k, time
+            time, size = time + step * grain, size + 1
+    return size
+
+
 def _control_times(
     first: Microseconds, last: Microseconds, offsets: Keys, grain: int, step: int
 ) -> tuple[Indices, Microseconds]:
@@ -35,17 +47,10 @@ def _control_times(
 
     first, last, offsets: (n_spans,). A grain is taken where its number equals the span's offset, modulo `step`.
     """
-    nearest, size = np.empty(len(first), np.int64), 0
-    for k in range(len(first)):
-        nearest[k] = first[k] + (offsets[k] - first[k] // grain) % step * grain
-        if nearest[k] <= last[k]:
-            size += (last[k] - nearest[k]) // (step * grain) + 1
-    owners, times, size = np.empty(size, np.int64), np.empty(size, np.int64), 0
-    for k in range(len(first)):
-        for time in range(nearest[k], last[k] + 1, step * grain):
-            owners[size], times[size] = k, time
-            size += 1
-    return owners, times
+    room = len(first) + int((np.maximum(last - first, 0) // (step * grain)).sum())
+    owners, times = np.empty(room, np.int64), np.empty(room, np.int64)
+    size = _list_times(first, last, offsets, grain, step, owners, times)
+    return owners[:size], times[:size]
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,7 @@ def _fit(radices: Counts, counts: Counts) -> tuple[float, Floats]:
     factor, members = np.empty((size, size)), np.empty(size, np.int64)
     for steps_left in range(_NEWTON_STEPS - 1, -1, -1):
         step, curvature = _derivatives(design, split, cells, counts, weights, risks)
-        extend_factor(curvature, factor, members, np.int64(0), np.int64(0), size)
+        extend_factor(curvature, factor, members, 0, 0, size)
         decrement = longest = 0.0
         for term in range(size):
             for other in range(term):

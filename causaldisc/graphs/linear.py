@@ -10,7 +10,6 @@ from causaldisc.runtime.compiled import kernel
 from causaldisc.runtime.errors import InputError
 from causaldisc.tabular.mixed import Column
 
-Whole = int | np.int64  # callers write np.int64(0), since Numba compiles a further version for a literal
 _MOST_PREDICTORS = 20_000  # their covariance matrix takes 3.2 GB
 _CHUNK = 2048  # rows at a time
 _COLLINEAR = 1e-8  # the least residual variance, so that a perfect fit has a finite score
@@ -42,7 +41,7 @@ class LinearScore:
 
 
 @kernel
-def extend_factor(covariance: Floats, factor: Floats, members: Indices, size: Whole, first: Whole, end: Whole) -> Whole:
+def extend_factor(covariance: Floats, factor: Floats, members: Indices, size: int, first: int, end: int) -> int:
     """Add predictors `first` to `end` to a Cholesky factor of `size` rows, and give its new size."""
     for predictor in range(first, end):
         members[size] = predictor
@@ -68,7 +67,7 @@ def _log_residuals(covariance: Floats, starts: Indices, child: int, parents: Ind
         room += starts[parent + 1] - starts[parent]
     room += starts[child + 1] - starts[child]
     factor, members = np.empty((room, room)), np.empty(room, np.int64)
-    shared: Whole = np.int64(0)
+    shared = 0
     for parent in parents:
         shared = extend_factor(covariance, factor, members, shared, starts[parent], starts[parent + 1])
     result = np.zeros(len(extras))

@@ -1,8 +1,9 @@
 """Loops that Numba compiles. Numba takes 0.2 s to load, so it is imported only once a loop is needed."""
 
 import importlib
+import inspect
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -14,6 +15,25 @@ F = TypeVar("F", bound=Callable[..., Any])
 _LOADING = threading.Lock()
 # No loop is called from C, so none needs a wrapper for that.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _widen_integers(dispatcher: Any) -> None:
+    """Where a kernel calls this one, a parameter that is annotated `int` takes any integer as an int64.
+
+    Numba would compile a further version for each width of integer, and for each constant.
+    """
+    import numba
+
+    template = dispatcher.get_call_template
+    is_int = [parameter.annotation is int for parameter in inspect.signature(dispatcher.py_func).parameters.values()]
+
+    def widened(types: Sequence[Any], keywords: Any) -> Any:
+        pairs = zip(types, is_int, strict=True)
+        return template(
+            [numba.int64 if wide and isinstance(t, numba.types.Integer) else t for t, wide in pairs], keywords
+        )
+
+    dispatcher.get_call_template = widened
 
 
 class _Kernel:
@@ -30,6 +50,7 @@ class _Kernel:
 
                 dispatcher: Any = numba.njit(**_OPTIONS, **self._options)(self._function)
                 dispatcher._cache = cache_for(self._function)
+                _widen_integers(dispatcher)
                 self._compiled = dispatcher
         return self._compiled
 
@@ -42,14 +63,19 @@ class _Kernel:
         return (self._compiled or self._dispatcher())(*arguments)
 
 
+class _Step(_Kernel):
+    def __call__(self, *arguments: Any) -> Any:
+        raise TypeError(f"{self._function.__name__} can be called inside a kernel only")
+
+
 def kernel(function: F) -> F:
     """Compiles a loop on first use, and keeps the machine code on disk if it can. It runs without the GIL."""
     return cast(F, _Kernel(function))
 
 
 def inlined(function: F) -> F:
-    """A step that kernels take in their inner loops, where a call would cost more than the step."""
-    return cast(F, _Kernel(function, forceinline=True))
+    """A step that kernels take in their inner loops, where a call would cost more than the step. Python cannot."""
+    return cast(F, _Step(function, forceinline=True, no_cpython_wrapper=True))
 
 
 class _Instruction:

@@ -42,7 +42,9 @@ class _OptionalCache(NullCache):  # type: ignore[misc]
         """
         rtsys.initialize(target_context)
         try:
-            return self._stored._load_overload(sig, target_context)
+            loaded = self._stored._load_overload(sig, target_context)
+            # Two runs that store different versions of a loop at the same moment can write to the same file.
+            return loaded if loaded and loaded.signature.args == tuple(sig) else None
         except Exception:  # a damaged pickle can raise anything
             with suppress(OSError):
                 self._stored.flush()  # an empty index, which the next save fills

@@ -34,15 +34,19 @@ _MOST_STEPS = 100
 
 
 @kernel
-def log_scale(positions: Floats, coefficients: Floats) -> Floats:
-    """(n_rows,) log g, from (n_rows, n_curves) positions."""
-    out = np.zeros(len(positions))
+def _log_scale(positions: Floats, coefficients: Floats, out: Floats) -> None:
     for row in range(len(positions)):
         total = 0.0
         for curve in range(positions.shape[1]):
             left = np.uint32(positions[row, curve])
             total += coefficients[left] + (positions[row, curve] - left) * (coefficients[left + 1] - coefficients[left])
         out[row] = total
+
+
+def log_scale(positions: Floats, coefficients: Floats) -> Floats:
+    """(n_rows,) log g, from (n_rows, n_curves) positions."""
+    out = np.empty(len(positions))
+    _log_scale(positions, coefficients, out)
     return out
 
 
@@ -69,10 +73,13 @@ def _accumulate(
     weight: Floats,
     is_last: Mask,
     parameters: Floats,
+    theta: Floats,
+    powers: Floats,
     firsts: Indices,
     n_baseline: int,
     intercept: float,
     is_rate: bool,
+    space: tuple[Indices, Floats, Floats, Floats],
     gradient: Floats,
     information: Floats,
     rates: Floats,
@@ -84,16 +91,14 @@ def _accumulate(
     place, the last, takes the derivative by a constant added to log g, from which theirs follow.
 
     is_last: (n_rows,) true at the end of each stratum; empty unless rows are matched.
+    space: from `ScaleProblem._space`.
     rates: (n_rows,) takes each row's η, and then nothing else is computed; or empty.
     """
-    n_curves, first_theta = positions.shape[1], firsts[-1]
-    n_variables = (len(parameters) - first_theta) // 2
-    theta, powers = np.exp(parameters[first_theta:][:n_variables]), 1 + parameters[first_theta + n_variables :]
-    # The derivatives of a row's log η that are not 0: by which parameters, and their values.
-    places, values = np.empty(2 * (n_curves + n_variables) + 1, np.uint32), np.empty(2 * (n_curves + n_variables) + 1)
-    terms, likelihood = np.empty(n_variables), 0.0
-    # Of the stratum so far: its expected targets, and their derivatives.
-    expected, derivatives = 0.0, np.zeros(len(gradient))
+    # The derivatives of a row's log η that are not 0: by which parameters, and their values. Each variable's part of
+    # its η. The derivatives of the stratum's `expected` targets so far.
+    places, values, terms, derivatives = space
+    n_curves, first_theta, n_variables = positions.shape[1], firsts[-1], len(theta)
+    likelihood, expected = 0.0, 0.0
     for row in range(len(positions)):
         log_g, log_m, size, of_baseline = intercept, 0.0, 0, 0
         for curve in range(n_curves):
@@ -219,15 +224,22 @@ class ScaleProblem:
             expansion[first, first + 1 : end], expansion[first, -1] = -1, 1
         return expansion
 
+    def _space(self) -> tuple[Indices, Floats, Floats, Floats]:
+        """Working space for `_accumulate`."""
+        room = 2 * self.positions.shape[1] + len(self.ridge) + 1
+        return np.empty(room, np.uint32), np.empty(room), np.empty(room), np.zeros(len(self.ridge) + 1)
+
     def evaluate(self, parameters: Floats, with_information: bool, mapper: Mapper) -> Evaluation:
         size = len(parameters) + 1
+        log_theta, excess = np.split(parameters[self.firsts[-1] :], 2)
+        effects = parameters, np.exp(log_theta), 1 + excess
 
         def block(k: int) -> Evaluation:
             first, end = self._cuts[k : k + 2]
             sums = np.zeros(size), np.zeros((size * with_information, size))
             rows = self.positions[first:end], self.starts[first : end + 1], self.variables, self.is_target[first:end]
             weight, is_last, of_levels = self.weight[first:end], np.empty(0, bool), 0.0
-            model = parameters, self.firsts, self.n_baseline, float(self.intercept), self.is_rate
+            model = *effects, self.firsts, self.n_baseline, float(self.intercept), self.is_rate, self._space()
             if self.stratum is not None and end > first:
                 stratum, is_target, rates = self.stratum[first:end], self.is_target[first:end], np.empty(end - first)
                 arguments = (*rows, weight, is_last, *model, *sums, rates)

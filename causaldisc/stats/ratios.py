@@ -35,18 +35,20 @@ def _derivatives(
     mean: Floats,
     is_target: Mask,
     is_last: Mask,
-    size: int,
-) -> tuple[Floats, Floats]:
-    """The gradient (size,), and the information (size, size) with each pair on one side of its diagonal only.
+    space: tuple[Indices, Floats, Floats],
+    gradient: Floats,
+    information: Floats,
+) -> None:
+    """Adds to the (size,) gradient, and to the (size, size) information with each pair on one side of its diagonal.
 
     starts, columns: row after row, the columns that are true.
     mean: (n_rows,) the expected targets.
     is_last: (n_rows,) true at the end of each stratum; empty without strata.
+    space: (size + 1,) twice, for a row's covariates that are not 0; and (size,) zeros, for their sums in a stratum.
     """
-    gradient, information, in_stratum = np.zeros(size), np.zeros((size, size)), np.zeros(size)
-    places, values = np.empty(size + 1, np.uint32), np.empty(size + 1)  # of a row's covariates that are not 0
+    places, values, in_stratum = space
     for row in range(len(mean)):
-        places[0], values[0], n = size - 1, 1.0, 1
+        places[0], values[0], n = len(gradient) - 1, 1.0, 1
         for curve in range(positions.shape[1]):
             left = np.uint32(positions[row, curve])
             fraction = np.float64(positions[row, curve] - left)
@@ -65,7 +67,6 @@ def _derivatives(
                 line[places[b]] += weighted * values[b]
         if len(is_last) and is_last[row]:
             close_stratum(information, in_stratum, in_stratum[-1])
-    return gradient, information
 
 
 class Curves(NamedTuple):
@@ -180,9 +181,10 @@ class RatioProblem:
         is_last = np.empty(0, bool) if strata is None else np.append(strata[1:] != strata[:-1], True)
         likelihood, mean = self._fitted(parameters)
         for _ in range(_MOST_STEPS):
-            gradient, half = _derivatives(
-                *self.curves[:2], *self._by_row, mean, self.is_target, is_last, len(parameters)
-            )
+            size = len(parameters)
+            gradient, half = np.zeros(size), np.zeros((size, size))
+            space = np.empty(size + 1, np.uint32), np.empty(size + 1), np.zeros(size)
+            _derivatives(*self.curves[:2], *self._by_row, mean, self.is_target, is_last, space, gradient, half)
             slope, curvature = self._prior_derivatives(parameters)
             information = half + half.T - np.diag(np.diag(half)) + curvature
             step = np.linalg.solve(information, gradient + slope)

@@ -116,7 +116,7 @@ class WindowAggregation:
             last_entry, starts = np.full(self.cells, -1, np.int32), np.zeros(end - first + 1, np.int32)
             cells, masks = np.empty(size, np.int32), np.empty(size, np.int64)
             inputs = edges[first:end], codes, self.cell_starts, self.cell_ids
-            kernels.count_masks(*inputs, count_bits, skip_to, last_entry, starts, cells, masks)
+            kernels.count_masks(*inputs, count_bits, skip_to, last_entry, np.empty_like(cells), starts, cells, masks)
             yield first, TermBitmap(starts, cells[: starts[-1]], masks[: starts[-1]])
 
     def number_chunks(

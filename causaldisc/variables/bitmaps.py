@@ -14,18 +14,26 @@ from causaldisc.stats.targets import Columns
 
 @kernel
 def _add_changes(
-    starts: Indices, cells: Indices, masks: Bits, rows: Indices, weights: Floats, run: int, out: Floats
+    starts: Indices,
+    cells: Indices,
+    masks: Bits,
+    rows: Indices,
+    weights: Floats,
+    n_bits: int,
+    continuing: int,
+    flat: Floats,
 ) -> None:
-    """See `TermBitmap.add_changes`. The loop over the channels, three at most, is unrolled."""
-    has_previous = 0  # the bits that are not the first of their run
-    for bit in range(out.shape[1]):
-        has_previous |= (bit % run != 0) << bit
-    flat, channels = out.reshape(out.size), weights.shape[1]
+    """See `TermBitmap.add_changes`. The loop over the channels, three at most, is unrolled.
+
+    continuing: the bits that are not the first of their run.
+    flat: (n_cells * n_bits * n_channels,)
+    """
+    channels = weights.shape[1]
     for k in range(len(rows)):
         first, second, third = weights[k, 0], weights[k, min(1, channels - 1)], weights[k, channels - 1]
         for entry in range(np.uint32(starts[rows[k]]), np.uint32(starts[rows[k] + 1])):
-            mask, base = masks[entry], cells[entry] * out.shape[1]
-            changes = mask ^ (mask << 1 & has_previous)
+            mask, base = masks[entry], cells[entry] * n_bits
+            changes = mask ^ (mask << 1 & continuing)
             while changes:
                 bit = trailing_zeros(changes)
                 changes &= changes - 1
@@ -38,35 +46,31 @@ def _add_changes(
 
 
 @kernel
-def _taken(starts: Indices, cells: Indices, masks: Bits, rows: Indices) -> tuple[Indices, Indices, Bits]:
-    """The starts, cells and masks of just these rows."""
-    new_starts = np.zeros(len(rows) + 1, np.int32)
-    for k in range(len(rows)):
-        new_starts[k + 1] = new_starts[k] + starts[rows[k] + 1] - starts[rows[k]]
-    new_cells, new_masks = np.empty(new_starts[-1], np.int32), np.empty(new_starts[-1], np.int64)
-    for k in range(len(rows)):
-        shift = starts[rows[k]] - new_starts[k]
+def _copy_rows(
+    firsts: Indices, cells: Indices, masks: Bits, new_starts: Indices, new_cells: Indices, new_masks: Bits
+) -> None:
+    """Fills a bitmap's cells and masks from another's, in which its rows' entries begin at `firsts`."""
+    for k in range(len(firsts)):
+        shift = firsts[k] - new_starts[k]
         for entry in range(new_starts[k], new_starts[k + 1]):
             new_cells[entry], new_masks[entry] = cells[entry + shift], masks[entry + shift]
-    return new_starts, new_cells, new_masks
 
 
 @kernel
-def _transposed(starts: Indices, cells: Indices, masks: Bits, n_cells: int) -> tuple[Indices, Indices, Bits]:
-    """The entries in order of cell: (n_cells + 1,) where each cell's begin, then their rows, and their masks."""
-    # A counting sort. `cursors[cell + 1]` moves from the cell's start to its end, which is the next cell's start.
-    cursors = np.zeros(n_cells + 2, np.int64)
+def _transpose(starts: Indices, cells: Indices, masks: Bits, cursors: Indices, rows: Indices, new_masks: Bits) -> None:
+    """Fills `rows` and `new_masks` with the entries in order of cell, by a counting sort.
+
+    cursors: (n_cells + 2,) at first 0. `cursors[cell + 1]` moves from the cell's start to its end.
+    """
     for cell in cells:
         cursors[cell + 2] += 1
-    for cell in range(n_cells):
-        cursors[cell + 2] += cursors[cell + 1]
-    rows, new_masks = np.empty(len(cells), np.int32), np.empty(len(cells), np.int64)
+    for cell in range(2, len(cursors)):
+        cursors[cell] += cursors[cell - 1]
     for row in range(len(starts) - 1):
         for entry in range(starts[row], starts[row + 1]):
-            place = cursors[cells[entry] + 1]
-            rows[place], new_masks[place] = row, masks[entry]
-            cursors[cells[entry] + 1] += 1
-    return cursors[:-1], rows, new_masks
+            after = cells[entry] + 1
+            place = cursors[after]
+            rows[place], new_masks[place], cursors[after] = row, masks[entry], place + 1
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,11 @@ class TermBitmap:
         )
 
     def take(self, rows: Indices) -> "TermBitmap":
-        return TermBitmap(*_taken(self.starts, self.cells, self.masks, typed(rows, np.int32)))
+        firsts, starts = self.starts.take(rows), np.zeros(len(rows) + 1, np.int32)
+        np.cumsum(self.starts[1:].take(rows) - firsts, out=starts[1:])
+        taken = starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int64)
+        _copy_rows(firsts, self.cells, self.masks, *taken)
+        return TermBitmap(*taken)
 
     def rows_with(self, is_wanted: Mask) -> Indices:
         """The rows that have an entry of any wanted cell. is_wanted: (n_cells,)."""
@@ -150,7 +158,8 @@ class TermBitmap:
         A mask changes once or twice along a run, so that takes far fewer additions than one for each bit that is set.
         """
         given = typed(rows, np.int32), typed(weights, np.float64)
-        _add_changes(self.starts, self.cells, self.masks, *given, shape.run, out)
+        continuing = sum(1 << bit for bit in range(out.shape[1]) if bit % shape.run)
+        _add_changes(self.starts, self.cells, self.masks, *given, out.shape[1], continuing, out.reshape(-1, copy=False))
 
     def tally(self, rows: Indices, weights: Floats, shape: Shape) -> Floats:
         """(n_cells, n_bits, n_channels) for each term, the total weight of those of the rows for which it holds.
@@ -193,7 +202,11 @@ class TermBitmap:
 
     @cached_property
     def _by_cell(self) -> tuple[Indices, Indices, Bits]:
-        return _transposed(self.starts, self.cells, self.masks, int(self.cells.max(initial=0)) + 1)
+        """The entries in order of cell: (n_cells + 1,) where each cell's begin, then their rows, and their masks."""
+        cursors = np.zeros(int(self.cells.max(initial=0)) + 3, np.int64)
+        rows, masks = np.empty_like(self.cells), np.empty_like(self.masks)
+        _transpose(self.starts, self.cells, self.masks, cursors, rows, masks)
+        return cursors[:-1], rows, masks
 
     def of_cell(self, cell: int) -> tuple[Indices, Bits]:
         """The rows that have an event of a cell, in order, and which of its terms hold in each."""

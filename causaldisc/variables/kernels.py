@@ -33,6 +33,7 @@ def count_masks(
     bits: Bits,
     skip_to: Indices,
     last_entry: Indices,
+    counts: Indices,
     starts: Indices,
     cells: Indices,
     masks: Bits,
@@ -44,8 +45,8 @@ def count_masks(
     skip_to: (n_events + 1,) at first 0, 1, 2, …, or empty to visit every event. An event with more than the highest
         threshold of newer ones in each of its cells matters to no later row. The walk is then linked past it, which
         keeps the time for a long history with many rows linear.
+    counts: working space, as long as `cells`.
     """
-    counts = np.empty(len(cells), np.int32)
     n_entries, saturated = 0, len(bits) - 1
     for row in range(len(edges)):
         first_entry, event = n_entries, edges[row, 0]

@@ -3,10 +3,11 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import causaldisc
-from causaldisc.runtime.compiled import kernel, trailing_zeros
+from causaldisc.runtime.compiled import inlined, kernel, trailing_zeros
 from tests.support import ROOT, one_cause
 
 AFTER_A_BUILD = """
@@ -52,6 +53,23 @@ def test_trailing_zeros():
     assert [lowest_bit(bits) for bits in (1, 12, 1 << 62)] == [0, 2, 62]
 
 
+@inlined
+def half(number: int) -> int:
+    return number // 2
+
+
+def halves(narrow, unsigned):
+    return half(narrow) + half(unsigned) + half(-4) + half(100)
+
+
+def test_a_step_is_compiled_once_for_all_kinds_of_integer(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert kernel(halves)(np.int16(-6), np.uint32(2**32 - 2)) == -3 + (2**31 - 1) - 2 + 50
+    assert len(half._compiled.signatures) == 1
+    with pytest.raises(TypeError, match="inside a kernel"):
+        half(2)
+
+
 def twice(x):
     return 2 * x
 
@@ -84,6 +102,16 @@ def test_damaged_machine_code_is_never_run(tmp_path, monkeypatch):
     [file] = tmp_path.rglob("*.nbc")
     file.write_bytes(file.read_bytes().replace(b"\x78\x56\x34\x12", b"\x00\x56\x34\x12"))
     assert kernel(shifted)(0) == 0x12345678
+
+
+def test_machine_code_for_other_types_is_never_run(tmp_path, monkeypatch):
+    """Two runs that store a loop for different types at the same moment can both choose the first file."""
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    compiled = kernel(twice)
+    assert (compiled(1), compiled(0.75)) == (2, 1.5)
+    of_integers, of_floats = sorted(tmp_path.rglob("*.nbc"))
+    of_floats.write_bytes(of_integers.read_bytes())
+    assert kernel(twice)(0.75) == 1.5
 
 
 def shifted(x):
