@@ -20,7 +20,7 @@ from causaldisc.model.saved import Adjustment, Exposure, Interval, Model, Saved
 from causaldisc.model.scoring import Scorer, scale_at
 from causaldisc.pipeline.ratios import TIME_DIGITS, Comparison, RateRatio
 from causaldisc.pipeline.slices import Slices
-from causaldisc.runtime.arrays import Indices
+from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.search.baseline import BaselineFit, baseline_design
 from causaldisc.search.exact_time import ExactModel, ExactTime, exact_time
 from causaldisc.search.working_model import WorkingModel, variables_at
@@ -54,9 +54,32 @@ class _Adjusters(NamedTuple):
     curves: list[Curve]  # of the baseline, these groups' among them
 
 
-class _Placed(NamedTuple):
-    rows: IndexRows
-    covariates: dict[str, Covariate]  # by the names of the saved model's curves
+class _Placed:
+    """Rows, and what a saved model makes of them. What several fits need of the same rows is worked out once."""
+
+    def __init__(self, scorer: Scorer, curves: Sequence[Curve], rows: IndexRows) -> None:
+        self._scorer, self._curves, self.rows = scorer, curves, rows
+        self.covariates = scorer.covariates(rows)  # by the names of the model's curves
+        self._columns: dict[Variable, Indices] = {}
+
+    def columns(self, variables: Sequence[Variable]) -> list[Indices]:
+        """The rows for which each variable holds."""
+        if new := [terms for terms in variables if terms not in self._columns]:
+            evaluated = self._scorer.evaluator.rows(self.rows.instance, self.rows.index_time, new)
+            self._columns.update(zip(new, evaluated, strict=True))
+        return [self._columns[terms] for terms in variables]
+
+    def _log_scale(self, curves: Sequence[Curve]) -> Floats:
+        adjustment = Adjustment(intercept=0, curves=tuple(curves))
+        return np.log(scale_at(self._scorer.study, adjustment, self.covariates, len(self.rows)))
+
+    @cached_property
+    def _whole_score(self) -> Floats:
+        return self._log_scale(self._curves)
+
+    def score(self, left_out: Sequence[Curve]) -> Floats:
+        """(n_rows,) the sum of the curves' log ratios, but for a few."""
+        return self._whole_score - self._log_scale(left_out) if left_out else self._whole_score
 
 
 def masked(bands: Sequence[Band], least: int, has_time: bool, is_coarse: bool = False) -> list[Band]:
@@ -97,7 +120,9 @@ def _close_times(time: ExactTime, slices: Slices, parts: Sequence[range]) -> tup
             else:
                 spans.append([part])
     runs = [range(span[0].start, span[-1].stop) for span in spans]
-    exposures = time.exposures([slices.variable(run) for run in runs])
+    if slices.reached and all(run.stop < len(slices) for run in runs):
+        time = time.within(slices.reached)
+    exposures = time.exposures([slices.variable(run) for run in runs], slices.evaluator)
     drawn = [(run, each.control_times) for run, each in zip(runs, exposures, strict=True) if each.control_times]
     if not drawn:
         return None, []
@@ -116,10 +141,11 @@ class BandFitter:
     def __init__(self, study: Study, cohort: Cohort, model: Model) -> None:
         self.study, self.cohort, self.model = study, cohort, model
         self._scorer, self._time = Scorer(study, model), exact_time(study, cohort.risk)
+        self._curves = (model.rates.adjustment if model.rates and self._time else model.adjustment).curves
         self._threads = ThreadpoolController()
 
     def _placed(self, rows: IndexRows) -> _Placed:
-        return _Placed(rows, self._scorer.covariates(rows))
+        return _Placed(self._scorer, self._curves, rows)
 
     @cached_property
     def _shared(self) -> _Placed:
@@ -138,11 +164,10 @@ class BandFitter:
         variables = model.having("default", "adjustment", "cause", "marker", "protective")
         rests = (tuple(term for term in v.terms if not is_about(term)) for v in variables if not v.is_pooled)
         kept = {number: tuple(term for term in terms if not is_about(term)) for number, terms in model.groups.items()}
-        adjustment = model.rates.adjustment if model.rates and self._time else model.adjustment
         return _Adjusters(
             variables=list(filter(None, dict.fromkeys(rests))),
             groups={number: kept[number] for number, terms in model.groups.items() if kept[number] != terms},
-            curves=[curve for curve in adjustment.curves if curve.name not in without_curves],
+            curves=[curve for curve in self._curves if curve.name not in without_curves],
         )
 
     def comparison(
@@ -152,7 +177,8 @@ class BandFitter:
         study, time, beside = self.study, self._time, self._adjusters(is_about, without_curves)
         listed = list(dict.fromkeys([*added, *beside.variables]))
         evaluator = TermEvaluator(study.dictionary, [*listed, *beside.groups.values()])
-        rows, covariates = self._placed(time.rows(listed)) if time else self._shared
+        placed = self._placed(time.rows(listed)) if time else self._shared
+        rows, covariates = placed.rows, placed.covariates
         design = baseline_design(study, rows, covariates | group_scores(evaluator, beside.groups, rows), beside.curves)
         start = BaselineFit(np.ones(len(rows)), {curve: np.array(curve.log_ratios) for curve in beside.curves})
         model = WorkingModel(design, tuple(variables_at(evaluator, rows, [(v, "reported") for v in listed])), start)
@@ -176,15 +202,16 @@ class BandFitter:
         """For these rows, end to end: the curves of the risk score and of the changed groups, and the variables."""
         study, evaluator = self.study, self._scorer.evaluator
         changed = [curve for curve in beside.curves if curve.name in {f"{GROUP}{number}" for number in beside.groups}]
-        held = Adjustment(intercept=0, curves=tuple(curve for curve in beside.curves if curve not in changed))
-        scores = [np.log(scale_at(study, held, covariates, len(rows))) for rows, covariates in placed]
+        left_out = [curve for curve in self._curves if curve in changed or curve not in beside.curves]
+        scores = [each.score(left_out) for each in placed]
         ends = float(np.concatenate(scores).min()), float(np.concatenate(scores).max()) + 1
         curves = [Curve(name=_SCORE, knots=ends, log_ratios=(*ends, sum(ends) / 2)), *changed]
         places, columns, first = [], [], 0
-        for (rows, _), score in zip(placed, scores, strict=True):
+        for each, score in zip(placed, scores, strict=True):
+            rows = each.rows
             covariates = {_SCORE: Covariate(score)} | group_scores(evaluator, beside.groups, rows)
             places.append(positions(curves, covariates, len(rows), study.engine.map_local))
-            columns.append([first + held for held in evaluator.rows(rows.instance, rows.index_time, beside.variables)])
+            columns.append([first + held for held in each.columns(beside.variables)])
             first += len(rows)
         return Curves(
             positions=np.concatenate(places),
@@ -201,9 +228,9 @@ class BandFitter:
         parts = list(itertools.starmap(range, itertools.pairwise(cuts)))
         close, replaced = _close_times(time, slices, parts)
         placed = [self._shared, *([self._placed(close)] if close else [])]
-        in_slice = np.concatenate([slices.of_rows(rows) for rows, _ in placed])
+        in_slice = np.concatenate([slices.of_rows(each.rows) for each in placed])
         instance, is_target, weights = (
-            np.concatenate([getattr(rows, name) for rows, _ in placed])
+            np.concatenate([getattr(each.rows, name) for each in placed])
             for name in ("instance", "is_target", "person_time")
         )
         n_shared, steps = len(self._shared.rows), slices.shares * time.risk.steps

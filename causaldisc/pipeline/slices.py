@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from causaldisc.cohort.assemble import Cohort
+from causaldisc.cohort.risk import AtRisk
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.config.terms import Term
 from causaldisc.model.masking import is_small
@@ -28,6 +29,7 @@ class Slices:
     targets: Counts  # (n_slices,)
     shares: Floats  # (n_slices,) of all time at risk or, where there is none, of the rows
     n_targets: int  # of the whole cohort
+    reached: AtRisk | None  # of just the instances that are ever in a slice other than the last
 
     def __len__(self) -> int:
         return len(self.nested) + 1
@@ -73,13 +75,19 @@ def sliced(study: Study, cohort: Cohort, nested: Collection[Term], where: Variab
     """Counts each slice's targets, and its exact time where targets are events."""
     variables = [(term, *where) for term in nested] + [where] * bool(where)
     evaluator, rows, risk = TermEvaluator(study.dictionary, variables), cohort.rows, cohort.risk
+    reached = None
     if risk:
         seen = list(map(len, evaluator.rows(risk.targets.instance, risk.targets.time)))
-        # The widest nested term picks out the few spans that the others need be measured in.
-        widest, *rest = variables[len(nested) - 1 :]
-        spans = risk.spans.take(np.flatnonzero(evaluator.exposure(risk.spans, risk.grain, [widest], each=True)[:, 0]))
-        steps = list(evaluator.exposure(spans, risk.grain, variables[: len(nested)]))
-        steps += list(evaluator.exposure(risk.spans, risk.grain, rest))
+        # The widest nested term picks out the few instances that the others need be measured in.
+        narrower, (widest, *rest) = variables[: len(nested) - 1], variables[len(nested) - 1 :]
+        [intervals], is_reached = evaluator.intervals(risk.spans, risk.grain, [widest]), np.zeros(len(risk.keys), bool)
+        is_reached[risk.spans.instance.take(intervals.span)] = True
+        reached = risk.of_instances(is_reached)
+        steps = [
+            *(evaluator.exposure(reached.spans, risk.grain, narrower) if narrower else ()),
+            intervals.steps.sum(dtype=np.float64),
+            *(evaluator.exposure(risk.spans, risk.grain, rest) if rest else ()),
+        ]
         shares = [each / risk.steps for each in steps]
     else:
         columns = evaluator.rows(rows.instance, rows.index_time)
@@ -88,4 +96,5 @@ def sliced(study: Study, cohort: Cohort, nested: Collection[Term], where: Variab
     n_targets = int(rows.is_target.sum())
     if not where:
         seen, shares = [*seen, n_targets], [*shares, 1.0]
-    return Slices(tuple(nested), where, evaluator, np.diff(seen, prepend=0), np.diff(shares, prepend=0), n_targets)
+    sizes = np.diff(seen, prepend=0), np.diff(shares, prepend=0)
+    return Slices(tuple(nested), where, evaluator, *sizes, n_targets, reached)

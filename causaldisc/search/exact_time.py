@@ -71,6 +71,12 @@ class ExactTime:
         time.study = study
         return time
 
+    def within(self, risk: AtRisk) -> "ExactTime":
+        """For variables that hold only in a part of the time at risk. It gives the same times, for less work."""
+        time = copy.copy(self)
+        time.risk, time._known = risk, {}
+        return time
+
     def _exposure(self, targets: Indices, intervals: Intervals) -> Exposure:
         (span, first, steps), risk = intervals, self.risk
         time = float(steps.sum(dtype=np.float64))
