@@ -143,7 +143,8 @@ def _group_gain(model: WorkingModel, number: int, required: float) -> float:
 
 def without_idle_groups(model: WorkingModel, evaluator: TermEvaluator, required: float, log: Log) -> WorkingModel:
     """Drops the groups that gain too little, as when their markers were chosen before a cause that explains them."""
-    gains = {number: _group_gain(model, number, required) for number in model.groups}
+    each = model.design.mapper(lambda number: _group_gain(model, number, required), model.groups)
+    gains = dict(zip(model.groups, each, strict=True))
     if not (idle := [number for number, gain in gains.items() if gain < required]):
         return model
     weakest = min(idle, key=lambda number: round(gains[number], 4))

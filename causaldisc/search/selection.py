@@ -23,6 +23,7 @@ _TRIED = 3  # of the best candidates are fitted jointly at each step
 _SCORED_AT_ONCE = 8
 _TIE = 1e-5  # log-likelihoods this close are equal
 _SAFE_WALD = 1.5  # times its penalty: a variable whose Wald gain is above that is kept without a refit
+_SAFE_REFIT = 1.1  # the same for the gain at an earlier refit, while Wald's has not moved since
 _NEAR_TWINS = 0.8  # the cosine between two variables' targets
 _SWAP_OFFERS = 12  # candidates for each part of a variable that is left out
 # A variable is tried for a swap again once its gain has moved by this share of it, plus this much.
@@ -71,6 +72,7 @@ class Selector:
     admits: Callable[[Variable], bool] | None = None  # bars single variables, where `barred` bars whole cells
     add_variants: Callable[[CandidateCounts, list[VariableId]], None] | None = None  # called before swaps
     _settled: dict[VariableId, float] = field(default_factory=dict)  # the gains at which no swap was better
+    _refitted: dict[VariableId, tuple[float, float]] = field(default_factory=dict)  # Wald's gain and the true one
     _forms: dict[VariableId, tuple[float, tuple[str, bool] | None]] = field(default_factory=dict)
 
     @property
@@ -111,13 +113,21 @@ class Selector:
         chosen = self.chosen(fit)
         return fit.likelihood - sum(self.penalty(variable, chosen[:k]) for k, variable in enumerate(chosen))
 
+    def _is_clearly_kept(self, variable: VariableId, wald: float, penalty: float) -> bool:
+        """Whether Wald's gain shows that a variable gains its penalty: it is far above, or as it was at a refit."""
+        wald_then, gain_then = self._refitted.get(variable, (np.inf, 0.0))
+        is_as_then = abs(wald - wald_then) < _MOVED_SHARE * wald and gain_then > _SAFE_REFIT * penalty
+        return bool(wald >= _SAFE_WALD * penalty or is_as_then)
+
     def prune(self, fit: Fit) -> Fit:
         """Drops, one by one, the variables that gain less than their penalty."""
         while True:
-            wald, worst = fit.wald_gains(), None
-            for place, variable in enumerate(self.chosen(fit), len(self.fixed)):
-                if wald[place] < _SAFE_WALD * (penalty := self.penalty(variable, self.chosen(fit))):
+            wald, worst, chosen = fit.wald_gains(), None, self.chosen(fit)
+            for place, variable in enumerate(chosen, len(self.fixed)):
+                penalty = self.penalty(variable, chosen)
+                if not self._is_clearly_kept(variable, wald[place], penalty):
                     rest = fit.without(place)
+                    self._refitted[variable] = wald[place], fit.likelihood - rest.likelihood
                     # Of twins, the later in the fixed order goes.
                     shortfall = round(penalty - fit.likelihood + rest.likelihood, 4), len(variable), variable
                     if shortfall[0] > 0 and (worst is None or shortfall > worst[0]):
