@@ -26,6 +26,7 @@ constraints:
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt -e .
+	$(BIN)/python -m compileall -q causaldisc
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed

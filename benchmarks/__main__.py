@@ -1,6 +1,7 @@
 """Rerun the figures in the docs. `SUITE --help` gives a suite's options."""
 
 import argparse
+import compileall
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -61,4 +62,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)  # Runs are long, so show each line at once, also through a pipe.
+    # As pip does, unless it installs in place. With PYTHONDONTWRITEBYTECODE, each timed run would parse it anew.
+    compileall.compile_dir(Path(__file__).resolve().parent.parent / "causaldisc", quiet=2)
     main()
