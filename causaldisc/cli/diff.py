@@ -7,6 +7,7 @@ import typer
 
 import causaldisc
 from causaldisc.cli import console
+from causaldisc.cli.options import tune_numpy
 from causaldisc.runtime.errors import InputError
 
 
@@ -16,6 +17,7 @@ def diff(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only material changes.")] = False,
 ) -> None:
     """Show the findings that came, went, moved or changed their role. Exits 1 on a material change."""
+    tune_numpy()
     if git and len(files) == 1:  # how git names a path that is not merged
         console.say(f"{files[0]} is not merged.")
         return

@@ -1,5 +1,6 @@
 """The command line's entry point: its commands and exit codes."""
 
+import atexit
 import gc
 import importlib
 import importlib.util
@@ -99,7 +100,18 @@ def _flushed(stream: TextIO | None) -> bool:
     return True
 
 
+def _leave(codes: list[int]) -> None:
+    """Ends the process without taking its modules apart, once the command has given its code."""
+    if codes:
+        _flushed(sys.stdout)
+        _flushed(sys.stderr)
+        os._exit(codes[0])
+
+
 def main() -> None:
+    codes: list[int] = []
+    atexit.register(_leave, codes)  # first, so that it runs after the libraries have cleaned up
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # the search for them reads every package's metadata
     gc.set_threshold(1_000_000)  # most objects come from imports, and never die
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, _stop)
@@ -113,6 +125,5 @@ def main() -> None:
     if not _flushed(sys.stdout) and code < 2:
         console.log("error: standard output is closed or full.")
         code = 3
-    _flushed(sys.stderr)
-    gc.freeze()
-    sys.exit(material_change if code == 1 else code)
+    codes.append(material_change if code == 1 else code)
+    sys.exit(codes[0])

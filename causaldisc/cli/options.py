@@ -26,7 +26,7 @@ _SELECTION = "[OBJECT.]DIMENSION[=STATE]"
 
 
 def tune_numpy() -> None:
-    """For a command that fits a model. NumPy reads these once, at import."""
+    """For a command without large matrices. NumPy reads these once, at import."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a fit uses one, and idle ones spin at start-up
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # clearing huge pages for short-lived arrays costs a tenth
 

@@ -7,7 +7,7 @@ import typer
 import causaldisc
 from causaldisc.api.options import Options
 from causaldisc.cli import console
-from causaldisc.cli.options import InputArgument, ModelOption, with_options
+from causaldisc.cli.options import InputArgument, ModelOption, tune_numpy, with_options
 
 
 @with_options
@@ -18,6 +18,7 @@ def predict(
     horizon: Annotated[float | None, typer.Option(help="In the model's time scale. Default for days: 365.")] = None,
 ) -> None:
     """Score instances with a saved model."""
+    tune_numpy()
     result = causaldisc.predict(input, model=model, horizon=horizon, **options)
     console.warn(result.warnings)
     highest = result.scores.top_k(10, by="probability").sort("probability", descending=True)

@@ -7,7 +7,7 @@ import typer
 import causaldisc
 from causaldisc.api.options import Options
 from causaldisc.cli import console
-from causaldisc.cli.options import InputArgument, ModelOption, with_options
+from causaldisc.cli.options import InputArgument, ModelOption, tune_numpy, with_options
 
 
 @with_options
@@ -18,6 +18,7 @@ def validate(
     folds: Annotated[int | None, typer.Option(help="Cross-validate the whole search in this many folds.")] = None,
 ) -> None:
     """Test a saved model on other data, or cross-validate the search."""
+    tune_numpy()
     from causaldisc.output.terminal import replication_summary
     from causaldisc.output.wording import HIDDEN_FIT, total
 

@@ -71,3 +71,22 @@ main()
     done = subprocess.run([sys.executable, "-c", script, "schema"], cwd=ROOT, env=environment, capture_output=True)
     assert done.returncode == code
     assert done.stderr == b"" if has_temporary_folder else b"Set TMPDIR or MPLCONFIGDIR" in done.stderr
+
+
+def test_libraries_clean_up_before_the_process_ends():
+    script = """
+import atexit
+import causaldisc.cli.schema
+from causaldisc.cli import console
+from causaldisc.cli.main import main
+
+def schema():
+    atexit.register(print, "cleaned up", end="")
+    raise console.MaterialChange
+
+causaldisc.cli.schema.schema = schema
+main()
+"""
+    environment = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run([sys.executable, "-c", script, "schema"], cwd=ROOT, env=environment, capture_output=True)
+    assert (done.returncode, done.stdout) == (1, b"cleaned up")
