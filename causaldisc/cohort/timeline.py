@@ -45,14 +45,20 @@ def _extent(shard: Shard, instances: Indices, streams: Sequence[str]) -> Microse
     return extent
 
 
-def extent(store: Store, streams: Sequence[str]) -> Microseconds:
-    """(2, n_instances) each instance's first and last event; NEVER and ALWAYS where it has none."""
+def _extents(store: Store, streams: Sequence[str]) -> Microseconds:
     return np.hstack(list(store.over(_extent, np.arange(len(store.records), dtype=np.int32), [], streams)))
 
 
-def observed_extent(store: Store, streams: Sequence[str]) -> Microseconds:
+def extent(store: Store, streams: Sequence[str]) -> tuple[Microseconds, Microseconds]:
+    """Each instance's first and last event; NEVER and ALWAYS where it has none."""
+    first, last = _extents(store, streams)
+    return first, last
+
+
+def observed_extent(store: Store, streams: Sequence[str]) -> tuple[Microseconds, Microseconds]:
     """As `extent`, of the streams of whole objects, which no target changes."""
-    return store.shared(("extent", *streams), lambda: extent(store, streams))
+    first, last = store.shared(("extent", *streams), lambda: _extents(store, streams))
+    return first, last
 
 
 def recorded_span(store: Store, name: str) -> tuple[int, int]:

@@ -102,7 +102,8 @@ class Problem:
 
     def eta(self, theta: Floats) -> Floats:
         """(n_groups,) the design times θ."""
-        return np.bincount(self.design.group, self.design.value * theta.take(self.design.variable), len(self.counts))
+        group, variable, value = self.design
+        return np.asarray(np.bincount(group, value * theta.take(variable), len(self.counts)), np.float64)
 
     def at(self, theta: Floats) -> Point:
         """The derivatives mean nothing where the likelihood is -inf."""
@@ -116,7 +117,7 @@ class Problem:
         """(n_variables,) each one's targets, were every target shared evenly among its variables."""
         group, variable, value = self.design
         of_groups = self.counts / np.maximum(self.eta(np.ones(len(self.totals))), 1e-300)
-        return np.bincount(variable, value * of_groups.take(group), len(self.totals))
+        return np.asarray(np.bincount(variable, value * of_groups.take(group), len(self.totals)), np.float64)
 
     def first_guess(self) -> Floats:
         ratio = self._shares() / np.maximum(self.totals, 1e-12)

@@ -189,7 +189,7 @@ class Targets:
     """The targets under one baseline. The rows of the `Columns` that it takes are positions among them."""
 
     def __init__(self, scale: Floats, is_rate: bool) -> None:
-        """`scale` is (n_targets,), and comes from `coarse`. `levels` is each one's place among the distinct `scales`."""
+        """scale: (n_targets,) from `coarse`. `levels` gives each one's place among the distinct `scales`."""
         self.scale, self.is_rate, self.scales = scale, is_rate, np.unique(scale)
         self.levels = np.searchsorted(self.scales, scale).astype(np.int32)
 

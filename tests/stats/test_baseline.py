@@ -91,3 +91,23 @@ def test_the_gradient_and_the_optimum_are_those_of_the_plain_likelihood(is_rate,
     ours = problem.solve(planted, map, 1e-9, precise=True)
     assert ours.likelihood == pytest.approx(-theirs.fun, abs=1e-4)
     assert ours.parameters == pytest.approx(theirs.x * is_free, abs=0.02)
+
+
+@pytest.mark.parametrize("is_rate", [False, True])
+def test_a_quick_fit_reaches_the_precise_one_with_few_information_matrices(is_rate, monkeypatch):
+    rng, n = np.random.default_rng(2), 6000
+    positions = (rng.random((n, 2)) * 2 + [0, 4]).astype(np.float32)  # no row has a curve's last coefficient
+    holds = np.column_stack([np.ones(n, bool), rng.random((n, 2)) < 0.2])
+    g = np.exp(positions[:, 0] - 1 - 0.5 * (positions[:, 1] - 5))
+    y = rng.random(n) < 1 - np.exp(-(0.05 * g + 0.3 * holds[:, 1] + 0.1 * g**1.5 * holds[:, 2]))
+    starts, variables = np.append(0, holds.sum(axis=1).cumsum()).astype(np.int32), holds.nonzero()[1].astype(np.int32)
+    ridge, weight = np.array([*[0.5] * 8, 0, 0, 0, PINNED, 4, 4]), np.ones(n) if is_rate else 1.0 * ~y
+    problem = ScaleProblem(positions, np.array([0, 4, 8]), 2, 0.0, starts, variables, y, weight, ridge, is_rate)
+    start = np.array([*[0] * 8, -2, -2, -2, 0, 0, 0], float)
+    best = problem.solve(start, map, 1e-9, precise=True)
+    asked, evaluate = [], ScaleProblem.evaluate
+    monkeypatch.setattr(ScaleProblem, "evaluate", lambda *given: asked.append(given[2]) or evaluate(*given))
+    quick = problem.solve(start, map, 1e-3)
+    assert quick.likelihood == pytest.approx(best.likelihood, abs=0.01)
+    assert quick.parameters == pytest.approx(best.parameters, abs=0.05)
+    assert sum(asked) <= 2

@@ -16,6 +16,7 @@ from causaldisc.config.windows import WindowGrid
 from causaldisc.data.events import Events, arrange
 from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
 from causaldisc.variables.batches import TermAddress, TermBatch
+from causaldisc.variables.bitmaps import Shape, TermBitmap
 from causaldisc.variables.cells import code_map
 from causaldisc.variables.exposure import shard_exposure
 
@@ -215,3 +216,36 @@ def test_a_huge_value_before_a_window_does_not_blur_its_sum():
     aggregation = aggregation_of(operation="SUM", value="value")[0]
     [bitmap] = shard_bitmaps(shard_of(listed), np.zeros(1, np.int32), np.full(1, 10 * DAY), [aggregation], True)
     np.testing.assert_allclose(bitmap.results[0, :3], [0.2, 0.3, 0.5], rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_masks", [5, 1 << 12])
+def test_a_tally_of_all_rows_is_the_sum_over_each_terms_rows(n_masks):
+    rng, shape = np.random.default_rng(0), Shape(7, 3, 4)
+    has_cell, weights = rng.random((400, 7)) < 0.4, rng.random((400, 3))
+    owners, cells = has_cell.nonzero()
+    masks = rng.integers(0, 1 << 12, n_masks)[rng.integers(0, n_masks, len(cells))]
+    bitmap = TermBitmap(np.append(0, has_cell.sum(axis=1).cumsum()).astype(np.int32), cells.astype(np.int32), masks)
+    sums = [[weights[owners[(cells == c) & (masks >> b & 1 > 0)]].sum(axis=0) for b in range(12)] for c in range(7)]
+    assert bitmap.tally_often(weights, shape) == pytest.approx(np.array(sums))
+
+
+def test_remembered_edges_answer_only_the_same_question():
+    events = Events.of(np.repeat([0, 1], 500), np.tile(np.arange(500), 2), 2)
+    both = np.array([0, 1], np.int32)
+    for instances, time, ages in [
+        (both, 99, [0, 9]),
+        (both, 50, [0, 9]),
+        (both, 99, [0, 5]),
+        (both * 0, 99, [0, 9]),
+    ] * 2:
+        expected = 500 * instances[:, None] + time + 1 - np.array(ages)
+        assert (events.window_edges(instances, np.full(2, time), ages) == expected).all()
+
+
+@pytest.mark.parametrize("n_events", [0, 63, 64, 65, 300])
+def test_wanted_events_are_picked_from_any_number(n_events):
+    codes = np.random.default_rng(0).integers(0, 3, n_events).astype(np.uint16)
+    starts, times = np.array([0, n_events // 2, n_events], np.int32), np.arange(n_events, dtype=np.int16)
+    picked = Events(starts, times, 1, {("code",): codes}).where(("code",), np.array([True, False, True]))
+    assert picked.times.tolist() == np.flatnonzero(codes != 1).tolist()
+    assert picked.starts.tolist() == [(codes[:start] != 1).sum() for start in starts]
