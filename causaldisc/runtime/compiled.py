@@ -95,6 +95,10 @@ class _Instruction:
 
 # The position of the lowest bit that is set. It can be called inside a kernel only.
 trailing_zeros = cast(Callable[[Any], int], _Instruction("numba.cpython.unsafe.numbers", "trailing_zeros"))
+# The same for the number of zeros above the highest bit that is set.
+leading_zeros = cast(Callable[[Any], int], _Instruction("numba.cpython.unsafe.numbers", "leading_zeros"))
+# Makes an unsigned index fit for arithmetic in a kernel, where `int` would leave it unsigned.
+signed = cast(Callable[[Any], int], np.int64)
 
 
 @kernel

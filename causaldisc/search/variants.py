@@ -8,6 +8,7 @@ from causaldisc.config.windows import MOST_WINDOWS, WindowGrid
 from causaldisc.data.store import Store
 from causaldisc.search.counts import CandidateCounts, detailed
 from causaldisc.search.fitting import TermId, VariableId
+from causaldisc.variables.spaces import Space
 
 
 class Variants:
@@ -21,6 +22,7 @@ class Variants:
         terms = sorted({term._replace(negated=False) for key in keys for term in key} - {*self._numbers})
         for term in terms:
             self._numbers[term] = MOST_WINDOWS + len(self._numbers)
+        of_aggregates: list[Space] = []  # are counted together, since those of one number share their series
         for space in counts.shortlisted({term.cell_id for term in self._numbers}):
             if not (own := [term for term in terms if term.space == space.number]):
                 continue
@@ -31,8 +33,12 @@ class Variants:
                     self._store, self._grid, counts.fitter.rows, term.cell, term.bit
                 )
                 spaces += (replace(each, variant=self._numbers[term]) for each in finer)
-            if spaces:
+            if space.aggregation.operation != "COUNT":
+                of_aggregates += spaces
+            elif spaces:
                 # A variant of a count can hold only in rows that have an entry of one of these cells.
-                block, is_count = counts.blocks[space.number, 0], space.aggregation.operation == "COUNT"
-                rows = block.all_rows.rows_with(np.isin(block.space.cells, space.cells)) if is_count else None
+                block = counts.blocks[space.number, 0]
+                rows = block.all_rows.rows_with(np.isin(block.space.cells, space.cells))
                 counts.add(detailed(self._store, spaces, counts.fitter, rows))
+        if of_aggregates:
+            counts.add(detailed(self._store, of_aggregates, counts.fitter))

@@ -3,10 +3,11 @@
 Throughout, `instances` and `index_times` are (n_rows,), sorted by instance and time.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, pairwise, takewhile
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from causaldisc.runtime.arrays import Bits, Codes, Floats, Indices, Mask, Micros
 from causaldisc.runtime.compiled import typed
 from causaldisc.variables import kernels
 from causaldisc.variables.aggregates import Aggregator
+from causaldisc.variables.bins import Bins
 from causaldisc.variables.bitmaps import Shape, TermBitmap
 from causaldisc.variables.series import Ranges, Series, each_series
 
@@ -27,6 +29,13 @@ _MOST_TABULATED_COUNT = 1000  # the fast loop for counts needs a table with a ro
 _SKIP_FROM_VISITS = 30  # to each event, above which it pays to link past those that cannot matter
 
 Chunk = tuple[int, TermBitmap]  # the first of some consecutive rows, and their bitmap
+
+
+class _Family(NamedTuple):
+    """The numbers of aggregations that have the same series. Those of a group have the same aggregates too."""
+
+    groups: list[list[int]]
+    is_count: bool  # whether it is one plain count, which needs no series
 
 
 @dataclass(frozen=True)
@@ -95,12 +104,16 @@ class WindowAggregation:
         threshold, window = divmod(bit, self.shape.windows)
         return float(self.by_window[cell % len(self.thresholds), window, threshold])
 
-    def has_series_of(self, other: "WindowAggregation") -> bool:
-        """Whether both look at the same values, in the same cells and windows."""
-        names, arrays = ("stream", "column", "ages", "floor", "value"), ("cell_starts", "cell_ids", "value_of_code")
-        return all(getattr(self, name) == getattr(other, name) for name in names) and all(
-            np.array_equal(getattr(self, name), getattr(other, name)) for name in arrays
-        )
+    @property
+    def windows_key(self) -> Hashable:
+        """What aggregations agree in if they have the same `edges`."""
+        return self.stream, self.ages, self.floor
+
+    @cached_property
+    def series_key(self) -> Hashable:
+        """What aggregations agree in if they look at the same values, in the same cells and windows."""
+        arrays = self.cell_starts, self.cell_ids, self.value_of_code
+        return self.windows_key, self.column, self.value, self.cells, *(a is None or a.tobytes() for a in arrays)
 
     def count_chunks(self, events: Events, edges: Indices, count_bits: Bits) -> Iterator[Chunk]:
         """The rows' bitmap for a plain count, a part at a time."""
@@ -119,10 +132,11 @@ class WindowAggregation:
             kernels.count_masks(*inputs, count_bits, skip_to, last_entry, np.empty_like(cells), starts, cells, masks)
             yield first, TermBitmap(starts, cells[: starts[-1]], masks[: starts[-1]])
 
-    def number_chunks(
-        self, events: Events, instances: Indices, index_times: Microseconds, with_results: bool
-    ) -> Iterator[Chunk]:
-        """The same for numbers of the instances, or their ages. Each instance has one event for each column."""
+    def numbers(self, events: Events, instances: Indices, index_times: Microseconds) -> Iterator[tuple[Ranges, Floats]]:
+        """Numbers of the instances, or their ages, for a part of the rows at a time. They need no series.
+
+        Each instance has one event for each column, which is a cell with one window.
+        """
         table = self._values(events).reshape(events.starts.size - 1, -1)
         codes = self.codes(events)[: table.shape[1]]
         used = np.flatnonzero(self.used_codes[codes])
@@ -131,21 +145,32 @@ class WindowAggregation:
             numbers = table.take(instances[first : first + at_once], axis=0).take(used, axis=1).astype(np.float64)
             if self.operation == "AGE":
                 numbers = (index_times[first : first + at_once, None] - numbers) / self.parameter
-            starts = np.arange(len(numbers) + 1, dtype=np.int32) * len(used)
-            ranges = Ranges(first, starts, np.tile(cells, len(numbers)), bounds=starts[:0])
-            yield first, self.compared(ranges, numbers.reshape(-1, 1), with_results)
+            starts = np.arange(len(numbers) + 1, dtype=np.uint32) * np.uint32(len(used))
+            places = np.tile(cells.astype(np.uint32), len(numbers)), np.zeros(numbers.size, np.uint32)
+            yield Ranges(first, starts, *places, firsts=starts[:0], ends=starts[:0]), numbers.ravel()
 
     def series(self, events: Events, instances: Indices, edges: Indices) -> Iterator[Series]:
-        cells = self.cell_starts, self.cell_ids, self.cells
-        return each_series(instances, edges, self.codes(events), self._values(events), *cells)
+        most_values = int(np.diff(events.starts[:]).max(initial=0)) * self._most_cells_per_code
+        cells = (self.cell_starts, self.cell_ids), self.cells, most_values
+        return each_series(typed(instances, np.int32), edges, self.codes(events), self._values(events), *cells)
 
-    def compared(self, ranges: Ranges, results: Floats, with_results: bool) -> TermBitmap:
-        """The bitmap of some aggregates, (n_entries, n_windows). `with_results` keeps them, and every entry."""
-        starts, cells, masks = np.zeros_like(ranges.starts), np.empty_like(ranges.cells), np.empty(len(results), int)
-        tolerance = kernels.TOLERANCE_OF_DIFFERENCES if self.operation in TRENDS else kernels.TOLERANCE
-        test = self.by_window, self.below, tolerance, with_results
-        kernels.threshold_masks(ranges.starts, ranges.cells, results, *test, starts, cells, masks)
-        return TermBitmap(starts, cells[: starts[-1]], masks[: starts[-1]], results if with_results else None)
+    @property
+    def tolerance(self) -> float:
+        return kernels.TOLERANCE_OF_DIFFERENCES if self.operation in TRENDS else kernels.TOLERANCE
+
+    def compared(self, ranges: Ranges, results: Floats, rows: Indices, keeps_all: bool = False) -> TermBitmap:
+        """The bitmap of some of the ranges' rows. results: (n_ranges,). `keeps_all` is as in `threshold_masks`."""
+        room, places = min(len(results), len(rows) * self.cells), (ranges.starts, ranges.cells, ranges.windows)
+        starts, cells, masks = out = np.zeros(len(rows) + 1, np.int32), np.empty(room, np.int32), np.empty(room, int)
+        kernels.threshold_masks(rows, places, results, self.by_window, self.tolerance, self.below, keeps_all, out)
+        return TermBitmap(starts, cells[: starts[-1]].copy(), masks[: starts[-1]].copy())
+
+    def by_entry(self, ranges: Ranges, results: Floats) -> Floats:
+        """Some aggregates, (n_ranges,), as `TermBitmap.results`."""
+        is_last = ranges.windows == self.shape.windows - 1
+        table = np.full((np.count_nonzero(is_last), self.shape.windows), np.nan)
+        table[is_last.cumsum() - is_last, ranges.windows] = results
+        return table
 
     @cached_property
     def _most_cells_per_code(self) -> int:
@@ -172,53 +197,54 @@ class WindowAggregation:
         return typed(values, np.float32 if values.dtype == np.float32 else np.float64)
 
 
-def _aggregate_chunks(
-    events: Events,
-    instances: Indices,
-    index_times: Microseconds,
-    edges: Indices,
-    family: Mapping[int, WindowAggregation],
-    with_results: bool,
-) -> Iterator[tuple[int, Chunk]]:
-    """As `each_chunk`, for aggregations of the same series. "At least" and "below" share their aggregates."""
-    first = next(iter(family.values()))
-    index_times = round_down(index_times, first.floor)
-    for series in first.series(events, instances, edges):
-        aggregator = Aggregator(series, events, index_times)
-        for ranges in series.ranges():
-            for how, alike in groupby(family, lambda k: (family[k].operation, family[k].parameter)):
-                results = aggregator.results(*how, ranges)
-                yield from ((k, (ranges.first_row, family[k].compared(ranges, results, with_results))) for k in alike)
+def _families(aggregations: Sequence[WindowAggregation], with_results: bool = False) -> list[_Family]:
+    """The aggregations by what they can share. Families that have the same windows follow each other."""
+    by_windows: dict[Hashable, dict[Hashable, dict[Hashable, list[int]]]] = {}
+    for k, each in enumerate(aggregations):
+        is_count = not with_results and each.count_bits is not None
+        family = by_windows.setdefault(each.windows_key, {}).setdefault(k if is_count else each.series_key, {})
+        family.setdefault((each.operation, each.parameter), []).append(k)
+    families = (pair for by_series in by_windows.values() for pair in by_series.items())
+    return [_Family(list(groups.values()), is_count=isinstance(key, int)) for key, groups in families]
 
 
-def each_chunk(
-    shard: Shard,
-    instances: Indices,
-    index_times: Microseconds,
-    aggregations: Sequence[WindowAggregation],
-    with_results: bool = False,
-) -> Iterator[tuple[int, Chunk]]:
-    """Each aggregation's number with its chunks, which come in order of rows.
+class _ShardPass:
+    """Goes through the windows of one shard's rows, one family after another."""
 
-    Consecutive aggregations share what they can: the search for the windows' edges, and their series.
-    """
-    searched, done = None, 0
-    for k, aggregation in enumerate(aggregations):
-        if k < done:
-            continue
-        events = shard[aggregation.stream]
-        if aggregation.operation in ("VALUE", "AGE"):
-            yield from ((k, chunk) for chunk in aggregation.number_chunks(events, instances, index_times, with_results))
-            continue
-        if searched != (aggregation.stream, aggregation.ages, aggregation.floor):
-            searched = aggregation.stream, aggregation.ages, aggregation.floor
-            edges = aggregation.edges(events, instances, index_times)
-        if not with_results and aggregation.count_bits is not None:
-            yield from ((k, chunk) for chunk in aggregation.count_chunks(events, edges, aggregation.count_bits))
-        else:
-            family = dict(enumerate([aggregation, *takewhile(aggregation.has_series_of, aggregations[k + 1 :])], k))
-            yield from _aggregate_chunks(events, instances, index_times, edges, family, with_results)
-            done = k + len(family)
+    def __init__(
+        self, shard: Shard, instances: Indices, index_times: Microseconds, aggregations: Sequence[WindowAggregation]
+    ) -> None:
+        self._shard, self._instances, self._index_times = shard, instances, index_times
+        self._aggregations = aggregations
+        self._searched: dict[Hashable, Indices] = {}  # the latest windows' edges
+
+    def _edges(self, aggregation: WindowAggregation) -> Indices:
+        if (key := aggregation.windows_key) not in self._searched:
+            events = self._shard[aggregation.stream]
+            self._searched = {key: aggregation.edges(events, self._instances, self._index_times)}
+        return self._searched[key]
+
+    def count_chunks(self, k: int) -> Iterator[Chunk]:
+        aggregation = self._aggregations[k]
+        assert aggregation.count_bits is not None
+        events = self._shard[aggregation.stream]
+        return aggregation.count_chunks(events, self._edges(aggregation), aggregation.count_bits)
+
+    def aggregates(self, family: _Family) -> Iterator[tuple[list[int], Ranges, Floats]]:
+        """For a part of the rows at a time: each group of the family, the ranges, and (n_ranges,) its aggregates."""
+        first = self._aggregations[family.groups[0][0]]
+        events, index_times = self._shard[first.stream], round_down(self._index_times, first.floor)
+        if first.operation in ("VALUE", "AGE"):
+            [group] = family.groups
+            yield from ((group, *part) for part in first.numbers(events, self._instances, self._index_times))
+            return
+        times = events.times[:]
+        for series in first.series(events, self._instances, self._edges(first)):
+            aggregator = Aggregator(series, times, events.grain, index_times)
+            for ranges in series.ranges():
+                for group in family.groups:
+                    how = self._aggregations[group[0]]
+                    yield group, ranges, aggregator.results(how.operation, how.parameter, ranges)
 
 
 def shard_bitmaps(
@@ -228,10 +254,20 @@ def shard_bitmaps(
     aggregations: Sequence[WindowAggregation],
     with_results: bool = False,
 ) -> list[TermBitmap]:
-    """Each aggregation's bitmap for rows of one shard."""
+    """Each aggregation's bitmap for rows of one shard. `with_results` keeps the aggregates, and every entry."""
     parts: list[list[TermBitmap]] = [[] for _ in aggregations]
-    for k, (_, bitmap) in each_chunk(shard, instances, index_times, aggregations, with_results):
-        parts[k].append(bitmap)
+    shard_pass = _ShardPass(shard, instances, index_times, aggregations)
+    for family in _families(aggregations, with_results):
+        if family.is_count:
+            [[k]] = family.groups
+            parts[k] = [bitmap for _, bitmap in shard_pass.count_chunks(k)]
+            continue
+        for group, ranges, results in shard_pass.aggregates(family):
+            rows = np.arange(len(ranges.starts) - 1)
+            for k in group:
+                bitmap = aggregations[k].compared(ranges, results, rows, with_results)
+                table = aggregations[k].by_entry(ranges, results) if with_results else None
+                parts[k].append(replace(bitmap, results=table) if with_results else bitmap)
     return [TermBitmap.joined(parts.pop(0)) for _ in aggregations]
 
 
@@ -249,6 +285,14 @@ def bitmaps_at(
     return [TermBitmap.joined(parts) for parts in zip(*shards, strict=True)]
 
 
+def _empty_tallies(
+    aggregations: Sequence[WindowAggregation], families: Sequence[_Family], bins: Mapping[int, Bins]
+) -> dict[int, Floats]:
+    """By the first of each group: a histogram or, for a plain count, the differences of `TermBitmap.add_changes`."""
+    firsts = (group[0] for family in families for group in family.groups)
+    return {k: bins[k].zeros() if k in bins else aggregations[k].shape.zeros(2) for k in firsts}
+
+
 def _shard_counts(
     shard: Shard,
     instances: Indices,
@@ -256,16 +300,28 @@ def _shard_counts(
     weights: Floats,
     is_target: Mask,
     aggregations: Sequence[WindowAggregation],
-) -> list[tuple[Floats, TermBitmap]]:
-    """As `count`, for one shard, and with the sums still as the differences of `TermBitmap.add_changes`."""
-    channels = np.column_stack([weights, np.ones(len(weights))])
-    changes = [aggregation.shape.zeros(2) for aggregation in aggregations]
+    families: Sequence[_Family],
+    bins: Mapping[int, Bins],
+) -> tuple[dict[int, Floats], list[TermBitmap]]:
+    """For one shard: the `_empty_tallies` filled in, and each aggregation's bitmap of the targets."""
+    channels, weights = np.column_stack([weights, np.ones(len(weights))]), typed(weights, np.float64)
+    tallies = _empty_tallies(aggregations, families, bins)
     on_targets: list[list[TermBitmap]] = [[] for _ in aggregations]
-    for k, (first, bitmap) in each_chunk(shard, instances, index_times, aggregations):
-        rows = slice(first, first + bitmap.n_rows)
-        bitmap.add_changes(np.arange(bitmap.n_rows), channels[rows], aggregations[k].shape, changes[k])
-        on_targets[k].append(bitmap.take(np.flatnonzero(is_target[rows])))
-    return list(zip(changes, map(TermBitmap.joined, on_targets), strict=True))
+    shard_pass = _ShardPass(shard, instances, index_times, aggregations)
+    for family in families:
+        if family.is_count:
+            [[k]] = family.groups
+            for first, bitmap in shard_pass.count_chunks(k):
+                rows = slice(first, first + bitmap.n_rows)
+                bitmap.add_changes(np.arange(bitmap.n_rows), channels[rows], aggregations[k].shape, tallies[k])
+                on_targets[k].append(bitmap.take(np.flatnonzero(is_target[rows])))
+            continue
+        for group, ranges, results in shard_pass.aggregates(family):
+            bins[group[0]].add(ranges, results, weights[ranges.rows], tallies[group[0]])
+            targets = np.flatnonzero(is_target[ranges.rows])
+            for k in group:
+                on_targets[k].append(aggregations[k].compared(ranges, results, targets))
+    return tallies, list(map(TermBitmap.joined, on_targets))
 
 
 def count(
@@ -281,13 +337,22 @@ def count(
     The sums are (n_cells, n_bits, 2): the total weight, and the number, of the rows for which a term holds.
     weights: (n_rows,) multiples of one power of two, so that their sums are exact in any order.
     """
-    totals = [aggregation.shape.zeros(2) for aggregation in aggregations]
+    families = _families(aggregations)
+    groups = {group[0]: group for family in families if not family.is_count for group in family.groups}
+    bins = {
+        first: Bins.between([aggregations[k].by_window for k in group], how.cells, how.tolerance)
+        for first, group in groups.items()
+        for how in [aggregations[first]]
+    }
+    totals, aligned = _empty_tallies(aggregations, families, bins), [index_times, weights, is_target]
     on_targets: list[list[TermBitmap]] = [[] for _ in aggregations]
-    for of_shard in store.over(_shard_counts, instances, [index_times, weights, is_target], aggregations):
-        for total, parts, (changes, bitmap) in zip(totals, on_targets, of_shard, strict=True):
-            total += changes
+    for tallies, bitmaps in store.over(_shard_counts, instances, aligned, aggregations, families, bins):
+        for k, tally in tallies.items():
+            totals[k] += tally
+        for parts, bitmap in zip(on_targets, bitmaps, strict=True):
             parts.append(bitmap)
-    return [
-        (aggregation.shape.summed(total), TermBitmap.joined(parts))
-        for aggregation, total, parts in zip(aggregations, totals, on_targets, strict=True)
-    ]
+    sums = {k: aggregations[k].shape.summed(total) for k, total in totals.items() if k not in groups}
+    for first, group in groups.items():
+        histogram = totals.pop(first)
+        sums |= {k: bins[first].sums(histogram, aggregations[k].by_window, aggregations[k].below) for k in group}
+    return [(sums[k], TermBitmap.joined(on_targets.pop(0))) for k in range(len(aggregations))]

@@ -1,7 +1,7 @@
 """The compiled loops that decide which terms hold for each index row.
 
-Both write a `TermBitmap`. The loop for counts walks back through a row's events, from the shortest of the nested
-windows to the longest. Other aggregates come from aggregates.py, and are only compared here. The arguments:
+The loop for counts walks back through a row's events, from the shortest of the nested windows to the longest. Other
+aggregates come from aggregates.py, and are only compared here. The arguments:
 
 edges:       (n_rows, n_windows + 1) positions among the events, falling. Window w holds the events from
              `edges[row, w + 1]` up to, but without, `edges[row, 0]`.
@@ -10,6 +10,9 @@ cell_starts: (n_codes + 1,) a code lies in the cells `cell_ids[cell_starts[code]
 last_entry:  (n_cells,) working space, filled with -1: each cell's latest entry. One that lies before the row's first
              entry is of an earlier row, so nothing need be cleared between rows.
 starts, cells, masks: the bitmap's arrays, to be filled. `starts[0]` is 0, and the others have room for every entry.
+ranges:      `starts`, `cells` and `windows` of some `Ranges`.
+results:     (n_ranges,) their aggregates. NaN meets no threshold.
+thresholds:  (n_cells or 1, n_windows, n_thresholds)
 
 An index is cast to an unsigned type in the inner loops, where that spares Numba's test for a negative one.
 """
@@ -17,7 +20,7 @@ An index is cast to an unsigned type in the inner loops, where that spares Numba
 import numpy as np
 
 from causaldisc.runtime.arrays import Bits, Codes, Floats, Indices
-from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.compiled import inlined, kernel
 
 # A sum's last digits depend on the order of its parts, so an aggregate this close below a threshold has reached it.
 # A difference of two values has lost digits besides.
@@ -78,38 +81,67 @@ def count_masks(
         starts[row + 1] = n_entries
 
 
+@inlined
+def _lifted(result: float, tolerance: float) -> float:
+    """An aggregate has reached a threshold if this is above it."""
+    return result + tolerance * abs(result) + _ABSOLUTE_TOLERANCE
+
+
 @kernel
 def threshold_masks(
-    entry_starts: Indices,
-    entry_cells: Indices,
+    rows: Indices,
+    ranges: tuple[Indices, Indices, Indices],
     results: Floats,
     thresholds: Floats,
-    below: bool,
     tolerance: float,
+    below: bool,
     keeps_all: bool,
-    starts: Indices,
-    cells: Indices,
-    masks: Bits,
+    out: tuple[Indices, Indices, Bits],
 ) -> None:
-    """The terms "the aggregate is at least the threshold" or, with `below`, "is below it".
+    """The terms "the aggregate is at least the threshold" or, with `below`, "is below it", for some of the rows.
 
-    entry_starts, entry_cells: (n_rows + 1,) and (n_entries,), as in a bitmap.
-    results: (n_entries, n_windows) the aggregates. NaN meets no threshold.
-    thresholds: (n_cells or 1, n_windows, n_thresholds)
     keeps_all: whether an entry in which no term holds is written too.
+    out: `starts`, `cells` and `masks`.
     """
-    n_entries, (_, n_windows, n_thresholds) = 0, thresholds.shape
-    # Below a threshold, the negated aggregate is above the negated threshold.
-    sign = -1.0 if below else 1.0
-    for row in range(len(entry_starts) - 1):
-        for entry in range(np.uint32(entry_starts[row]), np.uint32(entry_starts[row + 1])):
-            cell, mask = np.uint32(entry_cells[entry] if len(thresholds) > 1 else 0), 0
-            for window in range(n_windows):
-                result = results[entry, window]
-                if not np.isnan(result):
-                    lifted = sign * (result + tolerance * abs(result) + _ABSOLUTE_TOLERANCE)
-                    for k in range(n_thresholds):
-                        mask |= np.int64(lifted > sign * thresholds[cell, window, k]) << (k * n_windows + window)
-            cells[n_entries], masks[n_entries] = entry_cells[entry], mask
-            n_entries += keeps_all or mask != 0
-        starts[row + 1] = n_entries
+    (range_starts, range_cells, windows), (starts, cells, masks) = ranges, out
+    n_entries, mask, (_, n_windows, n_thresholds) = 0, 0, thresholds.shape
+    for place in range(len(rows)):
+        for k in range(range_starts[rows[place]], range_starts[rows[place] + 1]):
+            cell, window = np.uint32(range_cells[k] if len(thresholds) > 1 else 0), windows[k]
+            lifted, holding = _lifted(results[k], tolerance), 0
+            for j in range(n_thresholds):
+                threshold = thresholds[cell, window, j]
+                holding |= np.int64(lifted <= threshold if below else lifted > threshold) << j * n_windows
+            mask |= holding << window
+            if window == n_windows - 1:
+                cells[np.uint32(n_entries)], masks[np.uint32(n_entries)] = range_cells[k], mask
+                n_entries, mask = n_entries + (keeps_all or mask != 0), 0
+        starts[place + 1] = n_entries
+
+
+@kernel
+def add_to_bins(
+    ranges: tuple[Indices, Indices, Indices],
+    results: Floats,
+    cuts: Floats,
+    tolerance: float,
+    weights: Floats,
+    histogram: Floats,
+) -> None:
+    """See `Bins`. Comparing with all cuts at once takes less time than a binary search, whose branches are random."""
+    starts, cells, windows = ranges
+    all_cuts, sums, one = cuts.reshape(cuts.size), histogram.reshape(histogram.size), np.uint64(1)
+    n_windows, width, n_bins = np.uint64(cuts.shape[1]), np.uint64(cuts.shape[2]), np.uint64(histogram.shape[2])
+    for row in range(len(weights)):
+        weight = weights[row]
+        for k in range(starts[row], starts[row + 1]):
+            lifted, slot = _lifted(results[k], tolerance), cells[k] * n_windows + windows[k]
+            if np.isnan(lifted):
+                continue
+            first = (slot if len(cuts) > 1 else np.uint64(windows[k])) * width
+            reached = 0
+            for cut in range(first, first + width):
+                reached += lifted > all_cuts[cut]
+            at = (slot * n_bins + np.uint64(reached)) << one
+            sums[at] += weight
+            sums[at + one] += 1.0

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import causaldisc
+from causaldisc.variables import series, thresholds
 from tests.cohort.small import auto, candidates, day, explicit, opened
 from tests.support import World, ref, select
 
@@ -67,6 +68,15 @@ def test_each_aggregation_equals_a_loop(config, kind, group_by):
             assert (studied.true_rows(term), count) == (expected, len(expected)), term.id
         for changed in (term.but(negated=True, states={}), term.but(window=(-33, -11), states={})):
             assert studied.true_rows(changed) == naive_rows(config, studied, changed), changed.id
+
+
+def test_the_counts_of_both_directions_and_of_each_cell_and_window_are_those_of_their_rows(config, monkeypatch):
+    monkeypatch.setattr(series, "_CHUNK_RANGES", 200)
+    monkeypatch.setattr(thresholds, "_LEAST_OF_WINDOW", 5)
+    with opened(config | explicit(ref("Code"), aggregation={"type": "SLOPE", "dimension": "Dose"})) as studied:
+        terms = studied.candidates()
+        assert len({(term.states["Code"], term.window, term.below is None) for term in terms}) >= 12
+        assert all(count == len(studied.true_rows(term)) for term, count in terms.items())
 
 
 def test_default_thresholds_are_round_quantiles(config):

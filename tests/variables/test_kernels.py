@@ -14,6 +14,7 @@ from causaldisc.config.settings import Config
 from causaldisc.config.units import DAY
 from causaldisc.config.windows import WindowGrid
 from causaldisc.data.events import Events, arrange
+from causaldisc.variables import series
 from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
 from causaldisc.variables.batches import TermAddress, TermBatch
 from causaldisc.variables.bitmaps import Shape, TermBitmap
@@ -177,22 +178,24 @@ def change(days, values):
 
 
 @pytest.mark.parametrize("operation", ["SUM", "AVG", "MIN", "MAX", "VAR", "STDEV", "LAST", "SLOPE", "CHANGE"])
-@pytest.mark.parametrize("n_events", [30, 2500])
-def test_aggregates_of_long_series_match_those_worked_out_one_by_one(operation, n_events):
+@pytest.mark.parametrize(("n_events", "cells"), [(30, [0, 1, 2, 3]), (2500, [0, 1, 2, 3]), (2500, [3])])
+def test_aggregates_of_long_series_match_those_worked_out_one_by_one(monkeypatch, operation, n_events, cells):
+    monkeypatch.setattr(series, "_GROUP_VALUES", 20)
+    monkeypatch.setattr(series, "_CHUNK_RANGES", 30)
     rng = np.random.default_rng(n_events)
     owners, hours, codes = rng.integers(0, 2, n_events), rng.integers(0, 400, n_events), rng.integers(0, 4, n_events)
     values = np.where(rng.random(n_events) < 0.1, np.nan, 500 + rng.normal(size=n_events).round(2))
     listed = list(zip(owners, hours * (DAY // 24), values, codes, strict=True))
     at = sorted(zip(rng.integers(0, 3, 25), rng.integers(0, 20 * DAY, 25), strict=True))
     aggregation, windows = aggregation_of(operation=operation, value="value", parameter=DAY)
-    instances, index_times = np.array(at).T
+    aggregation, (instances, index_times) = aggregation.restricted(np.array(cells)), np.array(at).T
     [bitmap] = shard_bitmaps(shard_of(listed), instances.astype(np.int32), index_times.copy(), [aggregation], True)
-    results = np.full((len(at), len(MEMBERS), len(windows)), np.nan)
+    results = np.full((len(at), len(cells), len(windows)), np.nan)
     results[bitmap.owners(), bitmap.cells] = bitmap.results
     expected = np.full_like(results, np.nan)
     for row, cell, window in np.ndindex(results.shape):
         age, far = index_times[row] / DAY - hours / 24, windows[window][0] or -np.inf
-        inside = (owners == instances[row]) & np.isin(codes, list(MEMBERS[cell])) & (age > 0) & (age <= -far)
+        inside = (owners == instances[row]) & np.isin(codes, list(MEMBERS[cells[cell]])) & (age > 0) & (age <= -far)
         if pairs := sorted(
             zip(hours[inside & ~np.isnan(values)] / 24, values[inside & ~np.isnan(values)], strict=True)
         ):
@@ -249,3 +252,13 @@ def test_wanted_events_are_picked_from_any_number(n_events):
     picked = Events(starts, times, 1, {("code",): codes}).where(("code",), np.array([True, False, True]))
     assert picked.times.tolist() == np.flatnonzero(codes != 1).tolist()
     assert picked.starts.tolist() == [(codes[:start] != 1).sum() for start in starts]
+
+
+def test_a_trend_in_a_burst_of_readings_keeps_its_digits_after_a_long_history():
+    rng, start = np.random.default_rng(0), 20_000 * DAY
+    times = np.append(np.arange(-500, -9) * DAY, np.arange(100) * 7)  # the burst's are microseconds apart
+    values = np.append(rng.normal(size=491) * 1e12, 1e6 + rng.normal(size=100))
+    listed = [(0, start + time, value, 0) for time, value in zip(times, values, strict=True)]
+    aggregation = aggregation_of(operation="SLOPE", value="value", parameter=1)[0]
+    [bitmap] = shard_bitmaps(shard_of(listed), np.zeros(1, np.int32), np.full(1, start + DAY), [aggregation], True)
+    assert bitmap.results[0, 0] == pytest.approx(trend(times[-100:], values[-100:] - 1e6), rel=1e-10)
