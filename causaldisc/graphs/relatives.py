@@ -28,9 +28,14 @@ KINDS = {
 
 def within(start: Node, depth: int, neighbours: Callable[[Node], Iterable[Node]]) -> dict[Node, int]:
     """The distance of each node at most `depth` edges from `start`."""
+    return within_layers(start, depth, lambda layer: (other for node in layer for other in neighbours(node)))
+
+
+def within_layers(start: Node, depth: int, neighbours: Callable[[list[Node]], Iterable[Node]]) -> dict[Node, int]:
+    """As `within`, where the neighbours of all nodes at one distance are found together."""
     distances, layer = {start: 0}, [start]
     while layer and (distance := distances[layer[0]] + 1) <= depth:
-        layer = list(dict.fromkeys(other for node in layer for other in neighbours(node) if other not in distances))
+        layer = list(dict.fromkeys(other for other in neighbours(layer) if other not in distances))
         distances.update(dict.fromkeys(layer, distance))
     return distances
 

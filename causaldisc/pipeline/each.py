@@ -78,15 +78,21 @@ def build_each(
     return in_turn(targets.store.engine, build, states)
 
 
-def in_turn(engine: Engine, build: Callable[[S, int], T], targets: Sequence[S]) -> Generator[T, None, None]:
-    """What `build(target, n_at_once)` gives for each target, in order. So many builds share the engine's threads."""
+def in_turn(
+    engine: Engine, build: Callable[[S, int], T], targets: Sequence[S], is_warm: bool = False
+) -> Generator[T, None, None]:
+    """What `build(target, n_at_once)` gives for each target, in order. So many builds share the engine's threads.
+
+    is_warm: whether a build has run before. If not, the first runs alone, as it loads the libraries and the columns
+        that the others need too.
+    """
+    alone, others = ((), targets) if is_warm else (targets[:1], targets[1:])
     # A memory limit is shared out for one search.
-    n_at_once = 1 if engine.memory or len(targets) <= _AT_ONCE else min(engine.threads, _AT_ONCE)
+    n_at_once = 1 if engine.memory or len(others) < _AT_ONCE else min(engine.threads, _AT_ONCE)
     pool = ThreadPoolExecutor(n_at_once)
     with repeatable_sums():
         try:
-            # The first runs alone, as it loads the libraries and the columns that the others need too.
-            yield from (build(target, 1) for target in targets[:1])
-            yield from pool.map(lambda target: build(target, n_at_once), targets[1:])
+            yield from (build(target, 1) for target in alone)
+            yield from pool.map(lambda target: build(target, n_at_once), others)
         finally:
             pool.shutdown(cancel_futures=True)

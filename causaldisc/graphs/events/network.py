@@ -15,7 +15,7 @@ from causaldisc.graphs.events.opening import open_for_graph
 from causaldisc.graphs.events.order import following
 from causaldisc.graphs.events.studies import node_study
 from causaldisc.graphs.knowledge import resolve_knowledge
-from causaldisc.graphs.relatives import within
+from causaldisc.graphs.relatives import within_layers
 from causaldisc.graphs.result import Graph
 from causaldisc.pipeline.each import in_turn, significance_of_each
 from causaldisc.runtime.engine import Engine
@@ -65,7 +65,7 @@ class _Network:
         """Adds the findings of those of these nodes that have none yet."""
         new, engine = sorted(set(wanted) - set(self.findings)), self.nodes.study.engine
         total = len(self.findings) + len(new)
-        with closing(in_turn(engine, self._findings, new)) as results:
+        with closing(in_turn(engine, self._findings, new, is_warm=bool(self.findings))) as results:
             for node, findings in zip(new, results, strict=True):
                 self.findings[node] = findings
                 engine.progress.step(len(self.findings), total)
@@ -99,11 +99,13 @@ class _Network:
         best = np.argsort(-gains, kind="stable")[:_MOST_FOLLOWING]
         return {*best[gains[best] >= required_gain(nodes.study.config, len(self.usable))].tolist(), *known}
 
-    def neighbours(self, node: int) -> list[int]:
-        effects = self._possible_effects(node) - {node}
-        self.search([node, *effects])
+    def neighbours(self, layer: Collection[int]) -> list[int]:
+        """Of any of these nodes. They are searched in one go, so that several can run at once."""
+        pairs = [(node, effect) for node in layer for effect in self._possible_effects(node) - {node}]
+        self.search([*layer, *(effect for _, effect in pairs)])
         # An opposite arc that outweighs a parent's still joins the two.
-        return sorted({*self._parents(node), *(effect for effect in effects if node in self._parents(effect))})
+        effects = {effect for node, effect in pairs if node in self._parents(effect)}
+        return sorted(effects.union(*map(self._parents, layer)))
 
     def edges(self, among: Collection[int]) -> list[Edge]:
         self.search(among)
@@ -127,7 +129,8 @@ def event_graph(
         )
     engine.progress.stage("Searching")
     network = _Network(nodes, database)
-    among = range(len(nodes)) if whole or nodes.target is None else within(nodes.target, depth, network.neighbours)
+    start = None if whole else nodes.target
+    among = range(len(nodes)) if start is None else within_layers(start, depth, network.neighbours)
     edges = network.edges(among)
     findings = {node: network.findings[node] for node in sorted(among)}
     warnings = [*study.warnings, *warnings, *nodes.warnings, *network.warnings]
