@@ -5,7 +5,8 @@ import shutil
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -64,11 +65,30 @@ class Workspace:
         return [*CAUSALDISC, "build", self.config(name, data, changes), "--quiet"]
 
 
-Comparison = Callable[[Workspace], dict[str, Command]]
+Row = Command | Callable[[], Command]  # a function prepares each repeat, and is not timed
+Comparison = Callable[[Workspace], Mapping[str, Row]]
 
 
-def peer(space: Workspace) -> dict[str, Command]:
-    """A build against DuckDB and a lasso, and against only decoding the events."""
+def _nights(space: Workspace) -> dict[str, Row]:
+    """The peer's job on a copy of the cohort: with an empty cache, again, and after one file of events is replaced."""
+    data, cache = space.scratch / "nightly", space.scratch / "cache"
+    shutil.copytree(space.cohort(), data)
+    build = [*space.build("nightly", data, PEERS_JOB), "--cache", cache]
+    files = sorted(data.glob("*/*.parquet"))
+
+    def emptied() -> Command:
+        shutil.rmtree(cache, ignore_errors=True)
+        return build
+
+    def renewed() -> Command:
+        pl.read_parquet(files[0]).write_parquet(files[0], metadata={"delivery": str(uuid.uuid4())})
+        return build
+
+    return {"filling a cache": emptied, "warm cache": build, f"one new file in {len(files)}": renewed}
+
+
+def peer(space: Workspace) -> dict[str, Row]:
+    """A build against DuckDB and a lasso, and against only decoding the events. Then the peer's job with --cache."""
     require("duckdb", "pyarrow")
     data = space.cohort()
     return {
@@ -76,6 +96,7 @@ def peer(space: Workspace) -> dict[str, Command]:
         "scan": [sys.executable, "-m", "benchmarks.peers.scan", data],
         "build, the peer's job": space.build("peers-job", data, PEERS_JOB),
         "build": space.build("plain", data),
+        **_nights(space),
     }
 
 
@@ -202,7 +223,9 @@ def compare(comparison: Comparison, subjects: int, repeats: int, cache: Path, wi
     with tempfile.TemporaryDirectory() as scratch:
         commands = comparison(Workspace(subjects, cache, Path(scratch)))
         # The rows take turns, so that a machine's drift touches all alike.
-        rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(repeats)]
+        rounds = [
+            {name: measure(row() if callable(row) else row) for name, row in commands.items()} for _ in range(repeats)
+        ]
         seconds = {name: statistics.median(usages[name].seconds for usages in rounds) for name in commands}
         memory = {name: statistics.median(usages[name].megabytes for usages in rounds) for name in commands}
         first = next(iter(commands))

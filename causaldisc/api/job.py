@@ -21,6 +21,7 @@ from causaldisc.api.options import Input, Options, SavedModel
 from causaldisc.config.documents import as_state
 from causaldisc.config.load import Loaded, load
 from causaldisc.config.settings import Config
+from causaldisc.data.cache import Cache
 from causaldisc.data.database import Database
 from causaldisc.data.footprint import require_room_for_table
 from causaldisc.data.listing import folder_that_holds
@@ -71,7 +72,10 @@ class Job:
         self.warnings = list(loaded.warnings)
         limit = options.get("memory_limit")
         self.memory = None if limit is None else MemoryLimit(limit)
-        self.tree = ObjectTree(loaded.config.objects, loaded.base)
+        self._cache = Cache(place) if (place := options.get("cache")) else None
+        if self._cache:
+            stack.callback(self._cache.sweep)
+        self.tree = ObjectTree(loaded.config.objects, loaded.base, self._cache)
         self.database = Database(self.tree, loaded.config)
         targets, ignored = _flags(options.get("target")), _flags(options.get("ignore"))
         self.config = with_flags(loaded.config, self.database, targets, ignored, each and as_state(each))
@@ -280,6 +284,7 @@ class Job:
             "stages": self.progress.seconds,
             "python": platform.python_version(),
             "polars": pl.__version__,
+            **({"cache": dict(self._cache.counts)} if self._cache else {}),
         }
         folder.publish(path, command, files, run | facts, self._inputs)
 

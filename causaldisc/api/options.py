@@ -31,4 +31,5 @@ class Options(TypedDict, total=False):
     threads: int | None
     memory_limit: str | int | None
     scheduler: str | None
+    cache: str | os.PathLike[str] | None
     progress: Listener | None

@@ -46,6 +46,9 @@ def _shared(
     threads: Annotated[int | None, typer.Option(min=1, max=1024, help="Default: one a core.")] = None,
     memory_limit: Annotated[str | None, typer.Option(metavar="SIZE", help="Stay below this, such as 4GB.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    cache: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep decoded files here, and decode only new or changed ones.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Print each stage, and a bug's traceback.")] = False,
 ) -> None:

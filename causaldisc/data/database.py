@@ -259,7 +259,8 @@ class Database:
         times, counts = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for part in self.source(ref.object).filled:
             with part.reading():
-                values, rows = part.select([ref.dimension]).group_by(ref.dimension).len("\0rows").collect()
+                query = part.select([ref.dimension]).group_by(ref.dimension).len("\0rows")
+                values, rows = part.collected(("counts", ref.dimension), query)
             ticks = self.clock(ref).ticks(values)
             times.append(ticks[ticks < NEVER])
             counts.append(rows.to_numpy()[ticks < NEVER])

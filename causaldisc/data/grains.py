@@ -40,12 +40,13 @@ def regrained(times: Grains, grain: int, new_grain: int) -> Grains:
     """Multiples of one grain as multiples of another, rounded down. One of the two grains divides the other."""
     if new_grain == grain:
         return times
-    return times // (new_grain // grain) if new_grain > grain else microseconds(times, grain // new_grain)
+    return times // np.int64(new_grain // grain) if new_grain > grain else microseconds(times, grain // new_grain)
 
 
 def on_grain(times: Grains, grain: int) -> bool:
     """Whether all these times are multiples of the grain."""
-    return not (times[:_GLANCE] % grain).any() and bool((times // grain * grain == times).all())
+    step = np.int64(grain)  # which may not fit the times' own type
+    return not (times[:_GLANCE] % step).any() and bool((times // step * step == times).all())
 
 
 def coarsest(times: Grains, grain: int) -> int:

@@ -1,10 +1,12 @@
 """Finding rows by key, and numbering distinct values."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from causaldisc.data.values import as_text
-from causaldisc.runtime.arrays import Array, Codes, Counts, Indices, Keys
+from causaldisc.runtime.arrays import Array, Codes, Counts, Indices, Keys, Mask
 from causaldisc.runtime.compiled import kernel
 
 _FIRST_ROOM = 1 << 15  # distinct values that a new hash table takes
@@ -92,8 +94,70 @@ def _number(
     return len(hashes), size
 
 
+@kernel
+def renumber(codes: Codes, new_codes: Codes, out: Codes) -> None:
+    for i in range(len(codes)):
+        out[i] = new_codes[np.uint32(codes[i])]
+
+
+class Numbering:
+    """Gives each distinct hash a code, in the order in which they first come. `size` codes are in use.
+
+    seen, counts, first_rows: (room,) each code's hash, its number of rows, and its first row in the call that met it.
+    """
+
+    def __init__(self, most: int | None = None) -> None:
+        """most: a bound on the number of codes, if one is known."""
+        self.size, self._most = 0, most
+        self._reserve(_FIRST_ROOM)
+
+    def _reserve(self, room: int) -> None:
+        room = min(room, self._most or room)
+        self._slots = np.full(1 << (_SLOTS_A_VALUE * room).bit_length() - 1, -1, np.int32)
+        self.seen, self.counts, self.first_rows = (np.zeros(room, np.int64) for _ in range(3))
+
+    def _grow(self) -> None:
+        seen, counts, first_rows, size = self.seen, self.counts, self.first_rows, self.size
+        self._reserve(_GROWTH * size)
+        _number(fixed(seen), 0, self._slots, self.seen, self.counts, 0, np.empty(size, np.int32), self.first_rows)
+        self.counts[:size], self.first_rows[:size] = counts, first_rows
+
+    def number(self, hashes: Keys) -> Codes:
+        """(n_hashes,) their codes, in half the space where there are few enough."""
+        codes, row = np.empty(len(hashes), np.int32), 0
+        while True:
+            tables = self._slots, self.seen, self.counts
+            row, self.size = _number(fixed(hashes), row, *tables, self.size, codes, self.first_rows)
+            if row == len(hashes):
+                return codes.astype(np.uint16) if self.size <= 1 << 16 else codes
+            self._grow()
+
+
+class Coded(NamedTuple):
+    """Rows as codes of their own."""
+
+    codes: Codes  # (n_rows,)
+    states: pl.DataFrame  # (n_codes,) each code's values, as the file stores them
+    hashes: Keys  # (n_codes,)
+    counts: Counts  # (n_codes,) rows
+
+    @staticmethod
+    def of(values: pl.DataFrame) -> "Coded":
+        values = pl.DataFrame([c.cast(pl.String) if c.dtype in (pl.Categorical, pl.Enum) else c for c in values])
+        # A state that two files store in different types gets two hashes.
+        row, seed = pl.first() if values.width == 1 else pl.struct(pl.all()), sum(str(values.dtypes).encode())
+        numbering = Numbering(len(values))
+        codes = numbering.number(values.select(row.hash(seed).reinterpret(signed=True)).to_series().to_numpy())
+        used = slice(numbering.size)
+        return Coded(codes, values[numbering.first_rows[used]], numbering.seen[used], numbering.counts[used])
+
+    def among(self, rows: Mask) -> "Coded":
+        counts = self.counts - np.bincount(self.codes[~rows], minlength=len(self.counts))
+        return self._replace(codes=self.codes[rows], counts=counts)
+
+
 class Vocabulary:
-    """Gives each distinct row of some columns a code, batch by batch, in the order in which they first come.
+    """One set of codes for the rows of many blocks.
 
     Row k of `states` is the text of code k, and `counts[k]` its number of rows. No other row is turned into text.
     Values that differ only until then, as " a" and "a" do, have two codes with one text.
@@ -101,43 +165,32 @@ class Vocabulary:
 
     def __init__(self, columns: tuple[str, ...]) -> None:
         self.states = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-        self._reserve(_FIRST_ROOM)
+        self._numbering = Numbering()
 
-    def _reserve(self, room: int) -> None:
-        self._slots = np.full(_SLOTS_A_VALUE * room, -1, np.int32)
-        self._seen, self.counts, self._first_rows = (np.zeros(room, np.int64) for _ in range(3))
+    @property
+    def counts(self) -> Counts:
+        return self._numbering.counts[: self._numbering.size]
 
-    def _grow(self, size: int) -> None:
-        seen, counts, first_rows = self._seen, self.counts, self._first_rows
-        self._reserve(_GROWTH * size)
-        _number(fixed(seen), 0, self._slots, self._seen, self.counts, 0, np.empty(size, np.int32), self._first_rows)
-        self.counts[:size], self._first_rows[:size] = counts, first_rows
-
-    def packed(self, codes: Codes) -> Codes:
-        """Codes in half the space, where there are few enough."""
-        return codes.astype(np.uint16) if len(self.states) <= 1 << 16 else codes
-
-    def number(self, values: pl.DataFrame, hashes: Keys) -> Codes:
-        """(n_rows,) the codes of these rows, whose `hashes` come from `hashed`."""
-        codes = np.empty(len(hashes), np.int32)
-        row, size = 0, len(self.states)
-        while True:
-            tables = self._slots, self._seen, self.counts
-            row, size = _number(fixed(hashes), row, *tables, size, codes, self._first_rows)
-            if row == len(hashes):
-                break
-            self._grow(size)
-        if size > len(self.states):
-            fresh = values[self._first_rows[len(self.states) : size]]
-            # Joining with "" copies the text, which would otherwise pin the whole batch in memory.
+    def add(self, block: Coded) -> Codes:
+        """(n_rows,) the codes of a block's rows. A state that none of them has gets none."""
+        present, numbering = np.flatnonzero(block.counts), self._numbering
+        codes = numbering.number(block.hashes[present])
+        self.counts[codes] += block.counts[present] - 1  # numbering has counted each once
+        if numbering.size > len(self.states):
+            fresh = block.states[present[numbering.first_rows[len(self.states) : numbering.size]]]
+            # Joining with "" copies the text, which would otherwise pin the whole block in memory.
             self.states = self.states.vstack(pl.DataFrame([as_text(column) + "" for column in fresh]))
-        return codes
+        new_codes, out = np.zeros(len(block.counts), codes.dtype), np.empty(len(block.codes), codes.dtype)
+        new_codes[present] = codes
+        renumber(block.codes, new_codes, out)
+        return out
 
 
-def hashed(columns: tuple[str, ...], schema: pl.Schema) -> pl.Expr:
-    """One hash for each row of these columns. A state that two files store in different types gets two."""
-    parts = [pl.nth(schema.names().index(name)) for name in columns]
-    kinds = [schema[name] for name in columns]
-    parts = [p.cast(pl.String) if k in (pl.Categorical, pl.Enum) else p for p, k in zip(parts, kinds, strict=True)]
-    seed = sum(str(kinds).encode())
-    return (parts[0] if len(parts) == 1 else pl.struct(parts)).hash(seed).reinterpret(signed=True)
+def number_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
+    """The distinct rows in sorted order, and (n_rows,) each row's position among them."""
+    distinct = frame.unique().sort(pl.all(), nulls_last=True)
+    numbered = distinct.with_row_index("\0")
+    places = frame.join(
+        numbered, on=pl.selectors.by_name(frame.columns), nulls_equal=True, how="left", maintain_order="left"
+    )
+    return distinct, places["\0"].to_numpy().astype(np.int32)

@@ -11,7 +11,7 @@ import polars as pl
 from causaldisc.config.units import DAY, NEVER
 from causaldisc.data.database import Database
 from causaldisc.data.events import Shard
-from causaldisc.data.sources import Part
+from causaldisc.data.parts import Part
 from causaldisc.runtime.errors import InputError
 
 _SAMPLE = 200_000  # events; ten years of them still have 50 a day
@@ -72,7 +72,8 @@ def _sampled_rows(database: Database, name: str) -> pl.DataFrame:
 
     def rows_of(number: int, part: Part) -> pl.DataFrame:
         with part.reading():
-            frame = part.select(compared, is_sample=True).filter(is_sampled).collect(engine="streaming")
+            query = part.select(compared, is_sample=True).filter(is_sampled)
+            frame = part.collected(("sample", compared, item.foreign_key, stride), query)
         times = database.clock(time).ticks(frame[time.dimension])
         # Parts may store one value in different types.
         texts = frame.select(pl.exclude(pl.Binary)).drop(time.dimension, strict=False).cast(pl.String)

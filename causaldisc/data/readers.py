@@ -1,14 +1,17 @@
 """Tables in formats other than Parquet and CSV, each read by its library."""
 
 import gzip
+import importlib.metadata
 import json
 import re
 import zlib
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 
-from causaldisc.config.objects import Sourced
+from causaldisc.config.objects import Object, Sourced
 from causaldisc.data.event_logs import read_event_log
 from causaldisc.data.formats import Format, format_of
 from causaldisc.data.labelled import read_labelled
@@ -79,6 +82,23 @@ _READERS = {
     "XES": read_event_log,
     "SQLite": read_sqlite,
 }
+
+
+_LIBRARIES = {"Excel": "fastexcel", "SAS": "pyreadstat", "Stata": "pyreadstat", "SPSS": "pyreadstat"}
+
+
+@cache
+def _library_version(kind: Format) -> str | None:
+    with suppress(KeyError, importlib.metadata.PackageNotFoundError):
+        return importlib.metadata.version(_LIBRARIES[kind])
+    return None
+
+
+def read_settings(kind: Format, name: str, settings: Sourced) -> str:
+    """All but a file's bytes on which the result of `read_file` depends."""
+    of_object = (settings.name, settings.key) if isinstance(settings, Object) else None
+    ending = Path(name).suffix.lower()
+    return repr((ending, settings.encoding, settings.skip_rows, settings.table, of_object, _library_version(kind)))
 
 
 def read_file(kind: Format, path: Path, name: str, settings: Sourced) -> tuple[pl.DataFrame, list[str]]:

@@ -72,7 +72,7 @@ def _scanned(source: Source, column: str) -> Contents:
             is_plain = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
             # One number stands for all, so that few distinct values are left.
             distinct = query.select(pl.when(is_plain).then(pl.lit("0")).otherwise(text)).unique()
-            values = distinct.collect(engine="streaming").to_series()
+            values = part.collected(("words", column), distinct).to_series()
         has_numbers |= _numbers(values).count() > 0
         has_words |= _words(values).count() > 0
     return Contents(has_numbers, has_words, has_words)

@@ -1,15 +1,15 @@
-"""The second step of reading: each shard gathers its events from all pieces, and sorts them."""
+"""The last step of reading: each shard gathers its events from all pieces, and sorts them."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from causaldisc.data.chunks import Chunk, Piece
 from causaldisc.data.events import Column, Events, Shard, arrange
 from causaldisc.data.grains import regrained
-from causaldisc.data.reading import Chunk, Piece
-from causaldisc.runtime.arrays import Array, Codes
-from causaldisc.runtime.compiled import kernel
+from causaldisc.data.keys import renumber
+from causaldisc.runtime.arrays import Array, Codes, Counts
 from causaldisc.runtime.spill import SpillStore, section
 
 Renumbering = dict[tuple[str, ...], Codes]  # by coded column: for each of a piece's codes, that of the whole table
@@ -29,7 +29,8 @@ def cut(piece: Piece, shard: int, renumbering: Renumbering) -> Cut:
     def part(chunk: Chunk) -> Chunk:
         runs, rows = chunk.run_cuts[shard : shard + 2], chunk.row_cuts[shard : shard + 2]
         columns = {key: section(values, *rows) for key, values in chunk.columns.items()}
-        instances, lengths = section(chunk.instances, *runs), section(chunk.lengths, *runs)
+        instances = section(chunk.instances, *runs)
+        lengths = None if chunk.lengths is None else section(chunk.lengths, *runs)
         return replace(chunk, instances=instances, lengths=lengths, times=section(chunk.times, *rows), columns=columns)
 
     parts = {
@@ -39,14 +40,15 @@ def cut(piece: Piece, shard: int, renumbering: Renumbering) -> Cut:
     return Cut(parts, renumbering)
 
 
-@kernel
-def _renumber(codes: Codes, new_codes: Codes, out: Codes) -> None:
-    for i in range(len(codes)):
-        out[i] = new_codes[np.uint32(codes[i])]
-
-
 def _joined(parts: list[Array], narrowest: type) -> Array:
     return np.concatenate([np.empty(0, narrowest), *parts])
+
+
+def _lengths(chunks: list[Chunk]) -> Counts | None:
+    """(n_runs,) the lengths of these chunks' runs, end to end; None if each event is a run."""
+    if all(chunk.lengths is None for chunk in chunks):
+        return None
+    return _joined([np.ones(c.times.size, np.uint8) if c.lengths is None else c.lengths[:] for c in chunks], np.int32)
 
 
 def _column(chunks: list[tuple[Chunk, Renumbering]], key: Column, narrowest: type) -> Array:
@@ -57,7 +59,7 @@ def _column(chunks: list[tuple[Chunk, Renumbering]], key: Column, narrowest: typ
     codes, end = np.empty(sum(chunk.times.size for chunk, _ in chunks), dtype), 0
     for chunk, renumbering in chunks:
         first, end = end, end + chunk.times.size
-        _renumber(chunk.columns[key][:], renumbering[key], codes[first:end])
+        renumber(chunk.columns[key][:], renumbering[key], codes[first:end])
     return codes
 
 
@@ -69,7 +71,7 @@ def assemble(
     for stream, grain in grains.items():
         chunks = [(chunk, part.renumbering) for part in cuts for chunk in part.chunks.get(stream, ())]
         instances = _joined([chunk.instances[:] for chunk, _ in chunks], np.int32)
-        lengths = _joined([chunk.lengths[:] for chunk, _ in chunks], np.int32)
+        lengths = _lengths([chunk for chunk, _ in chunks])
         times = _joined([regrained(chunk.times[:], chunk.grain, grain) for chunk, _ in chunks], np.int16)
         starts, times, order = arrange(instances, lengths, times, count)
         columns = {}

@@ -5,41 +5,40 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from causaldisc.config.selections import Reference
-from causaldisc.config.units import ALWAYS, DAY, MICROSECONDS, NEVER
-from causaldisc.data.coverage import Coverage, coverage, events_by_day, first_days, is_feed
-from causaldisc.data.events import Column, Events, Shard
+from causaldisc.config.units import DAY, MICROSECONDS
+from causaldisc.data.cache import UNCACHED
+from causaldisc.data.chunks import Piece, Summary
+from causaldisc.data.coverage import coverage, events_by_day, first_days, is_feed
+from causaldisc.data.events import Column, Events
 from causaldisc.data.footprint import require_room_for_sorting
 from causaldisc.data.midnights import MANY_MIDNIGHTS, count_midnights, dates_last, too_many
 from causaldisc.data.overlaps import has_paired_days, pairs_by_day, refuse_overlap
+from causaldisc.data.placing import read_piece
 from causaldisc.data.reading import (
     BATCH,
     END,
     HIDDEN,
-    Piece,
     Reader,
     Request,
-    Summary,
     TimeColumn,
     column_name,
-    narrow,
-    read_piece,
 )
-from causaldisc.data.records import Records, not_numbers, unjoined
-from causaldisc.data.shards import ColumnTypes, Renumbering, assemble, cut
+from causaldisc.data.records import Records
+from causaldisc.data.shards import ColumnTypes, assemble, cut
 from causaldisc.data.signal_columns import Candidates, signal_candidates
 from causaldisc.data.signals import ROLES, Logging, logging_of, signal_of, split, tally
-from causaldisc.data.spellings import refuse_respelt_codes
-from causaldisc.runtime.arrays import Array, Codes, Indices, Mask, Numbers
+from causaldisc.data.streams import marked_stream, narrowed_stream, on_parts, stream_size, with_hidden
+from causaldisc.data.table_stats import TableStats, add_up
+from causaldisc.runtime.arrays import Array, Indices, Mask
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
-from causaldisc.runtime.spill import SpillStore
 
 T = TypeVar("T")
 SHARD_EVENTS = 6_500_000  # on average; a thread at work on so many needs up to half a gigabyte
@@ -47,52 +46,8 @@ SHARD_INSTANCES = 65_536  # so that an instance within its shard fits 16 bits
 PIECE_EVENTS = 20_000_000  # the most that one task reads
 
 
-@dataclass
-class TableStats:
-    """What reading an object showed."""
-
-    rows: int = 0
-    first: int = NEVER  # the earliest and the latest time, stray dates aside
-    last: int = ALWAYS
-    coverage: Coverage = field(default_factory=Coverage)
-    vocabularies: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)  # sorted; a code is a row number
-    counts: dict[tuple[str, ...], Numbers] = field(default_factory=dict)  # (n_codes,) rows
-    signals: tuple[str, ...] = ()  # the columns of which only changes are events
-
-
 def _summary(piece: Piece) -> Summary:
     return piece.summary
-
-
-def _apply(function: Callable[..., T], parts: list[Shard], *arguments: Any) -> T:
-    """Calls `function` on a shard whose streams were made in several steps."""
-    return function({name: events for part in parts for name, events in part.items()}, *arguments)
-
-
-def _narrow(shard: Shard, source: str, column: Column, is_wanted: Mask, stream: str, spill: SpillStore) -> Shard:
-    return {stream: shard[source].where(column, is_wanted).kept(spill)}
-
-
-def _hide(shard: Shard, name: str, column: Column, is_hidden: Mask, spill: SpillStore) -> Shard:
-    hidden = shard[name].where(column, is_hidden)
-    if name + HIDDEN in shard:
-        hidden = shard[name + HIDDEN].merged(hidden)
-    return {name: shard[name].where(column, ~is_hidden).kept(spill), name + HIDDEN: hidden.kept(spill)}
-
-
-def _mark(
-    shard: Shard, name: str, column: Column, is_wanted: Mask, mixes_dates: bool, mark: str, spill: SpillStore
-) -> Shard:
-    parts = [shard[stream].where(column, is_wanted) for stream in (name, name + HIDDEN) if stream in shard]
-    times = np.concatenate([part.ticks() for part in parts])
-    if mixes_dates:  # a date stands last in its day among the object's events, but first among marks
-        times = np.where(times % DAY == DAY - 1, times - (DAY - 1), times)
-    owners = np.concatenate([part.owners() for part in parts])
-    return {mark: Events.of(owners, times, shard[name].starts.size - 1).kept(spill)}
-
-
-def _size(shard: Shard, stream: str) -> int:
-    return shard[stream].times.size
 
 
 class Store:
@@ -162,9 +117,12 @@ class Store:
         smallest = PIECE_EVENTS // 8
         size = min(PIECE_EVENTS, max(sum(source.sizes) // (2 * engine.threads), smallest))
         batches = source.batches(size, max(smallest // request.weight, 1))
+        if not engine.holds_events:  # the cache is this machine's
+            batches = [[replace(part, entries=UNCACHED) for part in parts] for parts in batches]
         pieces = engine.hold(read_piece, [(shared, parts, scratch) for parts in batches])
         summaries = list(engine.map(_summary, [(piece,) for piece in pieces]))
-        renumberings = [engine.share(codes) for codes in self._add_up(reader, summaries)]
+        self.stats[name], new_codes = add_up(self.records, reader, summaries)
+        renumberings = list(map(engine.share, new_codes))
         grains = {}
         for stream in dict.fromkeys([name, *request.marks, *(stream for s in summaries for stream in s.grains)]):
             grains[stream] = min((s.grains[stream] for s in summaries if stream in s.grains), default=1)
@@ -178,11 +136,16 @@ class Store:
         if reader.signals:
             types |= {ROLES: np.float32} | dict.fromkeys([*reader.signals, *request.mark_codes.values()], np.uint16)
         of_streams |= {name: types | coded, name + HIDDEN: coded}
-        calls, spill = [], scratch if reader.signals else self._spill
-        for shard, count in enumerate(np.diff(self.bounds)):
-            inside = [k for k, s in enumerate(summaries) if any(sizes[shard] for sizes in s.sizes.values())]
-            cuts = engine.derive(cut, [(pieces[k], shard, renumberings[k]) for k in inside])
-            calls.append((cuts, int(count), grains, of_streams, spill))
+        inside = [
+            [k for k, s in enumerate(summaries) if any(sizes[shard] for sizes in s.sizes.values())]
+            for shard in range(len(self._shards))
+        ]
+        cutting = [(pieces[k], shard, renumberings[k]) for shard, of_shard in enumerate(inside) for k in of_shard]
+        cuts, spill = iter(engine.derive(cut, cutting)), scratch if reader.signals else self._spill
+        calls = [
+            ([next(cuts) for _ in of_shard], int(count), grains, of_streams, spill)
+            for of_shard, count in zip(inside, np.diff(self.bounds), strict=True)
+        ]
         shards = engine.hold(assemble, calls)
         self._attach(self._split(reader, candidates, shards) if reader.signals else shards)
         scratch.close()
@@ -226,18 +189,18 @@ class Store:
         if len(self._database.source(name).filled) < 2 or not time or time.object != name or not self.sizes[name]:
             return
         calls = [(pairs_by_day, list(shard), name, len(self._shards)) for shard in self._shards]
-        if has_paired_days(list(self.engine.map(_apply, calls))):
+        if has_paired_days(list(self.engine.map(on_parts, calls))):
             refuse_overlap(self._database, name)
 
     def _find_coverage(self, name: str) -> None:
         """Notes the period that an object covers, and keeps stray dates from stretching it."""
         streams = [name, name + HIDDEN]
         if self._database.unit:
-            firsts = self.engine.map(_apply, [(first_days, list(shard), streams) for shard in self._shards])
+            firsts = self.engine.map(on_parts, [(first_days, list(shard), streams) for shard in self._shards])
             if not is_feed(np.concatenate(list(firsts)), sum(self.sizes.get(stream, 0) for stream in streams)):
                 return
         calls = [(events_by_day, list(shard), streams) for shard in self._shards]
-        days, counts = map(np.concatenate, zip(*self.engine.map(_apply, calls), strict=True))
+        days, counts = map(np.concatenate, zip(*self.engine.map(on_parts, calls), strict=True))
         stats = self.stats[name]
         stats.coverage = coverage(days, counts)
         if stats.coverage.strays:
@@ -255,7 +218,7 @@ class Store:
             events = {key: self.stats[name].counts[key] for key in self.requests[name].coded}
             sizes = {key: len(counts) for key, counts in events.items()}
             counting = [(count_midnights, list(shard), name, sizes) for shard in self._shards]
-            totals, steps, by_code = zip(*self.engine.map(_apply, counting), strict=True)
+            totals, steps, by_code = zip(*self.engine.map(on_parts, counting), strict=True)
             step = math.gcd(*steps)
             # On a coarser clock many midnights are real, so each code is judged on its own.
             is_fine = step <= MICROSECONDS["MINUTE"]
@@ -264,41 +227,9 @@ class Store:
                 if not any(codes.any() for codes in dated.values()):
                     return
         calls = [(dates_last, list(shard), name, dated, self._spill) for shard in self._shards]
-        self._attach(self.engine.hold(_apply, calls))
+        self._attach(self.engine.hold(on_parts, calls))
         self.grains[name] = 1
         self.mixes_dates.add(name)
-
-    def _add_up(self, reader: Reader, summaries: list[Summary]) -> list[Renumbering]:
-        """Notes an object's stats and warnings, and codes its states in sorted order. Gives one item for each piece."""
-        records, name = self.records, reader.name
-        stats = self.stats[name] = TableStats(sum(summary.rows for summary in summaries))
-        if stats.rows and not any(summary.joined for summary in summaries):
-            raise unjoined(self._database, name, records.table(reader.parent).ids)
-        is_table = self._database.is_table(name)  # an instance without the target's date is not left out
-        if summaries and is_table:
-            records.note_orphans(name, pl.concat(summary.orphans for summary in summaries))
-        for summary in summaries:
-            stats.first, stats.last = min(stats.first, summary.first), max(stats.last, summary.last)
-            records.left_out.update(summary.left_out if is_table else ())
-        for column in sorted(reader.request.numbers):
-            if odd := [summary.odd[column] for summary in summaries if column in summary.odd]:
-                records.warnings.append(not_numbers(f"{name}.{column}", sum(count for count, _ in odd)))
-        renumberings: list[Renumbering] = [{} for _ in summaries]
-        for key in summaries[0].vocabularies if summaries else {*reader.request.coded, *reader.signals}:
-            parts = [summary.vocabularies[key] for summary in summaries]
-            states = pl.concat([pl.DataFrame(schema=dict.fromkeys(key, pl.String)), *parts])
-            stats.vocabularies[key], codes = number_rows(states)
-            for column in key:
-                if column not in self._database.objects[name].dimension_types and column not in reader.results:
-                    refuse_respelt_codes(stats.vocabularies[key][column], f"{name}.{column}")
-            seen = np.concatenate([[], *(summary.counts[key] for summary in summaries)])
-            stats.counts[key] = np.bincount(codes, seen, len(stats.vocabularies[key]))
-            ends = np.cumsum([len(part) for part in parts])[:-1]
-            for renumbering, of_piece in zip(
-                renumberings, np.split(narrow(codes, np.uint16, np.int32), ends), strict=False
-            ):
-                renumbering[key] = of_piece
-        return renumberings
 
     def _attach(self, handles: list[Any]) -> None:
         for shard, handle in zip(self._shards, handles, strict=True):
@@ -326,26 +257,28 @@ class Store:
     def hide(self, name: str, column: Column, is_hidden: Mask) -> None:
         """Moves the events of these codes, (n_codes,), to the object's hidden stream, as if a request had hid them."""
         codes = self.engine.share(is_hidden)
-        calls = [(_hide, list(shard), name, column, codes, self._spill) for shard in self._shards]
-        self._attach(self.engine.hold(_apply, calls))
+        calls = [(with_hidden, list(shard), name, column, codes, self._spill) for shard in self._shards]
+        self._attach(self.engine.hold(on_parts, calls))
         self._narrowed = {key: streams for key, streams in self._narrowed.items() if key[0] != name}
         self._count(name, name + HIDDEN)
 
     def _count(self, *streams: str) -> None:
         for stream in streams:
-            self.sizes[stream] = sum(self.engine.map(_apply, [(_size, list(shard), stream) for shard in self._shards]))
+            self.sizes[stream] = sum(
+                self.engine.map(on_parts, [(stream_size, list(shard), stream) for shard in self._shards])
+            )
 
     def narrow_mark(self, mark: str, column: Column, is_wanted: Mask) -> None:
         """Leaves in a stream of `Request.mark_codes` only the events whose code is wanted."""
         wanted = self.engine.share(is_wanted)
-        calls = [(_narrow, list(shard), mark, column, wanted, mark, self._spill) for shard in self._shards]
-        self._attach(self.engine.hold(_apply, calls))
+        calls = [(narrowed_stream, list(shard), mark, column, wanted, mark, self._spill) for shard in self._shards]
+        self._attach(self.engine.hold(on_parts, calls))
         self._count(mark)
 
     def mark_by_code(self, mark: str, name: str, column: Column, is_wanted: Mask) -> None:
         """Makes a marked stream anew, of an object's events with these codes, (n_codes,), as a request would have."""
         how = name, column, self.engine.share(is_wanted), name in self.mixes_dates, mark, self._spill
-        self._attach(self.engine.hold(_apply, [(_mark, list(shard), *how) for shard in self._shards]))
+        self._attach(self.engine.hold(on_parts, [(marked_stream, list(shard), *how) for shard in self._shards]))
         self._count(mark)
 
     def add(self, events: Callable[[int, int], Events], stream: str | None = None) -> str:
@@ -366,8 +299,8 @@ class Store:
         # An earlier stream that has all these codes is less to go through.
         source = next((name for name, codes in earlier[::-1] if not (is_wanted & ~codes).any()), source)
         earlier.append((stream, is_wanted))
-        calls = [(_narrow, list(shard), source, column, wanted, stream, self._spill) for shard in self._shards]
-        self._attach(self.engine.hold(_apply, calls))
+        calls = [(narrowed_stream, list(shard), source, column, wanted, stream, self._spill) for shard in self._shards]
+        self._attach(self.engine.hold(on_parts, calls))
         return stream
 
     def over(
@@ -385,7 +318,7 @@ class Store:
             for shard, first, a, b in zip(self._shards, self.bounds, cuts, cuts[1:], strict=False)
             if a < b or not first
         ]
-        return self.engine.map(_apply, calls)
+        return self.engine.map(on_parts, calls)
 
     def gather(
         self, function: Callable[..., Array], instances: Indices, aligned: Sequence[Array], *fixed: Any
@@ -410,13 +343,3 @@ class Store:
         if key not in self.stats[name].vocabularies:
             raise InputError(f"{self._database.place(name)}: {name} has no rows. Check its source.")
         return self.stats[name].vocabularies[key].to_series()
-
-
-def number_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
-    """The distinct rows in sorted order, and (n_rows,) each row's position among them."""
-    distinct = frame.unique().sort(pl.all(), nulls_last=True)
-    numbered = distinct.with_row_index("\0")
-    places = frame.join(
-        numbered, on=pl.selectors.by_name(frame.columns), nulls_equal=True, how="left", maintain_order="left"
-    )
-    return distinct, places["\0"].to_numpy().astype(np.int32)

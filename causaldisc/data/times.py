@@ -1,7 +1,7 @@
 """One time axis: whole microseconds (ticks), from 1970 or from the zero of a numeric time."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -120,7 +120,7 @@ def _unreadable(place: str, value: str) -> InputError:
 class Clock:
     """Reads one column of times."""
 
-    place: str
+    place: str = field(repr=False)  # for errors; the rest is a key of the cache
     unit: Unit | None = None  # of a numeric time
     formats: tuple[str, ...] = ()
     zone: str | None = None  # beside dates, zoned times are read off this zone's wall clock

@@ -10,6 +10,7 @@ import polars as pl
 from causaldisc.config.objects import Measurements, Object, Sourced
 from causaldisc.config.selections import Reference
 from causaldisc.config.units import Unit
+from causaldisc.data.cache import Cache
 from causaldisc.data.clocks import new_clock
 from causaldisc.data.facts import facts_table
 from causaldisc.data.hierarchies import Hierarchy
@@ -27,9 +28,9 @@ from causaldisc.runtime.errors import InputError, suggest
 class ObjectTree:
     """Checked when it is made. It remembers what it has listed and sampled, so each file is looked at once."""
 
-    def __init__(self, objects: Sequence[Object], base: Path) -> None:
+    def __init__(self, objects: Sequence[Object], base: Path, cache: Cache | None = None) -> None:
         """`base` is the folder that the sources' paths start from."""
-        self.base = base
+        self.base, self._cache = base, cache
         self.objects: dict[str, Object] = {}
         for k, item in enumerate(objects):
             if item.name in self.objects:
@@ -114,7 +115,7 @@ class ObjectTree:
     def source(self, name: str) -> Source:
         if name not in self._sources:
             item, place = self.objects[name], self.place(name)
-            source = Source(item, self.base, f"{place}.source")
+            source = Source(item, self.base, f"{place}.source", self._cache)
             if facts := item.facts:
                 for column in filter(None, (*item.key, facts.name, facts.value, facts.time)):
                     source.require(column, f"{place}.facts")
@@ -129,7 +130,7 @@ class ObjectTree:
 
     def side_table(self, settings: Sourced, place: str) -> Source:
         """A table that is no object's, such as one of links. The files that it skips are named in `warnings` too."""
-        self._side_tables[place] = Source(settings, self.base, place)
+        self._side_tables[place] = Source(settings, self.base, place, self._cache)
         return self._side_tables[place]
 
     @property

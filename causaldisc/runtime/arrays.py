@@ -16,3 +16,9 @@ Grains: TypeAlias = NDArray[np.integer[Any]]  # times as multiples of a grain, i
 Keys: TypeAlias = NDArray[np.int64]  # ids, or their hashes
 Bits: TypeAlias = NDArray[np.int64]  # a set of up to 63 terms in each element
 Array: TypeAlias = NDArray[Any]  # only for code that moves values of any kind without reading them
+
+
+def narrow(values: Array, *types: type) -> Array:
+    """Whole numbers in the first of these types that holds them."""
+    low, high = int(values.min(initial=0)), int(values.max(initial=0))
+    return values.astype(next(t for t in types if np.iinfo(t).min <= low and high <= np.iinfo(t).max), copy=False)

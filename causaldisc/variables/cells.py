@@ -13,8 +13,9 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.terms import Term
 from causaldisc.data.events import Shard
 from causaldisc.data.hierarchies import LEAF, Hierarchy
+from causaldisc.data.keys import number_rows
 from causaldisc.data.selections import matcher
-from causaldisc.data.store import Store, number_rows
+from causaldisc.data.store import Store
 from causaldisc.data.values import as_text, nameless
 from causaldisc.data.yes_no import as_spelt
 from causaldisc.runtime.arrays import Codes, Counts, Indices, Mask, Numbers

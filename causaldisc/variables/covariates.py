@@ -17,7 +17,8 @@ from causaldisc.config.units import YEAR
 from causaldisc.data.events import Shard
 from causaldisc.data.grains import round_down
 from causaldisc.data.records import Records
-from causaldisc.data.store import Store, TableStats
+from causaldisc.data.store import Store
+from causaldisc.data.table_stats import TableStats
 from causaldisc.runtime.arrays import Floats, Indices, Microseconds, Numbers
 from causaldisc.runtime.errors import InputError
 from causaldisc.stats.splines import Covariate

@@ -8,9 +8,8 @@ from causaldisc.cohort.observation import birth_times
 from causaldisc.config.units import YEAR
 from causaldisc.data.events import Column, Events
 from causaldisc.data.lives import births
-from causaldisc.data.reading import narrow
 from causaldisc.data.store import Store
-from causaldisc.runtime.arrays import Codes, Floats, Indices, Numbers
+from causaldisc.runtime.arrays import Codes, Floats, Indices, Numbers, narrow
 from causaldisc.runtime.spill import Kept
 from causaldisc.variables.aggregations import WindowAggregation
 from causaldisc.variables.cells import CodeDictionary, code_map

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import causaldisc
-from causaldisc.data import listing, sources
+from causaldisc.data import files, listing
 from causaldisc.data.values import as_keys
 from causaldisc.runtime.errors import InputError, RunError
 from causaldisc.runtime.randomness import mix
@@ -126,8 +126,8 @@ def test_hive_folders_on_windows(monkeypatch, tmp_path, root):
     names = [r"Year=2020\Code=A%5CB\part.parquet", r"_temporary\Year=2021\part.parquet"]
     folder = PureWindowsPath(root)
     listed = listing.sorted_out(folder, [folder], [folder / name for name in names], lambda _: None)
-    monkeypatch.setattr(sources, "list_files", lambda *_: listed)
-    [file], [warning] = sources._files(root, tmp_path, "source")
+    monkeypatch.setattr(files, "list_files", lambda *_: listed)
+    [file], [warning] = files.named_files(root, tmp_path, "source")
     assert file.part.hive == (("Year", "2020"), ("Code", "A\\B"))
     assert "not read: _temporary/Year=2021/part.parquet" in warning
 

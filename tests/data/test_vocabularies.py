@@ -9,7 +9,7 @@ import pytest
 from causaldisc.config.objects import Object
 from causaldisc.config.selections import Reference
 from causaldisc.data import vocabularies
-from causaldisc.data.sources import Part
+from causaldisc.data.parts import Part
 from causaldisc.data.tree import ObjectTree
 
 # 100 is above 1, 2 and the unused 9; 200 is above 1 alone, and 300 above 3.
