@@ -36,15 +36,21 @@ def _states(terms: Variable) -> set[tuple[str, str]]:
 
 def related(counts: CandidateCounts, terms: Variable, rows: Indices, config: Config) -> Scored:
     """Other states whose best term correlates, over the index rows, with a variable that is true for `rows`."""
-    n_rows, ranked = len(counts.fitter.rows), []
+    n_rows, named, ranked = len(counts.fitter.rows), _states(terms), []
+    # The variable's rows are counted, or the others if they are fewer.
+    is_common = 2 * len(rows) > n_rows
+    counted = np.delete(counts.fitter.every_row, rows) if is_common else rows
     for block in counts.blocks.values():
-        both, other = block.tally(block.all_rows, rows, np.ones(len(rows)))[:, :, 0], block.sums[:, :, 1]
+        if all(counts.subjects[block.space.number, cell].topic in named for cell in block.space.cells):
+            continue
+        both, other = block.tally(block.all_rows, counted, np.ones(len(counted)))[:, :, 0], block.sums[:, :, 1]
+        both = other - both if is_common else both
         spread = np.sqrt(len(rows) * (n_rows - len(rows)) * other * (n_rows - other))
         correlation = (n_rows * both - len(rows) * other) / np.maximum(spread, 1)
         for cell in np.flatnonzero(correlation.max(axis=1) >= _LEAST_CORRELATION):
             bit = correlation[cell].argmax()
             ranked.append((-round(correlation[cell, bit], 9), block.term_id(cell * correlation.shape[1] + bit)))
-    named, kept = _states(terms), []
+    kept = []
     for score, term in sorted(ranked):
         if not (states := _states(counts.terms((term,)))) & named:
             named |= states
@@ -104,11 +110,12 @@ def diagnose(
         shares = [*stability(study, selector, model.fixed_rows, [cause.terms for cause in causes])]
     if config.compute_all_alternatives:
         study.engine.progress.stage("Finding alternatives")
+    correlated: list[Scored | None] = [None] * len(causes)
+    if config.compute_related_factors:
+        correlated = study.engine.map_local(lambda cause: related(counts, cause.terms, cause.rows, config), causes)
     return {
         cause.terms: Diagnostics(
-            related(counts, cause.terms, cause.rows, config) if config.compute_related_factors else None,
-            alternatives(selector, ids, cause_id) if config.compute_all_alternatives else None,
-            share,
+            beside, alternatives(selector, ids, cause_id) if config.compute_all_alternatives else None, share
         )
-        for cause, cause_id, share in zip(causes, ids, shares, strict=True)
+        for cause, cause_id, beside, share in zip(causes, ids, correlated, shares, strict=True)
     }

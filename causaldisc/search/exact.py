@@ -58,6 +58,9 @@ class _ExactSelector(Selector):
         is_new = not any(variable in family for family in self.among.families[:-1])
         return super().penalty(variable, beside) + PREMIUM * is_new
 
+    def _may_swap(self, variable: VariableId) -> bool:
+        return len(self.family(variable)) > 1
+
     def _rivals(self, variable: VariableId, rest: Fit, gain: float) -> list[Offer]:
         pool = Pool(self.counts.candidate(other) for other in self.family(variable) if other != variable)
         return self.best(rest, pool, _FITTED_RIVALS, self.required / 2)

@@ -241,12 +241,16 @@ class Selector:
         close = to_beat - _CLOSE_SHARE * gain - _CLOSE_GAIN
         return [offer for offer in offers if offer.candidate.id != variable and offer.score > close]
 
+    def _may_swap(self, variable: VariableId) -> bool:
+        """Whether a variable can have rivals at all."""
+        return True
+
     def swap(self, fit: Fit) -> Fit:
         """Leaves each variable out in turn, and tries what explains its targets best."""
         if self.add_variants:
             self.add_variants(self.counts, self.chosen(fit))
         for variable in self.chosen(fit):
-            if variable not in self.chosen(fit):
+            if variable not in self.chosen(fit) or not self._may_swap(variable):
                 continue
             rest = fit.without(len(self.fixed) + self.chosen(fit).index(variable))
             gain = fit.likelihood - rest.likelihood
