@@ -102,6 +102,7 @@ class Comparison:
             is_sampled=self.exact.time.step > 1 if self.exact else config.sub_sample_peer_group < 1,
             cluster=rows.instance if model.recurs else None,
             stratum=rows.instance if config.is_self_controlled else None,
+            mapper=self.study.engine.map_local,
         )
         ratios = {}
         for variable, ratio in zip(variables, problem.ratios(range(len(wanted))), strict=False):

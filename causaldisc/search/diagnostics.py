@@ -38,10 +38,10 @@ def related(counts: CandidateCounts, terms: Variable, rows: Indices, config: Con
     """Other states whose best term correlates, over the index rows, with a variable that is true for `rows`."""
     n_rows, named, ranked = len(counts.fitter.rows), _states(terms), []
     # The variable's rows are counted, or the others if they are fewer.
-    is_common = 2 * len(rows) > n_rows
+    is_common = n_rows / 2 < len(rows) < n_rows
     counted = np.delete(counts.fitter.every_row, rows) if is_common else rows
     for block in counts.blocks.values():
-        if all(counts.subjects[block.space.number, cell].topic in named for cell in block.space.cells):
+        if all(block.space.subject(int(cell)).topic in named for cell in block.space.cells):
             continue
         both, other = block.tally(block.all_rows, counted, np.ones(len(counted)))[:, :, 0], block.sums[:, :, 1]
         both = other - both if is_common else both

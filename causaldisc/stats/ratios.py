@@ -15,7 +15,9 @@ import numpy as np
 from causaldisc.data.events import grouping
 from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.engine import Mapper
 from causaldisc.stats.baseline import close_stratum, log_scale
+from causaldisc.stats.blocks import summed_in_blocks
 from causaldisc.stats.noisy_or import DROP_95
 from causaldisc.stats.targets import Columns
 
@@ -27,7 +29,7 @@ _FARTHEST, _BISECTIONS = 30.0, 30  # how far from its estimate an end of an inte
 
 
 @kernel
-def _derivatives(
+def _add_derivatives(
     positions: Floats,
     firsts: Indices,
     starts: Indices,
@@ -59,12 +61,13 @@ def _derivatives(
         for k in range(starts[row], starts[row + 1]):
             places[n], values[n] = firsts[-1] + columns[k], 1.0
             n += 1
-        for a in range(n):
-            weighted, line = mean[row] * values[a], information[places[a]]
-            gradient[places[a]] += is_target[row] * values[a] - weighted
-            in_stratum[places[a]] += weighted
-            for b in range(a + 1):
-                line[places[b]] += weighted * values[b]
+        residual = is_target[row] - mean[row]
+        for a in range(np.uint64(n)):
+            weighted, place = mean[row] * values[a], places[a]
+            gradient[place] += residual * values[a]
+            in_stratum[place] += weighted
+            for b in range(a + np.uint64(1)):
+                information[place, places[b]] += weighted * values[b]
         if len(is_last) and is_last[row]:
             close_stratum(information, in_stratum, in_stratum[-1])
 
@@ -113,10 +116,15 @@ class RatioProblem:
     is_sampled: bool = False  # whether the non-targets are a sample, weighted to give each column its exact time
     cluster: Indices | None = None  # (n_rows,) where an instance can have several targets: each row's
     stratum: Indices | None = None  # (n_rows,) rising, where the fit is conditional on each stratum's targets
+    mapper: Mapper | None = None
 
     @cached_property
     def _ratios(self) -> slice:
         return slice(self.curves.firsts[-1], -1)
+
+    @cached_property
+    def _target_rows(self) -> Indices:
+        return np.flatnonzero(self.is_target)
 
     @cached_property
     def _by_column(self) -> Columns:
@@ -149,12 +157,12 @@ class RatioProblem:
         linear = self._linear(parameters)
         rate = np.exp(linear - linear.max())
         if self.stratum is None:
-            rate *= self.is_target.sum() / (rate @ self.person_time)
+            rate *= len(self._target_rows) / (rate @ self.person_time)
         else:
             seen, expected = (np.bincount(self.stratum, values) for values in (self.is_target, rate * self.person_time))
             rate *= (seen / np.maximum(expected, 1e-300))[self.stratum]
         prior = _log_prior(parameters[self._ratios]).sum() - parameters @ self._curve_precision @ parameters / 2
-        return float(np.log(rate[self.is_target] + 1e-300).sum() + prior), rate * self.person_time
+        return float(np.log(rate.take(self._target_rows) + 1e-300).sum() + prior), rate * self.person_time
 
     def _prior_derivatives(self, parameters: Floats) -> tuple[Floats, Floats]:
         slope, curvature = -self._curve_precision @ parameters, np.zeros(len(parameters))
@@ -169,24 +177,35 @@ class RatioProblem:
         mean = self._fitted(parameters)[1]
         total = n_targets = float(self.is_target.sum())
         for place, rows in enumerate(self.columns, firsts[-1]):
-            seen, expected = float(self.is_target[rows].sum()), float(mean[rows].sum())
+            seen, expected = np.count_nonzero(self.is_target.take(rows)), float(mean.take(rows).sum())
             factor = (seen + 0.5) / (expected * n_targets / total + 0.5)
             parameters[place], total = math.log(factor), total + (factor - 1) * expected
             mean[rows] *= factor
         return parameters
 
+    def _derivatives(self, mean: Floats, size: int) -> tuple[Floats, Floats]:
+        """The gradient (size,) and the information (size, size) of the data, where each row expects `mean` targets."""
+        (starts, columns), strata = self._by_row, self.stratum
+        is_last = np.empty(0, bool) if strata is None else np.append(strata[1:] != strata[:-1], True)
+
+        def of_rows(first: int, end: int) -> tuple[Floats, Floats]:
+            rows, sums = slice(first, end), (np.zeros(size), np.zeros((size, size)))
+            design = self.curves.positions[rows], self.curves.firsts, starts[first : end + 1], columns
+            space = np.zeros(size + 1, np.uint32), np.zeros(size + 1), np.zeros(size)
+            _add_derivatives(*design, mean[rows], self.is_target[rows], is_last[rows], space, *sums)
+            return sums
+
+        gradient, half = summed_in_blocks(of_rows, len(mean), strata, self.mapper)
+        return gradient, half + half.T - np.diag(np.diag(half))
+
     def _solve(self) -> tuple[Floats, Floats, Floats]:
         """The parameters, each row's expected targets, and the information with the prior's. By Newton's method."""
-        parameters, strata = self._start(), self.stratum
-        is_last = np.empty(0, bool) if strata is None else np.append(strata[1:] != strata[:-1], True)
+        parameters = self._start()
         likelihood, mean = self._fitted(parameters)
         for _ in range(_MOST_STEPS):
-            size = len(parameters)
-            gradient, half = np.zeros(size), np.zeros((size, size))
-            space = np.empty(size + 1, np.uint32), np.empty(size + 1), np.zeros(size)
-            _derivatives(*self.curves[:2], *self._by_row, mean, self.is_target, is_last, space, gradient, half)
+            gradient, information = self._derivatives(mean, len(parameters))
             slope, curvature = self._prior_derivatives(parameters)
-            information = half + half.T - np.diag(np.diag(half)) + curvature
+            information += curvature
             step = np.linalg.solve(information, gradient + slope)
             if (gradient + slope) @ step < _CONVERGED:
                 break
@@ -196,28 +215,26 @@ class RatioProblem:
             parameters, (likelihood, mean) = parameters + step, reached
         return parameters, mean, information
 
-    def _sampling_share(self, column: int, mean: Floats) -> float:
-        """What the sampling of the non-targets adds to the variance of a column's plain comparison, as a share of it.
+    def _sampling_shares(self, mean: Floats) -> Floats:
+        """(n_columns,) what sampling the non-targets adds to the variance of each plain comparison, as a share of it.
 
         The time on each side is exact, so only the spread of the rate within a side counts.
         """
         weights = self.person_time * ~self.is_target
-        rate, rows = mean / np.maximum(self.person_time, 1e-300), self.columns[column]
-
-        def moments(weight: Floats, of_rate: Floats) -> Floats:
-            expected = weight * of_rate
-            return np.array([weight.sum(), expected.sum(), expected @ expected, expected @ weight, weight @ weight])
-
-        exposed = moments(weights[rows], rate[rows])
-        time, expected, squares, products, time_squares = np.array([exposed, moments(weights, rate) - exposed]).T
+        of_rows = weights * mean / np.maximum(self.person_time, 1e-300)
+        moments = np.array([weights, of_rows, of_rows * of_rows, of_rows * weights, weights * weights])
+        exposed = np.array([self._by_column.sums(moment[:, None])[:, 0] for moment in moments])
+        sides = np.stack([exposed, moments.sum(axis=1)[:, None] - exposed], axis=1)
+        time, expected, squares, products, time_squares = sides  # each (2, n_columns)
         usual, expected = expected / np.maximum(time, 1e-300), np.maximum(expected, 0.5)
         spread = np.maximum(squares - 2 * usual * products + usual**2 * time_squares, 0)
-        return float((spread / expected**2).sum() / (1 / expected).sum())
+        shares: Floats = (spread / expected**2).sum(axis=0) / (1 / expected).sum(axis=0)
+        return shares
 
-    def _variance(self, column: int, mean: Floats, covariance: Floats, prior: Floats) -> float:
+    def _variance(self, column: int, mean: Floats, covariance: Floats, prior: Floats, sampling_share: float) -> float:
         """Of one log ratio, by the sandwich formula. covariance: (n_parameters,) the model's, of it with each."""
         variance = float(covariance[self._ratios][column])
-        of_sampling = variance * self._sampling_share(column, mean) if self.is_sampled else 0
+        of_sampling = variance * sampling_share
         if not self.is_binary and self.cluster is None:
             return variance + of_sampling
         influence = self._linear(covariance)  # (n_rows,) how far one more target in each row would move the estimate
@@ -235,12 +252,13 @@ class RatioProblem:
 
     def _interval(self, column: int, estimate: float, mean: Floats, variance: float) -> Ratio:
         """That of the likelihood with all else held, which follows its skew, stretched to the joint fit's variance."""
-        rows, n_targets = self.columns[column], float(self.is_target.sum())
-        seen, share = float(self.is_target[rows].sum()), min(float(mean[rows].sum()) / n_targets, 1)
+        rows, n_targets = self.columns[column], len(self._target_rows)
+        seen, share = np.count_nonzero(self.is_target.take(rows)), min(float(mean.take(rows).sum()) / n_targets, 1)
+        of_prior = _log_prior(estimate)
 
         def fall(step: float) -> float:
             of_data = seen * step - n_targets * math.log(1 - share + share * math.exp(step))
-            return float(_log_prior(estimate) - _log_prior(estimate + step)) - of_data
+            return float(of_prior - _log_prior(estimate + step)) - of_data
 
         stretch = math.sqrt(variance * (n_targets * share * (1 - share) + 0.25 / math.cosh(estimate / 2) ** 2))
         low, high = (estimate + stretch * _reach(fall, side * _FARTHEST) for side in (-1, 1))
@@ -251,4 +269,6 @@ class RatioProblem:
         parameters, mean, information = self._solve()
         covariances, prior = np.linalg.inv(information)[self._ratios], self._prior_derivatives(parameters)[1]
         estimates = parameters[self._ratios].tolist()
-        return [self._interval(k, estimates[k], mean, self._variance(k, mean, covariances[k], prior)) for k in wanted]
+        shares = self._sampling_shares(mean) if self.is_sampled else np.zeros(len(estimates))
+        variances = (self._variance(k, mean, covariances[k], prior, float(shares[k])) for k in wanted)
+        return [self._interval(k, estimates[k], mean, variance) for k, variance in zip(wanted, variances, strict=True)]
