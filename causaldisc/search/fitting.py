@@ -1,7 +1,7 @@
 """Sets of variables, fitted on index rows whose baseline multipliers are given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -54,6 +54,7 @@ class Fit:
     problem: Problem
     solution: Solution
     targets: Targets
+    _gains: dict[int, float] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def theta(self) -> Floats:
@@ -86,7 +87,10 @@ class Fit:
 
     def gain(self, place: int) -> float:
         """What the variable at this place adds to the log-likelihood, beside all the others."""
-        return max(self.likelihood - self.without(place).likelihood, 0.0) if self.theta[place] > 0 else 0.0
+        if place not in self._gains:
+            loss = self.likelihood - self.without(place).likelihood if self.theta[place] > 0 else 0.0
+            self._gains[place] = max(loss, 0.0)
+        return self._gains[place]
 
 
 class Fitter:
@@ -100,6 +104,7 @@ class Fitter:
         self.targets = Targets(scale[self.target_rows], rows.link == "rate")
         self.total = float(self.weights.sum())
         self._target_numbers = np.cumsum(rows.is_target, dtype=np.int32) - 1
+        self._latest: tuple[tuple[Indices, ...], Fit] | None = None  # of `fit_rows`
 
     @cached_property
     def every_row(self) -> Indices:
@@ -122,8 +127,11 @@ class Fitter:
         return Fit(tuple(variables), problem, problem.solve(start), self.targets)
 
     def fit_rows(self, columns: Sequence[Indices]) -> Fit:
-        """Fits variables that are each given as the rows that it is true for."""
-        return self.fit([self.candidate(rows) for rows in columns])
+        """Fits variables that are each given as the rows that it is true for. The checks share the latest fit."""
+        latest = self._latest
+        if not (latest and list(map(id, columns)) == list(map(id, latest[0]))):
+            latest = self._latest = tuple(columns), self.fit([self.candidate(rows) for rows in columns])
+        return latest[1]
 
     def expected(self, columns: Sequence[Indices], theta: Floats) -> Floats:
         """(n_rows,) each row's expected number of targets."""

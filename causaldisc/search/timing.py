@@ -40,6 +40,14 @@ class _Probe(NamedTuple):
         return not any(self.unseen.leaves_at_risk(term.object, term.states) for term in absent)
 
 
+def _likelihood_with(model: WorkingModel, cause: ModelVariable, part: ModelVariable) -> float:
+    """With a part of an AND in its place. That starts out explaining as many targets."""
+    place, candidates, start = model.additive.index(cause), list(model.fit.variables), model.fit.theta.copy()
+    whole, candidates[place] = candidates[place], model.fitter.candidate(part.rows)
+    start[place] *= whole.total / (candidates[place].total or 1)
+    return model.fitter.fit(candidates, start).likelihood
+
+
 def _weakest(probe: WorkingModel, sees: Callable[[ModelVariable], bool], evaluator: TermEvaluator) -> _Weakest:
     """Of the variables that a probe sees, the one, or the term of an AND, that gains least."""
     causes = list(filter(sees, probe.having("cause")))
@@ -47,8 +55,7 @@ def _weakest(probe: WorkingModel, sees: Callable[[ModelVariable], bool], evaluat
     parts = variables_at(evaluator, probe.rows, [(rest, "cause") for _, rest in ands])
     gains = [_Weakest(probe.gain(cause), cause.terms, ()) for cause in causes]
     for (cause, rest), part in zip(ands, parts, strict=True):
-        simpler = probe.holding([part if variable is cause else variable for variable in probe.variables])
-        gains.append(_Weakest(probe.fit.likelihood - simpler.fit.likelihood, cause.terms, rest))
+        gains.append(_Weakest(probe.fit.likelihood - _likelihood_with(probe, cause, part), cause.terms, rest))
     for variable in filter(sees, probe.having("protective")):
         gains.append(_Weakest(protective_gain(probe.without(variable).refitted(), variable), variable.terms, ()))
     return min(
@@ -102,8 +109,9 @@ def check_timing(
         return model
     study.engine.progress.stage("Checking the causes")
     # Strong causes prove themselves on a part of the instances. Only a failure there is tried on all.
-    weakest = min((model.gain(cause) for cause in causes), default=0)
-    part = max(_PROVING_GAIN / max(weakest, 1), _PROVING_TARGETS / len(model.fit.targets))
+    part = _PROVING_TARGETS / model.design.n_targets
+    if part < _LARGEST_PART and not protective:
+        part = max(part, _PROVING_GAIN / max(min(map(model.gain, causes)), 1))
     for share in [part, 1] if part < _LARGEST_PART and not protective else [1]:
         even = exact or on_other_times(study, risk, model, evaluator, 0, share)
         on_events = on_other_times(study, risk, model, evaluator, 1, share)

@@ -19,9 +19,8 @@ import numpy as np
 from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.runtime.compiled import inlined, kernel
 from causaldisc.runtime.engine import Mapper
+from causaldisc.stats.blocks import summed_in_blocks
 
-_BLOCKS = 4  # fixed, so that the order of the sums does not depend on the threads
-_THREADED_ROWS = 20_000  # with fewer, handing work to threads costs more than it saves
 _MOST_ETA = 1e9  # keeps the sums finite after a step that went too far
 _DAMPING = 1e-3  # added to the information's diagonal, so that a parameter without rows takes no step
 # The longest step in any one parameter. They are logs, so 3 is a factor of 20.
@@ -209,14 +208,6 @@ class ScaleProblem:
     stratum: Indices | None = None  # (n_rows,) rising, where the rows of a rate are matched
 
     @cached_property
-    def _cuts(self) -> Indices:
-        """(_BLOCKS + 1,) where each block of rows begins. No stratum is cut."""
-        cuts = np.linspace(0, len(self.is_target), _BLOCKS + 1).astype(int)
-        if self.stratum is not None:
-            cuts[:-1] = np.searchsorted(self.stratum, self.stratum[cuts[:-1]])
-        return cuts
-
-    @cached_property
     def _expansion(self) -> Floats:
         """(n_parameters, n_parameters + 1) gives all derivatives from those of `_accumulate`: a curve's sum to 1."""
         expansion = np.eye(len(self.ridge), len(self.ridge) + 1)
@@ -234,8 +225,7 @@ class ScaleProblem:
         log_theta, excess = np.split(parameters[self.firsts[-1] :], 2)
         effects = parameters, np.exp(log_theta), 1 + excess
 
-        def block(k: int) -> Evaluation:
-            first, end = self._cuts[k : k + 2]
+        def block(first: int, end: int) -> Evaluation:
             sums = np.zeros(size), np.zeros((size * with_information, size))
             rows = self.positions[first:end], self.starts[first : end + 1], self.variables, self.is_target[first:end]
             weight, is_last, of_levels = self.weight[first:end], np.empty(0, bool), 0.0
@@ -250,8 +240,7 @@ class ScaleProblem:
             arguments = (*rows, weight, is_last, *model, *sums, np.empty(0))
             return Evaluation(_accumulate(*arguments) + of_levels, *sums)
 
-        parts = mapper(block, range(_BLOCKS)) if len(self.is_target) > _THREADED_ROWS else map(block, range(_BLOCKS))
-        likelihood, gradient, half = (sum(values[1:], values[0]) for values in zip(*parts, strict=True))
+        likelihood, gradient, half = summed_in_blocks(block, len(self.is_target), self.stratum, mapper)
         ridge, expansion, information = self.ridge, self._expansion, half
         if with_information:
             information = expansion @ (half + half.T - np.diag(np.diag(half))) @ expansion.T + np.diag(ridge)

@@ -32,6 +32,7 @@ _PROFILE_TOLERANCE = 1e-4  # in log-likelihood, at the end of an interval
 class Solution:
     theta: Floats  # (n_variables,)
     likelihood: float
+    gradient: Floats  # (n_variables,)
     information: Floats  # (n_variables, n_variables)
 
 
@@ -133,7 +134,7 @@ class Problem:
         if (point := self.at(theta)).likelihood == -math.inf:
             theta = np.where(is_movable, np.maximum(theta, self.first_guess()), theta)
             if (point := self.at(theta)).likelihood == -math.inf:
-                return Solution(theta, -math.inf, np.eye(len(theta)))
+                return Solution(theta, -math.inf, np.zeros(len(theta)), np.eye(len(theta)))
         for _ in range(100 + 4 * len(theta)):
             value, step = point.likelihood, self._direction(theta, point.gradient, point.information, is_movable)
             # The step is 0 just where the optimality conditions hold, on the boundary too.
@@ -151,7 +152,7 @@ class Problem:
             else:
                 break
             theta, point = trial, reached
-        return Solution(theta, point.likelihood, point.information)
+        return Solution(theta, *point)
 
     def _direction(self, theta: Floats, gradient: Floats, information: Floats, is_movable: Mask) -> Floats:
         """(n_variables,) Newton's step, which is 0 for each variable that it would push past a bound."""
@@ -173,28 +174,34 @@ class Problem:
         width = math.sqrt(2 * DROP_95 * variances(best)[variable])
         return self._limit(best, variable, -min(width, centre), 0.0), self._limit(best, variable, width, self.ceiling)
 
+    def _moved(self, solution: Solution, variable: int, value: float) -> Floats:
+        """(n_variables,) with one θ at this value, and the others about where they will then be best."""
+        theta, information = solution.theta, solution.information
+        gradient = solution.gradient - information[variable] * (value - theta[variable])
+        step = self._direction(theta, gradient, information, np.arange(len(theta)) != variable)
+        moved: Floats = np.clip(theta + step, theta / 2, self.ceiling)
+        moved[variable] = value
+        return moved
+
     def _limit(self, best: Solution, variable: int, first_step: float, bound: float) -> float:
         """One end of an interval, on the side of `bound`.
 
-        Newton's method on the profile likelihood, whose slope is the pinned variable's gradient. A step that leaves
-        the bracket between `inside` and `outside` gives way to bisection.
+        Newton's method on the root of the profile likelihood's fall, which is nearly straight. The profile's slope is
+        the pinned variable's gradient. A step that leaves the bracket of `inside` and `outside` gives way to bisection.
         """
-        inside, outside, theta = float(best.theta[variable]), None, best.theta
+        inside, outside, latest = float(best.theta[variable]), None, best
         if inside == bound:
             return bound
         value = min(inside + first_step, self.ceiling) if first_step > 0 else max(inside + first_step, inside / 2)
         for _ in range(80):
-            theta = theta.copy()
-            theta[variable] = value
-            fit = self.solve(theta, pinned=variable)
+            fit = self.solve(self._moved(latest, variable, value), pinned=variable)
             excess = best.likelihood - fit.likelihood - DROP_95
             if abs(excess) < _PROFILE_TOLERANCE or (excess < 0 and value == bound):
                 break
             inside, outside = (value, outside) if excess < 0 else (inside, value)
-            slope = 0.0
-            if math.isfinite(excess):
-                theta, slope = fit.theta, float(self.at(fit.theta).gradient[variable])
-            value += excess / slope if slope else math.inf
+            latest, root = fit if math.isfinite(excess) else latest, math.sqrt(max(excess + DROP_95, 0))
+            slope = float(fit.gradient[variable])
+            value += 2 * root * (root - math.sqrt(DROP_95)) / slope if slope else math.inf
             far = bound if outside is None else outside
             if not min(inside, far) < value < max(inside, far):
                 value = bound if outside is None else (inside + outside) / 2
