@@ -1,7 +1,7 @@
 """Other edges for a term's window: the round lengths that they may lie at, and how well each fits some rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from causaldisc.config.base import plain
 from causaldisc.config.windows import Window, WindowGrid
-from causaldisc.runtime.arrays import Counts, Floats, Indices
+from causaldisc.runtime.arrays import Counts, Floats, Indices, Mask
 from causaldisc.search.working_model import WorkingModel
 from causaldisc.stats.exposure_gain import exposure_gains
 from causaldisc.study.study import Study
@@ -114,22 +114,21 @@ class EdgeScan:
         )
         return {near: np.zeros(len(reached), counts.dtype), **dict(zip(fars, counts, strict=True))}
 
-    def _holding(self, windows: Sequence[Window]) -> list[Indices]:
-        """For each window, those of the reached rows for which the term holds in it."""
+    def _holding(self, windows: Sequence[Window]) -> Iterable[Mask]:
+        """For each window, (n_reached,) whether the term holds in it."""
         rows, reached, term = self.rest.rows, self._reached, self.terms[self.place]
-        if term.aggregation == "COUNT" and term.at_least and self._edges:
-            counts = (self._counts[far] - self._counts[near] for far, near in windows)
-            return [np.flatnonzero((count >= term.at_least) != term.negated) for count in counts]
-        variants = [(term.but(window=window),) for window in windows]
-        return self.evaluator.rows(rows.instance[reached], rows.index_time[reached], variants)
+        if term.aggregation == "COUNT" and (least := term.at_least) and self._edges:
+            return ((self._counts[far] - self._counts[near] >= least) != term.negated for far, near in windows)
+        return self.evaluator.in_windows(term, windows, rows.instance[reached], rows.index_time[reached])
 
     def _gains(self, windows: Sequence[Window]) -> Floats:
         """(n_windows,)"""
-        (stratum, shares, n_targets), columns = self._strata, self._holding(windows)
-        is_target = self.rest.rows.is_target[self._reached]
-        exposed_targets = np.array([np.count_nonzero(is_target[column]) for column in columns])
-        exposed_shares = [np.bincount(stratum[column], shares[column], len(n_targets)) for column in columns]
-        return exposure_gains(exposed_targets, np.array(exposed_shares, np.float64), n_targets)
+        (stratum, shares, n_targets), is_target = self._strata, self.rest.rows.is_target[self._reached]
+        exposed_targets, exposed_shares = np.zeros(len(windows), np.int64), np.zeros((len(windows), len(n_targets)))
+        for k, holds in enumerate(self._holding(windows)):
+            exposed_targets[k] = np.count_nonzero(holds & is_target)
+            exposed_shares[k] = shares @ holds if len(n_targets) == 1 else np.bincount(stratum, shares * holds)
+        return exposure_gains(exposed_targets, exposed_shares, n_targets)
 
     def _around(self, window: Window) -> list[Window]:
         """A window, and those that differ from it in one edge."""

@@ -36,7 +36,7 @@ def _is_nearer(model: WorkingModel, variable: ModelVariable, others: list[ModelV
 
 def _is_sign(is_target: Mask, variable: ModelVariable, has_other: Mask, episodes_a_control: float) -> bool:
     """has_other: (n_rows,) whether any of the other causes holds."""
-    n_targets, n_both = np.count_nonzero(is_target), np.count_nonzero(has_other & is_target)
+    n_targets, n_both = int(np.count_nonzero(is_target)), int(np.count_nonzero(has_other & is_target))
     n_controls = len(is_target) - n_targets
     of_targets, of_controls = n_both / n_targets, (np.count_nonzero(has_other) - n_both) / n_controls
     if of_controls > _MOST_EXPOSED or of_targets - of_controls < _LEAST_EXPLAINED:

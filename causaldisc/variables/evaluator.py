@@ -12,6 +12,7 @@ from causaldisc.config.terms import Term
 from causaldisc.config.windows import Window
 from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices, Mask, Microseconds
 from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at
+from causaldisc.variables.any_windows import shard_holding
 from causaldisc.variables.batches import TermAddress, TermBatch, mask_sized, threshold_of
 from causaldisc.variables.cells import CodeCells, CodeDictionary
 from causaldisc.variables.event_terms import event_aggregation
@@ -102,6 +103,12 @@ class TermEvaluator:
         if bitmap.results is not None:
             counts[:, bitmap.owners()] = np.fmax(bitmap.results, 0).T
         return counts
+
+    def in_windows(self, term: Term, windows: Sequence[Window], instances: Indices, index_times: Microseconds) -> Mask:
+        """(n_windows, n_rows) whether a term holds with each of any windows in the place of its own."""
+        [aggregation], ages = self._batch([(term,)]).aggregations, np.array([self.grid.ages([w]) for w in windows])
+        holding = self.store.gather(shard_holding, instances, [index_times], aggregation, ages)
+        return np.not_equal(holding.T, term.negated, order="C")
 
     def _terms_true(
         self,

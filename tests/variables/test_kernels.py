@@ -1,5 +1,6 @@
 """The compiled loops, against a naive one."""
 
+import itertools
 import statistics
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from causaldisc.config.windows import WindowGrid
 from causaldisc.data.events import Events, arrange
 from causaldisc.variables import series
 from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
+from causaldisc.variables.any_windows import shard_holding
 from causaldisc.variables.batches import TermAddress, TermBatch
 from causaldisc.variables.bitmaps import Shape, TermBitmap
 from causaldisc.variables.cells import code_map
@@ -109,6 +111,20 @@ def test_aggregates_in_windows(operation, listed, at, below):
         for k, threshold in enumerate(THRESHOLDS):
             expected = np.flatnonzero(results < threshold if below else results >= threshold)
             assert bitmap.rows_of(cell, k * len(windows) + window).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("operation", ["SUM", "MAX", "LAST"])
+@settings(quick, max_examples=25)
+@given(events, rows, st.booleans())
+def test_an_aggregate_in_windows_that_are_not_nested(operation, listed, at, below):
+    windows = [(-2, 0), (-3, 0), (-3, -1), (-9, -1), (-9, -4), (-2, 0)]
+    aggregation = aggregation_of(operation=operation, value="value", below=below)[0].restricted([3])
+    term, (owner, time) = replace(aggregation, thresholds=np.array([[2.0]])), np.array(at).T
+    ages = np.array([(-near * DAY + 1, -far * DAY + 1) for far, near in windows])
+    holding = shard_holding(shard_of(listed), owner.astype(np.int32), time.copy(), term, ages)
+    for (k, row), (w, window) in itertools.product(enumerate(at), enumerate(windows)):
+        values = [value for value in naive(listed, row, 3, window) if not np.isnan(value)]
+        assert holding[k, w] == (bool(values) and (NAIVE[operation](values) >= 2) != below)
 
 
 def test_skipping_old_events_in_a_long_history_changes_nothing():
