@@ -34,7 +34,7 @@ from causaldisc.data.records import Records
 from causaldisc.data.shards import ColumnTypes, assemble, cut
 from causaldisc.data.signal_columns import Candidates, signal_candidates
 from causaldisc.data.signals import ROLES, Logging, logging_of, signal_of, split, tally
-from causaldisc.data.streams import marked_stream, narrowed_stream, on_parts, stream_size, with_hidden
+from causaldisc.data.streams import afresh, marked_stream, narrowed_stream, on_parts, stream_size, with_hidden
 from causaldisc.data.table_stats import TableStats, add_up
 from causaldisc.runtime.arrays import Array, Indices, Mask
 from causaldisc.runtime.engine import Engine
@@ -243,6 +243,8 @@ class Store:
         branch.requests = {name: replace(own, numbers=self.requests[name].numbers) for name, own in requests.items()}
         branch.engine, branch._spill = engine, engine.spill(self.sizes.total())
         branch.sizes, branch._shards = self.sizes.copy(), [list(shard) for shard in self._shards]
+        if engine.holds_events:  # each target has its own rows, and so its own `Events.window_edges` to remember
+            branch._shards = [[on_parts(afresh, shard)] for shard in self._shards]
         branch._narrowed = {key: list(streams) for key, streams in self._narrowed.items()}
         return branch
 

@@ -1,6 +1,7 @@
 """Streams that are made of others. Each function takes one shard, and gives the streams that it adds or replaces."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,3 +48,8 @@ def marked_stream(
 
 def stream_size(shard: Shard, stream: str) -> int:
     return shard[stream].times.size
+
+
+def afresh(shard: Shard) -> Shard:
+    """The same arrays, without what has been remembered of them."""
+    return {name: replace(events) for name, events in shard.items()}

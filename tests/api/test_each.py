@@ -9,9 +9,11 @@ import polars as pl
 import pytest
 
 import causaldisc
+from causaldisc.api.job import open_job
 from causaldisc.cli.main import run
 from causaldisc.data.store import Store
 from causaldisc.pipeline import each as pipeline
+from causaldisc.study.targets import open_targets
 from tests.support import World, ref, select
 
 LEAN = {"estimateRisk": False}
@@ -106,6 +108,18 @@ def test_the_events_are_read_once(monkeypatch, keys):
     monkeypatch.setattr(Store, "_read", lambda *given: readings.append(given[1].name) or read(*given))
     causaldisc.build(world().config(**LEAN, **keys), each="Code=T,U,V")
     assert readings == ["Events"]
+
+
+def test_each_target_remembers_the_window_edges_of_its_own_rows():
+    def edges(shard, instances, n_rows):
+        return shard["Events"].window_edges(instances[:n_rows], np.zeros(n_rows, np.int64), [0, 1])
+
+    with open_job(world().config(), "Code=T,U") as job:
+        targets, everyone = open_targets(job.config, job.database, job.engine), np.arange(100, dtype=np.int32)
+        for state, n_rows in (("T", 100), ("U", 50)):
+            with targets.study(state, 0.9) as study:
+                first, again = (next(study.store.over(edges, everyone, [], n_rows)) for _ in range(2))
+                assert first is again
 
 
 def test_unnamed_states_need_enough_targets():
