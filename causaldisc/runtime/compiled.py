@@ -1,9 +1,8 @@
 """Loops that Numba compiles. Numba takes 0.2 s to load, so it is imported only once a loop is needed."""
 
 import importlib
-import inspect
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -17,25 +16,6 @@ _LOADING = threading.Lock()
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def _widen_integers(dispatcher: Any) -> None:
-    """Where a kernel calls this one, a parameter that is annotated `int` takes any integer as an int64.
-
-    Numba would compile a further version for each width of integer, and for each constant.
-    """
-    import numba
-
-    template = dispatcher.get_call_template
-    is_int = [parameter.annotation is int for parameter in inspect.signature(dispatcher.py_func).parameters.values()]
-
-    def widened(types: Sequence[Any], keywords: Any) -> Any:
-        pairs = zip(types, is_int, strict=True)
-        return template(
-            [numba.int64 if wide and isinstance(t, numba.types.Integer) else t for t, wide in pairs], keywords
-        )
-
-    dispatcher.get_call_template = widened
-
-
 class _Kernel:
     def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         self._function, self._options = function, options
@@ -47,10 +27,12 @@ class _Kernel:
                 import numba
 
                 from causaldisc.runtime.kernel_cache import cache_for
+                from causaldisc.runtime.kernel_compiler import RememberingCompiler, widen_integers
 
-                dispatcher: Any = numba.njit(**_OPTIONS, **self._options)(self._function)
+                options = _OPTIONS | self._options
+                dispatcher: Any = numba.njit(pipeline_class=RememberingCompiler, **options)(self._function)
                 dispatcher._cache = cache_for(self._function)
-                _widen_integers(dispatcher)
+                widen_integers(dispatcher)
                 self._compiled = dispatcher
         return self._compiled
 
