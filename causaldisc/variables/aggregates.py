@@ -241,9 +241,6 @@ class Aggregator:
         _from_moments(is_slope, ranges.firsts, ranges.ends, *points, self._trees[is_slope], results)
         return results
 
-    def _range_times(self, ranges: Ranges) -> Microseconds:
-        return np.repeat(self._index_times[ranges.rows], np.diff(ranges.starts))
-
     def results(self, operation: str, parameter: float, ranges: Ranges) -> Floats:
         """(n_ranges,). `operation` and `parameter` are as in `WindowAggregation`."""
         bounds, values = (ranges.firsts, ranges.ends), self._series.values
@@ -266,7 +263,7 @@ class Aggregator:
         if operation in ("LAST", "CHANGE"):
             _from_ends(operation == "CHANGE", *bounds, values, self._times, results)
         elif operation == "UNDERWAY":
-            _under_way(*bounds, values, self._range_times(ranges), results)
+            _under_way(*bounds, values, self._index_times.take(ranges.owners()), results)
         else:
             _from_order(operation == "QUANTILE", float(parameter), *bounds, values, results)
         return results

@@ -31,6 +31,15 @@ _SKIP_FROM_VISITS = 30  # to each event, above which it pays to link past those 
 Chunk = tuple[int, TermBitmap]  # the first of some consecutive rows, and their bitmap
 
 
+class Aggregates(NamedTuple):
+    """The aggregates of the windows that have one, by row, cell and window. Each array is (n_aggregates,)."""
+
+    rows: Indices
+    cells: Indices
+    windows: Indices
+    values: Floats
+
+
 class _Family(NamedTuple):
     """The numbers of aggregations that have the same series. Those of a group have the same aggregates too."""
 
@@ -158,19 +167,12 @@ class WindowAggregation:
     def tolerance(self) -> float:
         return kernels.TOLERANCE_OF_DIFFERENCES if self.operation in TRENDS else kernels.TOLERANCE
 
-    def compared(self, ranges: Ranges, results: Floats, rows: Indices, keeps_all: bool = False) -> TermBitmap:
-        """The bitmap of some of the ranges' rows. results: (n_ranges,). `keeps_all` is as in `threshold_masks`."""
+    def compared(self, ranges: Ranges, results: Floats, rows: Indices) -> TermBitmap:
+        """The bitmap of some of the ranges' rows. results: (n_ranges,) their aggregates."""
         room, places = min(len(results), len(rows) * self.cells), (ranges.starts, ranges.cells, ranges.windows)
         starts, cells, masks = out = np.zeros(len(rows) + 1, np.int32), np.empty(room, np.int32), np.empty(room, int)
-        kernels.threshold_masks(rows, places, results, self.by_window, self.tolerance, self.below, keeps_all, out)
+        kernels.threshold_masks(rows, places, results, self.by_window, self.tolerance, self.below, out)
         return TermBitmap(starts, cells[: starts[-1]].copy(), masks[: starts[-1]].copy())
-
-    def by_entry(self, ranges: Ranges, results: Floats) -> Floats:
-        """Some aggregates, (n_ranges,), as `TermBitmap.results`."""
-        is_last = ranges.windows == self.shape.windows - 1
-        table = np.full((np.count_nonzero(is_last), self.shape.windows), np.nan)
-        table[is_last.cumsum() - is_last, ranges.windows] = results
-        return table
 
     @cached_property
     def _most_cells_per_code(self) -> int:
@@ -197,11 +199,11 @@ class WindowAggregation:
         return typed(values, np.float32 if values.dtype == np.float32 else np.float64)
 
 
-def _families(aggregations: Sequence[WindowAggregation], with_results: bool = False) -> list[_Family]:
+def _families(aggregations: Sequence[WindowAggregation], needs_values: bool = False) -> list[_Family]:
     """The aggregations by what they can share. Families that have the same windows follow each other."""
     by_windows: dict[Hashable, dict[Hashable, dict[Hashable, list[int]]]] = {}
     for k, each in enumerate(aggregations):
-        is_count = not with_results and each.count_bits is not None
+        is_count = not needs_values and each.count_bits is not None
         family = by_windows.setdefault(each.windows_key, {}).setdefault(k if is_count else each.series_key, {})
         family.setdefault((each.operation, each.parameter), []).append(k)
     families = (pair for by_series in by_windows.values() for pair in by_series.items())
@@ -248,16 +250,12 @@ class _ShardPass:
 
 
 def shard_bitmaps(
-    shard: Shard,
-    instances: Indices,
-    index_times: Microseconds,
-    aggregations: Sequence[WindowAggregation],
-    with_results: bool = False,
+    shard: Shard, instances: Indices, index_times: Microseconds, aggregations: Sequence[WindowAggregation]
 ) -> list[TermBitmap]:
-    """Each aggregation's bitmap for rows of one shard. `with_results` keeps the aggregates, and every entry."""
+    """Each aggregation's bitmap for rows of one shard."""
     parts: list[list[TermBitmap]] = [[] for _ in aggregations]
     shard_pass = _ShardPass(shard, instances, index_times, aggregations)
-    for family in _families(aggregations, with_results):
+    for family in _families(aggregations):
         if family.is_count:
             [[k]] = family.groups
             parts[k] = [bitmap for _, bitmap in shard_pass.count_chunks(k)]
@@ -265,24 +263,65 @@ def shard_bitmaps(
         for group, ranges, results in shard_pass.aggregates(family):
             rows = np.arange(len(ranges.starts) - 1)
             for k in group:
-                bitmap = aggregations[k].compared(ranges, results, rows, with_results)
-                table = aggregations[k].by_entry(ranges, results) if with_results else None
-                parts[k].append(replace(bitmap, results=table) if with_results else bitmap)
+                parts[k].append(aggregations[k].compared(ranges, results, rows))
     return [TermBitmap.joined(parts.pop(0)) for _ in aggregations]
 
 
 def bitmaps_at(
-    store: Store,
-    aggregations: Sequence[WindowAggregation],
-    instances: Indices,
-    index_times: Microseconds,
-    with_results: bool = False,
+    store: Store, aggregations: Sequence[WindowAggregation], instances: Indices, index_times: Microseconds
 ) -> list[TermBitmap]:
     """Each aggregation's bitmap for these rows."""
     if not aggregations:
         return []
-    shards = list(store.over(shard_bitmaps, instances, [index_times], aggregations, with_results))
+    shards = list(store.over(shard_bitmaps, instances, [index_times], aggregations))
     return [TermBitmap.joined(parts) for parts in zip(*shards, strict=True)]
+
+
+def shard_table(
+    shard: Shard, instances: Indices, index_times: Microseconds, aggregation: WindowAggregation, empty: float
+) -> Floats:
+    """(n_rows, n_windows) the aggregates of one cell, with `empty` where a window has none."""
+    table = np.full((len(instances), aggregation.shape.windows), empty)
+    [family] = _families([aggregation], needs_values=True)
+    for _, ranges, results in _ShardPass(shard, instances, index_times, [aggregation]).aggregates(family):
+        table[ranges.owners(), ranges.windows] = np.where(np.isnan(results), empty, results)
+    return table
+
+
+def _joined(parts: Sequence[Aggregates]) -> Aggregates:
+    none = Aggregates(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int8), np.empty(0))
+    fields = zip(none, *parts, strict=True)
+    return Aggregates._make(np.concatenate(each, dtype=each[0].dtype) for each in fields)
+
+
+def shard_aggregates(
+    shard: Shard,
+    instances: Indices,
+    index_times: Microseconds,
+    rows: Indices,
+    aggregations: Sequence[WindowAggregation],
+) -> list[Aggregates]:
+    """As `aggregates_at`, for one shard. rows: (n_rows,) the rows' numbers in the result."""
+    parts: list[list[Aggregates]] = [[] for _ in aggregations]
+    shard_pass = _ShardPass(shard, instances, index_times, aggregations)
+    for family in _families(aggregations, needs_values=True):
+        for group, ranges, results in shard_pass.aggregates(family):
+            part = Aggregates(rows.take(ranges.owners()), ranges.cells, ranges.windows, results)
+            if len(known := np.flatnonzero(~np.isnan(results))) < len(results):
+                part = Aggregates._make(field.take(known) for field in part)
+            for k in group:
+                parts[k].append(part)
+    return [_joined(parts.pop(0)) for _ in aggregations]
+
+
+def aggregates_at(
+    store: Store, aggregations: Sequence[WindowAggregation], instances: Indices, index_times: Microseconds
+) -> list[Aggregates]:
+    """What each aggregation compares with its thresholds in these rows."""
+    if not aggregations:
+        return []
+    aligned = index_times, np.arange(len(instances), dtype=np.int32)
+    return list(map(_joined, zip(*store.over(shard_aggregates, instances, aligned, aggregations), strict=True)))
 
 
 def _empty_tallies(

@@ -108,7 +108,6 @@ class TermBitmap:
     starts: Indices  # (n_rows + 1,) where each row's entries begin
     cells: Indices  # (n_entries,)
     masks: Bits  # (n_entries,) bit `threshold * n_windows + window` is set where that term holds
-    results: Floats | None = None  # (n_entries, n_windows) the aggregates themselves, where asked for
 
     @property
     def n_rows(self) -> int:
@@ -120,12 +119,10 @@ class TermBitmap:
         offsets = np.cumsum([0, *(len(part.cells) for part in parts)])
         shifted = (part.starts[1:] + np.int32(offset) for part, offset in zip(parts, offsets, strict=False))
         starts = np.concatenate([np.zeros(1, np.int32), *shifted])
-        results = [part.results for part in parts if part.results is not None]
         return TermBitmap(
             starts,
             np.concatenate([np.empty(0, np.int32), *(part.cells for part in parts)]),
             np.concatenate([np.empty(0, np.int64), *(part.masks for part in parts)]),
-            np.concatenate(results) if results else None,
         )
 
     def take(self, rows: Indices) -> "TermBitmap":

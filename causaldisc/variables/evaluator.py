@@ -11,7 +11,7 @@ from causaldisc.cohort.observation import Spans
 from causaldisc.config.terms import Term
 from causaldisc.config.windows import Window
 from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices, Mask, Microseconds
-from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at
+from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at, shard_table
 from causaldisc.variables.any_windows import shard_holding
 from causaldisc.variables.batches import TermAddress, TermBatch, mask_sized, threshold_of
 from causaldisc.variables.cells import CodeCells, CodeDictionary
@@ -84,13 +84,9 @@ class TermEvaluator:
 
     def values(self, term: Term, instances: Indices, index_times: Microseconds) -> Floats:
         """(n_rows,) the aggregate that a term compares with its threshold. Without events a count is 0, others NaN."""
-        aggregations = self._batch([(term,)]).aggregations
-        [bitmap] = bitmaps_at(self.store, aggregations, instances, index_times, with_results=True)
+        [aggregation] = self._batch([(term,)]).aggregations
         is_count = term.aggregation.startswith("COUNT") or (term.aggregation == "VALUE" and bool(term.states))
-        values = np.full(len(instances), 0.0 if is_count else np.nan)
-        if bitmap.results is not None:
-            values[bitmap.owners()] = bitmap.results[:, 0]
-        return values
+        return self.store.gather(shard_table, instances, [index_times], aggregation, 0.0 if is_count else np.nan)[:, 0]
 
     def nested_counts(
         self, term: Term, windows: Sequence[Window], instances: Indices, index_times: Microseconds
@@ -98,11 +94,8 @@ class TermEvaluator:
         """(n_windows, n_rows) the events that a COUNT term counts, in nested windows, the shortest first."""
         family = _Family(self._cell(term).plan, None, False, False)
         aggregation = self._of_events(family, [term.subject], list(windows))
-        [bitmap] = bitmaps_at(self.store, [aggregation], instances, index_times, with_results=True)
-        counts = np.zeros((len(windows), len(instances)), np.int32)
-        if bitmap.results is not None:
-            counts[:, bitmap.owners()] = np.fmax(bitmap.results, 0).T
-        return counts
+        parts = self.store.over(shard_table, instances, [index_times], aggregation, 0.0)
+        return np.concatenate([part.T.astype(np.int32, order="C") for part in parts], axis=1)
 
     def in_windows(self, term: Term, windows: Sequence[Window], instances: Indices, index_times: Microseconds) -> Mask:
         """(n_windows, n_rows) whether a term holds with each of any windows in the place of its own."""

@@ -95,12 +95,10 @@ def threshold_masks(
     thresholds: Floats,
     tolerance: float,
     below: bool,
-    keeps_all: bool,
     out: tuple[Indices, Indices, Bits],
 ) -> None:
     """The terms "the aggregate is at least the threshold" or, with `below`, "is below it", for some of the rows.
 
-    keeps_all: whether an entry in which no term holds is written too.
     out: `starts`, `cells` and `masks`.
     """
     (range_starts, range_cells, windows), (starts, cells, masks) = ranges, out
@@ -115,7 +113,7 @@ def threshold_masks(
             mask |= holding << window
             if window == n_windows - 1:
                 cells[np.uint32(n_entries)], masks[np.uint32(n_entries)] = range_cells[k], mask
-                n_entries, mask = n_entries + (keeps_all or mask != 0), 0
+                n_entries, mask = n_entries + (mask != 0), 0
         starts[place + 1] = n_entries
 
 

@@ -34,6 +34,10 @@ class Ranges(NamedTuple):
     def rows(self) -> slice:
         return slice(self.first_row, self.first_row + len(self.starts) - 1)
 
+    def owners(self) -> Indices:
+        """(n_ranges,) each range's row."""
+        return np.arange(self.rows.start, self.rows.stop).repeat(np.diff(self.starts))
+
 
 @inlined
 def _one_series(

@@ -20,8 +20,7 @@ from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import Stream
 from causaldisc.stats.rounding import last_digit
 from causaldisc.variables import thresholds
-from causaldisc.variables.aggregations import MOST_BITS, WindowAggregation, bitmaps_at
-from causaldisc.variables.bitmaps import TermBitmap
+from causaldisc.variables.aggregations import MOST_BITS, Aggregates, WindowAggregation, aggregates_at
 from causaldisc.variables.cells import Cells, CodeDictionary
 from causaldisc.variables.event_terms import event_aggregation
 from causaldisc.variables.plans import Plan
@@ -103,10 +102,9 @@ class Space:
         ages = tuple(grid.ages([window])) if window else None
         aggregation = space.narrowed(store).aggregation if window and self.usual_digit is None else aggregation
         aggregation = replace(aggregation, thresholds=np.ones((1, 1)), ages=ages)
-        [bitmap] = bitmaps_at(store, [aggregation], rows.instance, rows.index_time, with_results=True)
-        values = np.empty(0) if bitmap.results is None else bitmap.results[:, 0]
+        [known] = aggregates_at(store, [aggregation], rows.instance, rows.index_time)
         reach = cuts[cuts < current].max(initial=-np.inf), cuts[cuts > current].min(initial=np.inf)
-        finer = thresholds.finer(values, rows.is_target[bitmap.owners()], reach, aggregation.below, MOST_BITS)
+        finer = thresholds.finer(known.values, rows.is_target[known.rows], reach, aggregation.below, MOST_BITS)
         if len(finer):
             digits = [last_digit(cut) for cut in cuts if cut and not np.isnan(cut)]
             usual = float(np.median(digits or [0])) if self.usual_digit is None else self.usual_digit
@@ -201,16 +199,13 @@ class _Builder:
         """For each plan, its thresholds for "at least" and for "below", as in `WindowAggregation`."""
         sample, store = self.sample, self.dictionary.store
 
-        def of_plan(plan: Plan, bitmap: TermBitmap) -> tuple[Floats, Floats]:
-            shape = aggregations[plan].shape
-            results = np.empty((0, shape.windows)) if bitmap.results is None else bitmap.results
-            if thresholds.splits(plan.default_thresholds, results[~np.isnan(results)]):
+        def of_plan(plan: Plan, known: Aggregates) -> tuple[Floats, Floats]:
+            if thresholds.splits(plan.default_thresholds, known.values):
                 return (np.array([plan.default_thresholds], np.float64),) * 2
-            weights = thresholds.balanced(sample.is_target)[bitmap.owners()]
-            return thresholds.of_cells(bitmap.cells, results, weights, shape.cells)
+            return thresholds.of_cells(known, thresholds.balanced(sample.is_target), aggregations[plan].shape)
 
-        bitmaps = bitmaps_at(store, list(aggregations.values()), sample.instance, sample.index_time, with_results=True)
-        return store.engine.map_local(lambda pair: of_plan(*pair), zip(aggregations, bitmaps, strict=True))
+        sampled = aggregates_at(store, list(aggregations.values()), sample.instance, sample.index_time)
+        return store.engine.map_local(lambda pair: of_plan(*pair), zip(aggregations, sampled, strict=True))
 
     def add_states(self, plans: list[Plan]) -> None:
         """Adds one space with the states of all these columns of the instances."""

@@ -9,6 +9,8 @@ import numpy as np
 
 from causaldisc.runtime.arrays import Floats, Indices, Mask
 from causaldisc.stats.rounding import multiples, roundest
+from causaldisc.variables.aggregations import Aggregates
+from causaldisc.variables.bitmaps import Shape
 
 _OF_COLUMNS = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 _OF_AGGREGATES = np.array([0.25, 0.5, 0.75, 0.88, 0.95, 0.98, 0.994])  # for "at least"; "below" takes their mirror
@@ -70,25 +72,27 @@ def of_column(values: Floats, is_target: Mask, defaults: Sequence[float]) -> Flo
     return np.unique(_near_quantiles(np.zeros(len(values), np.int8), values, balanced(is_target), _OF_COLUMNS)[1])
 
 
-def of_cells(cells: Indices, results: Floats, weights: Floats, n_cells: int) -> tuple[Floats, Floats]:
+def of_cells(sampled: Aggregates, weights: Floats, shape: Shape) -> tuple[Floats, Floats]:
     """The thresholds for "at least" and for "below". Each is (n_cells, n_thresholds, n_windows), with NaN for repeats.
 
-    cells, results, weights: (n_entries,), (n_entries, n_windows) and (n_entries,), the aggregates of some rows.
+    sampled: the aggregates of some rows. weights: (n_rows,)
     """
-    levels, n_windows = np.append(_OF_AGGREGATES, 1 - _OF_AGGREGATES[::-1]), results.shape[1]
-    table = np.full((n_cells, len(levels), n_windows), np.nan)
-    for window in reversed(range(n_windows)):
-        known = np.flatnonzero(np.isfinite(results[:, window]))
-        is_longest, sizes = window == n_windows - 1, np.bincount(cells[known], minlength=n_cells)
+    levels = np.append(_OF_AGGREGATES, 1 - _OF_AGGREGATES[::-1])
+    table, is_finite = np.full((shape.cells, len(levels), shape.windows), np.nan), np.isfinite(sampled.values)
+
+    def near_quantiles(groups: Indices, among: Indices) -> tuple[Indices, Floats]:
+        return _near_quantiles(groups, sampled.values.take(among), weights.take(sampled.rows.take(among)), levels)
+
+    for window in reversed(range(shape.windows)):
+        known = np.flatnonzero((sampled.windows == window) & is_finite)
+        cells = sampled.cells.take(known).astype(np.min_scalar_type(-shape.cells))  # which NumPy sorts fastest
+        is_longest, sizes = window == shape.windows - 1, np.bincount(cells, minlength=shape.cells)
         if not is_longest:
             table[:, :, window] = table[:, :, window + 1]
         elif len(known) and sizes.min() < _LEAST_OF_CELL:
-            table[:, :, -1] = _near_quantiles(
-                np.zeros(len(known), np.int8), results[known, -1], weights[known], levels
-            )[1]
-        if len(known := known[sizes[cells[known]] >= (_LEAST_OF_CELL if is_longest else _LEAST_OF_WINDOW)]):
-            groups = cells[known].astype(np.min_scalar_type(-n_cells))  # which NumPy sorts fastest
-            rich, cuts = _near_quantiles(groups, results[known, window], weights[known], levels)
+            table[:, :, -1] = near_quantiles(np.zeros(len(known), np.int8), known)[1]
+        if (is_rich := (sizes >= (_LEAST_OF_CELL if is_longest else _LEAST_OF_WINDOW)).take(cells)).any():
+            rich, cuts = near_quantiles(cells[is_rich], known[is_rich])
             table[rich, :, window] = cuts
     at_least, below = np.split(table, 2, axis=1)
     for half in (at_least, below):

@@ -16,7 +16,7 @@ from causaldisc.config.units import DAY
 from causaldisc.config.windows import WindowGrid
 from causaldisc.data.events import Events, arrange
 from causaldisc.variables import series
-from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
+from causaldisc.variables.aggregations import WindowAggregation, shard_aggregates, shard_bitmaps
 from causaldisc.variables.any_windows import shard_holding
 from causaldisc.variables.batches import TermAddress, TermBatch
 from causaldisc.variables.bitmaps import Shape, TermBitmap
@@ -79,6 +79,15 @@ def naive(listed, row, cell, window, included=False, upper=False):
         if owner == row[0] and code in MEMBERS[cell] and is_early and is_recent:
             inside.append((time, np.nan_to_num(value, nan=-1), value))
     return [value for *_, value in sorted(inside)]
+
+
+def aggregates_of(listed, at, aggregation):
+    """(n_rows, n_cells, n_windows)"""
+    owner, time = np.array(at).T
+    [known] = shard_aggregates(shard_of(listed), owner.astype(np.int32), time.copy(), np.arange(len(at)), [aggregation])
+    results = np.full((len(at), aggregation.cells, aggregation.shape.windows), np.nan)
+    results[known.rows, known.cells, known.windows] = known.values
+    return results
 
 
 def bitmap_of(listed, at, aggregation):
@@ -205,9 +214,7 @@ def test_aggregates_of_long_series_match_those_worked_out_one_by_one(monkeypatch
     at = sorted(zip(rng.integers(0, 3, 25), rng.integers(0, 20 * DAY, 25), strict=True))
     aggregation, windows = aggregation_of(operation=operation, value="value", parameter=DAY)
     aggregation, (instances, index_times) = aggregation.restricted(np.array(cells)), np.array(at).T
-    [bitmap] = shard_bitmaps(shard_of(listed), instances.astype(np.int32), index_times.copy(), [aggregation], True)
-    results = np.full((len(at), len(cells), len(windows)), np.nan)
-    results[bitmap.owners(), bitmap.cells] = bitmap.results
+    results = aggregates_of(listed, at, aggregation)
     expected = np.full_like(results, np.nan)
     for row, cell, window in np.ndindex(results.shape):
         age, far = index_times[row] / DAY - hours / 24, windows[window][0] or -np.inf
@@ -226,15 +233,15 @@ def test_a_flat_or_symmetrical_series_has_a_trend_of_exactly_zero():
     values = [518.67] * 200 + [0.1, 0.7, 0.3, 0.7, 0.1]
     listed = [(k // 200, k * (DAY // 7), value, 0) for k, value in enumerate(values)]
     aggregation = aggregation_of(operation="SLOPE", value="value", parameter=DAY)[0]
-    [bitmap] = shard_bitmaps(shard_of(listed), np.arange(2, dtype=np.int32), np.full(2, 40 * DAY), [aggregation], True)
-    assert bitmap.results[:, -1].tolist() == [0] * 4
+    assert aggregates_of(listed, [(0, 40 * DAY), (1, 40 * DAY)], aggregation)[:, 0, -1].tolist() == [0, 0]
 
 
 def test_a_huge_value_before_a_window_does_not_blur_its_sum():
     listed = [(0, day * DAY, value, 0) for day, value in enumerate([1e17, *[0.1] * 9])]
     aggregation = aggregation_of(operation="SUM", value="value")[0]
-    [bitmap] = shard_bitmaps(shard_of(listed), np.zeros(1, np.int32), np.full(1, 10 * DAY), [aggregation], True)
-    np.testing.assert_allclose(bitmap.results[0, :3], [0.2, 0.3, 0.5], rtol=1e-12)
+    np.testing.assert_allclose(
+        aggregates_of(listed, [(0, 10 * DAY)], aggregation)[0, 0, :3], [0.2, 0.3, 0.5], rtol=1e-12
+    )
 
 
 @pytest.mark.parametrize("n_masks", [5, 1 << 12])
@@ -276,5 +283,5 @@ def test_a_trend_in_a_burst_of_readings_keeps_its_digits_after_a_long_history():
     values = np.append(rng.normal(size=491) * 1e12, 1e6 + rng.normal(size=100))
     listed = [(0, start + time, value, 0) for time, value in zip(times, values, strict=True)]
     aggregation = aggregation_of(operation="SLOPE", value="value", parameter=1)[0]
-    [bitmap] = shard_bitmaps(shard_of(listed), np.zeros(1, np.int32), np.full(1, start + DAY), [aggregation], True)
-    assert bitmap.results[0, 0] == pytest.approx(trend(times[-100:], values[-100:] - 1e6), rel=1e-10)
+    slope = aggregates_of(listed, [(0, start + DAY)], aggregation)[0, 0, 0]
+    assert slope == pytest.approx(trend(times[-100:], values[-100:] - 1e6), rel=1e-10)

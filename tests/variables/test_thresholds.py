@@ -5,6 +5,8 @@ import pytest
 
 from causaldisc.stats.rounding import last_digit, multiples, roundest
 from causaldisc.variables import thresholds
+from causaldisc.variables.aggregations import Aggregates
+from causaldisc.variables.bitmaps import Shape
 
 
 @pytest.mark.parametrize(
@@ -35,11 +37,21 @@ def test_multiples_are_spelt_as_decimals():
     assert multiples(0.12, 0.38, 5).tolist() == [0.1, 0.2, 0.3, 0.4]
 
 
+def of_cells(cells, results):
+    """From one cell for each row, and (n_rows, n_windows) aggregates."""
+    rows, windows = np.indices(results.shape).reshape(2, -1)
+    sampled, shape = (
+        Aggregates(rows, cells[rows], windows, results.ravel()),
+        Shape(cells.max() + 1, 1, results.shape[1]),
+    )
+    return thresholds.of_cells(sampled, np.ones(len(cells)), shape)
+
+
 def test_each_cell_and_window_has_thresholds_near_its_own_quantiles():
     rng = np.random.default_rng(0)
     cells = rng.integers(0, 2, 20_000)
     results = rng.normal(size=(len(cells), 2)) * [100, 1] + 1000 * cells[:, None]
-    at_least, below = thresholds.of_cells(cells, results, np.ones(len(cells)), 2)
+    at_least, below = of_cells(cells, results)
     for cell, window in np.ndindex(2, 2):
         values = results[cells == cell, window]
         shares = [0.75, 0.5, 0.25, 0.12, 0.05, 0.02, 0.006]
@@ -49,7 +61,7 @@ def test_each_cell_and_window_has_thresholds_near_its_own_quantiles():
 
 def test_a_rare_value_is_told_from_the_usual_one():
     values = np.append(np.zeros(5000), [4.0])[:, None]
-    at_least, _ = thresholds.of_cells(np.zeros(len(values), int), values, np.ones(len(values)), 1)
+    at_least, _ = of_cells(np.zeros(len(values), int), values)
     assert at_least[np.isfinite(at_least)].tolist() in ([1], [2], [3], [4])
 
 
