@@ -101,4 +101,5 @@ def warm_up() -> Iterator[None]:
 
 def typed(array: NDArray[Any], dtype: type) -> NDArray[Any]:
     """An array of the one kind that a kernel was compiled for, so that it does not compile again."""
-    return np.require(array, dtype, ["C", "W"])
+    is_ready = isinstance(array, np.ndarray) and array.dtype == dtype and array.flags.carray  # a quicker test
+    return array if is_ready else np.require(array, dtype, ["C", "W"])

@@ -61,7 +61,9 @@ class Columns:
 
     def times(self, theta: Floats, count: int) -> Floats:
         """(count,) the matrix times θ: for each row, the sum over the variables that are true for it."""
-        return _times(self.starts, self.rows, typed(theta, np.float64), count)
+        sums = np.zeros(count)
+        _times(self.starts, self.rows, typed(theta, np.float64), sums)
+        return sums
 
     def sums(self, values: Floats) -> Floats:
         """(n_variables, n_channels) sums of the (n_rows, n_channels) `values` over each variable's rows."""
@@ -71,12 +73,10 @@ class Columns:
 
 
 @kernel
-def _times(starts: Indices, rows: Indices, theta: Floats, count: int) -> Floats:
-    out = np.zeros(count)
+def _times(starts: Indices, rows: Indices, theta: Floats, out: Floats) -> None:
     for column in range(len(theta)):
         for k in range(starts[column], starts[column + 1]):
             out[np.uint32(rows[k])] += theta[column]
-    return out
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -10,6 +10,12 @@ from causaldisc.data.events import grouping
 from causaldisc.runtime.arrays import Bits, Floats, Indices, Mask
 from causaldisc.runtime.compiled import kernel, trailing_zeros, typed
 from causaldisc.stats.targets import Columns
+
+
+@cache
+def _continuing(n_bits: int, run: int) -> int:
+    """The bits that are not the first of their run."""
+    return sum(1 << bit for bit in range(n_bits) if bit % run)
 
 
 @kernel
@@ -25,7 +31,6 @@ def _add_changes(
 ) -> None:
     """See `TermBitmap.add_changes`. The loop over the channels, three at most, is unrolled.
 
-    continuing: the bits that are not the first of their run.
     flat: (n_cells * n_bits * n_channels,)
     """
     channels = weights.shape[1]
@@ -155,7 +160,7 @@ class TermBitmap:
         A mask changes once or twice along a run, so that takes far fewer additions than one for each bit that is set.
         """
         given = typed(rows, np.int32), typed(weights, np.float64)
-        continuing = sum(1 << bit for bit in range(out.shape[1]) if bit % shape.run)
+        continuing = _continuing(out.shape[1], shape.run)
         _add_changes(self.starts, self.cells, self.masks, *given, out.shape[1], continuing, out.reshape(-1, copy=False))
 
     def tally(self, rows: Indices, weights: Floats, shape: Shape) -> Floats:
