@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,14 +58,9 @@ _Figures = Strength | Risk | Rate | RateRatio | PlainCounts | _Beside
 
 def _group_means(model: WorkingModel) -> dict[str, float]:
     """The mean factor of each group's curve over the non-targets. A forecast tends to it as markers age."""
-    design, names = model.design, {f"{GROUP}{number}" for number in model.groups}
-    coefficients, weights = design.coefficients(model.baseline), model.rows.person_time
-    knots = np.arange(len(coefficients))
-    return {
-        curve.name: digits(np.average(np.exp(np.interp(design.positions[:, k], knots, coefficients)), weights=weights))
-        for k, curve in enumerate(design.curves)
-        if curve.name in names
-    }
+    factors = {name: model.design.factor(model.baseline, name) for name in (f"{GROUP}{n}" for n in model.groups)}
+    weights, order = model.rows.person_time, [curve.name for curve in model.design.curves]
+    return {name: digits(factors[name] @ weights / weights.sum()) for name in order if name in factors}
 
 
 def adjustment(model: WorkingModel) -> Adjustment:
@@ -91,12 +86,18 @@ class Betas:
             return model.fit
         return Fitter(model.rows, model.baseline.scale, 1 / self.share).fit_rows([v.rows for v in model.additive])
 
+    @cached_property
+    def _intervals(self) -> list[Interval]:
+        """Of each θ, without weights."""
+        fit = self.model.fit
+        return self.model.for_each(partial(fit.problem.interval, fit.solution), range(len(fit.theta)))
+
     def strength(self, variable: ModelVariable) -> Strength:
         place, unweighted = self.model.additive.index(variable), self.model.fit
         theta, plain_theta = float(self._fit.theta[place]), float(unweighted.theta[place])
         # Weights make the likelihood too sure, so an interval keeps the width that it has without them.
         factor = theta / plain_theta if plain_theta and theta else self._fit.theta.sum() / unweighted.theta.sum()
-        low, high = (chance(end * factor) for end in unweighted.problem.interval(unweighted.solution, place))
+        low, high = (chance(end * factor) for end in self._intervals[place])
         return Strength(chance(theta), (low, high), round(chance(theta) * len(variable.rows), 1))
 
     def risk(self, variable: ModelVariable) -> Risk:

@@ -6,7 +6,7 @@ is g to its own power, scaled to a mean of 1 over the time for which it holds. S
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -133,6 +133,11 @@ class RateFit:
         return self._problem.solve()
 
     @cached_property
+    def _intervals(self) -> list[Interval]:
+        """Of each θ."""
+        return self.exact.model.for_each(partial(self._problem.interval, self._best), range(len(self._best.theta)))
+
+    @cached_property
     def rates(self) -> dict[Variable, Rate]:
         """In targets for each unit of the config's."""
         risk, grid = self.exact.time.risk, self.exact.evaluator.grid
@@ -149,7 +154,7 @@ class RateFit:
         grain, attributable = self.exact.time.risk.grain / grid.size, theta * float(self._problem.totals[place])
         # An instance has at most one target in a grain, so a rate is the chance for each. No data shows it to be 1.
         centre = min(theta / self._mean_wait, (attributable + 0.5) / (attributable + 1))
-        low, high = (end / self._mean_wait for end in self._problem.interval(self._best, place))
+        low, high = (end / self._mean_wait for end in self._intervals[place])
         hazards = [-math.log1p(-each) if each < 1 else math.inf for each in (centre, min(low, centre), high)]
         longest = max(min(self._times[place].followed, _MOST_HAZARD / (hazards[0] or 1e-300)), 1)
         period = risk_period(terms, grid, longest * grain)

@@ -73,10 +73,13 @@ class Weigher:
     @cached_property
     def _group_factors(self) -> dict[int, Floats]:
         """By group, (n_rows,) its curve's factor on the rate."""
-        design, names = self.model.design, [curve.name for curve in self.model.design.curves]
-        coefficients = design.coefficients(self.model.baseline)
-        places = {number: design.positions[:, names.index(f"{GROUP}{number}")] for number in self.model.groups}
-        return {n: np.exp(np.interp(each, np.arange(len(coefficients)), coefficients)) for n, each in places.items()}
+        return {n: self.model.design.factor(self.model.baseline, f"{GROUP}{n}") for n in self.model.groups}
+
+    @cached_property
+    def _weights_without(self) -> dict[int, tuple[Floats, float]]:
+        """By group, (n_rows,) the rows' weights without its factor, and their sum."""
+        weights = {number: self.model.fitter.weights / factors for number, factors in self._group_factors.items()}
+        return {number: (each, float(each.sum())) for number, each in weights.items()}
 
     @cached_property
     def _bare(self) -> tuple[Fitter, Fit]:
@@ -131,14 +134,17 @@ class Weigher:
     def _shares(self) -> Floats:
         """(n_findings, n_targets) the share of each target's rate that is due to each finding."""
         fit, additive = self.model.fit, self.model.additive
-        total, shares = (
-            fit.columns.times(fit.theta, len(fit.targets)),
-            np.zeros((len(self._findings), len(fit.targets))),
-        )
+        total, shares = fit.theta_sums, np.zeros((len(self._findings), len(fit.targets)))
         for share, place in zip(shares, map(additive.index, self._findings), strict=True):
             targets = fit.variables[place].targets
             share[targets] = fit.theta[place] / np.maximum(total[targets], 1e-300)
         return shares
+
+    @cached_property
+    def _explained(self) -> Floats:
+        """(n_findings,) the targets that are due to each."""
+        explained: Floats = self._shares.sum(axis=1)
+        return explained
 
     def explanations(self, weight: Weight) -> list[Explanation]:
         """What accounts for a variable's excess of targets, the largest part first.
@@ -148,13 +154,12 @@ class Weigher:
         """
         fitter, rows, n_targets = self.model.fitter, weight.variable.rows, weight.targets
         candidate = fitter.candidate(rows)
-        by_chance = self._shares.sum(axis=1) * candidate.total / fitter.total
+        by_chance = self._explained * candidate.total / fitter.total
         excess: dict[Explanation, float] = dict(
-            zip(self._findings, self._shares[:, candidate.targets].sum(axis=1) - by_chance, strict=True)
+            zip(self._findings, self._shares.take(candidate.targets, axis=1).sum(axis=1) - by_chance, strict=True)
         )
-        for number, factors in self._group_factors.items():
-            without = fitter.weights / factors
-            lift = candidate.total / max(without[rows].sum(), 1e-300) / (fitter.total / without.sum())
+        for number, (without, total) in self._weights_without.items():
+            lift = candidate.total / max(without.take(rows).sum(), 1e-300) / (fitter.total / total)
             excess[number] = n_targets * (1 - 1 / lift) if lift else 0
         ranked = sorted((each for each in excess if excess[each] > 0), key=lambda each: -round(excess[each], 6))
         gains = signed_gain(np.array(n_targets), n_targets - np.array([excess[each] for each in ranked]))

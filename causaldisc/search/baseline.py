@@ -149,6 +149,12 @@ class BaselineDesign:
             log_g += fit.log_levels[self.rows.instance if rows is None else self.rows.instance[rows]]
         return log_g
 
+    def factor(self, fit: BaselineFit, name: str) -> Floats:
+        """(n_rows,) one curve's part of g."""
+        places = self.positions.take([[curve.name for curve in self.curves].index(name)], axis=1)
+        factor: Floats = np.exp(log_scale(places, np.append(self.coefficients(fit), 0)))
+        return factor
+
     def as_curves(self, fit: BaselineFit, without: Collection[str] = ()) -> Curves:
         """The curves but for those named, for a regression that starts from a fit."""
         firsts = np.cumsum([0, *(curve.size for curve in self.curves)])

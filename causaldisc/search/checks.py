@@ -42,8 +42,8 @@ def _gain_within_instances(model: WorkingModel, variable: ModelVariable) -> floa
 def _is_one_incident(model: WorkingModel, variable: ModelVariable) -> bool:
     """Whether most of what a variable explains happened at one time, as when a table begins or a batch is entered."""
     fit, place = model.fit, model.additive.index(variable)
-    its_targets, times = fit.variables[place].targets, model.rows.index_time[model.fitter.target_rows]
-    shares = fit.theta[place] / np.maximum(fit.columns.times(fit.theta, len(times))[its_targets], 1e-300)
+    its_targets, times = fit.variables[place].targets, model.rows.index_time.take(model.fitter.target_rows)
+    shares = fit.theta[place] / np.maximum(fit.theta_sums[its_targets], 1e-300)
     distinct, which = np.unique(times[its_targets], return_inverse=True)
     explained = np.bincount(which, shares, 1)
     return bool(explained.max() > explained.sum() / 2 and (times == distinct[explained.argmax()]).mean() < _USUAL_TIME)
@@ -93,7 +93,7 @@ def without_weak(
 
     while causes := model.having("cause"):
         judged, places = exact.holding_same_as(model) if exact else model, {v: k for k, v in enumerate(model.variables)}
-        gains = {cause: judged.gain(judged.variables[places[cause]]) for cause in causes}
+        gains = dict(zip(causes, judged.gains([judged.variables[places[cause]] for cause in causes]), strict=True))
         causes.sort(key=lambda cause: (round(gains[cause], 4), variable_id(cause.terms)))
         faults = ((c, _fault(model, judged, places[c], gains[c], may_be_frailty(c), required, in_time)) for c in causes)
         too_many = causes[0], "maxIndependentVariables" if most is not None and len(causes) > most else None

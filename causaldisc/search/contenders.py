@@ -109,8 +109,9 @@ def _rivals(selector: Selector, fit: Fit, variable: VariableId, most: int) -> li
     candidates = [mine, *(counts.candidate(part) for part in parts if part)]
     for anchor in sorted({(), *parts}):
         candidates += selector.promising(rest, _SCORED, anchor, floor=least)
-    enough = _SHARED_TARGETS * len(mine.targets)
-    candidates = [each for each in candidates if np.isin(each.targets, mine.targets, kind="table").sum() >= enough]
+    is_mine, enough = np.zeros(len(counts.fitter.targets), bool), _SHARED_TARGETS * len(mine.targets)
+    is_mine[mine.targets] = True
+    candidates = [each for each in candidates if np.count_nonzero(is_mine.take(each.targets)) >= enough]
     pool = Pool(each for each in candidates if each.id == variable or not _is_settled(counts, each))
     offers = selector.best(rest, pool, _SCORED, least)
     offers = _evenly_delayed(counts, [offer for offer in offers if offer.score >= to_reach], mine)

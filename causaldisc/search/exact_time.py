@@ -15,6 +15,7 @@ import numpy as np
 from causaldisc.cohort.risk import AtRisk
 from causaldisc.cohort.rows import IndexRows, Times
 from causaldisc.config.terms import variable_id
+from causaldisc.data.events import arrange
 from causaldisc.runtime.arrays import Floats, Indices
 from causaldisc.search.fitting import Candidate
 from causaldisc.search.working_model import ModelVariable, WorkingModel
@@ -94,7 +95,8 @@ class ExactTime:
         targets = evaluator.rows(risk.targets.instance, risk.targets.time, variables)
         at_once = max(_SPANS_AT_ONCE // max(len(risk.spans), 1), _AT_ONCE)
         for part in (slice(first, first + at_once) for first in range(0, len(variables), at_once)):
-            exposures = map(self._exposure, targets[part], evaluator.intervals(risk.spans, risk.grain, variables[part]))
+            measures = zip(targets[part], evaluator.intervals(risk.spans, risk.grain, variables[part]), strict=True)
+            exposures = self.study.engine.map_local(lambda pair: self._exposure(*pair), measures)
             yield from zip(variables[part], exposures, strict=True)
 
     def exposures(self, variables: Sequence[Variable], evaluator: TermEvaluator | None = None) -> list[Exposure]:
@@ -113,11 +115,14 @@ class ExactTime:
         draws += [(each.control_times, each.step) for each in self.exposures(variables) if each.control_times]
         instance, time, start = map(np.concatenate, zip(*(times for times, _ in draws), strict=True))
         steps = np.repeat([step for _, step in draws], [len(times.time) for times, _ in draws])
+        starts, time, order = arrange(instance, None, time, len(risk.keys))
+        order, is_new = np.arange(len(time)) if order is None else order, np.append(np.diff(time, prepend=0) != 0, True)
+        is_new[starts] = True
         # A time that was drawn twice keeps its closest spacing, which gave its chance. A target is always drawn.
-        order = np.lexsort((steps, time, instance))
-        order = order[np.append(True, (np.diff(instance[order]) != 0) | (np.diff(time[order]) != 0))]
-        is_target, person_time = order < len(risk.targets.time), steps[order] / self.step
-        return IndexRows(instance[order].astype(np.int32), time[order], is_target, start[order], person_time, "rate")
+        firsts = np.flatnonzero(is_new[:-1])
+        drawn, step = np.minimum.reduceat(order, firsts), np.minimum.reduceat(steps.take(order), firsts)
+        instance, is_target = instance.take(drawn).astype(np.int32), drawn < len(risk.targets.time)
+        return IndexRows(instance, time.take(firsts), is_target, start.take(drawn), step / self.step, "rate")
 
     def calibrated(self, rows: IndexRows, variables: Sequence[ModelVariable]) -> IndexRows:
         """With the controls' weights raked, so that the rows of each variable add up to its exact time."""
@@ -126,7 +131,7 @@ class ExactTime:
         times = [(each.time - len(each.targets)) / self.step for each in self.exposures([v.terms for v in variables])]
         total = float(weights.sum())
         for variable, wanted in list(zip(variables, times, strict=True)) * _RAKINGS:
-            if 0 < (inside := float(weights[variable.rows].sum())) < total * (1 - 1e-9) and 0 < wanted < whole:
+            if 0 < (inside := float(weights.take(variable.rows).sum())) < total * (1 - 1e-9) and 0 < wanted < whole:
                 odds_ratio = wanted / (whole - wanted) * (total - inside) / inside
                 weights[variable.rows] *= (factor := float(np.clip(odds_ratio, 1 / _MOST_RAKED, _MOST_RAKED)))
                 total += (factor - 1) * inside

@@ -69,6 +69,11 @@ class Fit:
         return Columns.of([variable.targets for variable in self.variables])
 
     @cached_property
+    def theta_sums(self) -> Floats:
+        """(n_targets,) over the variables that are true for each."""
+        return self.columns.times(self.theta, len(self.targets))
+
+    @cached_property
     def residuals(self) -> Residuals:
         return Residuals(self.targets, self.problem, self.theta)
 
@@ -119,7 +124,8 @@ class Fitter:
         """The variable that is true for these rows."""
         if len(rows) == len(self.rows):
             return Candidate((), np.arange(len(self.targets), dtype=np.int32), self.total)
-        return Candidate((), self._target_numbers[rows[self.rows.is_target[rows]]], float(self.weights[rows].sum()))
+        targets = self._target_numbers.take(rows.compress(self.rows.is_target.take(rows)))
+        return Candidate((), targets, float(self.weights.take(rows).sum()))
 
     def fit(self, variables: Sequence[Candidate], start: Floats | None = None) -> Fit:
         columns = Columns.of([variable.targets for variable in variables])

@@ -53,9 +53,10 @@ def _weakest(probe: WorkingModel, sees: Callable[[ModelVariable], bool], evaluat
     causes = list(filter(sees, probe.having("cause")))
     ands = [(c, c.terms[:k] + c.terms[k + 1 :]) for c in causes if len(c.terms) > 1 for k in range(len(c.terms))]
     parts = variables_at(evaluator, probe.rows, [(rest, "cause") for _, rest in ands])
-    gains = [_Weakest(probe.gain(cause), cause.terms, ()) for cause in causes]
-    for (cause, rest), part in zip(ands, parts, strict=True):
-        gains.append(_Weakest(probe.fit.likelihood - _likelihood_with(probe, cause, part), cause.terms, rest))
+    gains = [_Weakest(gain, cause.terms, ()) for cause, gain in zip(causes, probe.gains(causes), strict=True)]
+    simpler = probe.for_each(lambda k: _likelihood_with(probe, ands[k][0], parts[k]), range(len(ands)))
+    for (cause, rest), likelihood in zip(ands, simpler, strict=True):
+        gains.append(_Weakest(probe.fit.likelihood - likelihood, cause.terms, rest))
     for variable in filter(sees, probe.having("protective")):
         gains.append(_Weakest(protective_gain(probe.without(variable).refitted(), variable), variable.terms, ()))
     return min(
@@ -111,7 +112,7 @@ def check_timing(
     # Strong causes prove themselves on a part of the instances. Only a failure there is tried on all.
     part = _PROVING_TARGETS / model.design.n_targets
     if part < _LARGEST_PART and not protective:
-        part = max(part, _PROVING_GAIN / max(min(map(model.gain, causes)), 1))
+        part = max(part, _PROVING_GAIN / max(min(model.gains(causes)), 1))
     for share in [part, 1] if part < _LARGEST_PART and not protective else [1]:
         even = exact or on_other_times(study, risk, model, evaluator, 0, share)
         on_events = on_other_times(study, risk, model, evaluator, 1, share)

@@ -1,9 +1,10 @@
 """A model in the making: its variables with their rows, its groups of markers, and the baseline fitted beside them."""
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +19,10 @@ from causaldisc.stats.regression import Regression
 from causaldisc.study.study import Study
 from causaldisc.variables.evaluator import TermEvaluator, Variable
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _SELDOM = 0.25  # of the rows: what holds in more is a part of the baseline, and takes g to no power of its own
+_THREADED_GROUPS = 3000  # of targets. With fewer, most of a fit is Python's own work, which threads cannot share
 _FINDINGS = ("cause", "marker", "sign")
 _LEAST_RATE = 1e-3  # of the mean: an offset needs some rate also where the model gives none
 
@@ -84,6 +88,15 @@ class WorkingModel:
             return self.fit.gain(self.additive.index(variable))
         # Levels that were fitted beside a variable would credit it with differences between instances.
         return max(self._joint_likelihood - self.without(variable)._joint_likelihood, 0.0)
+
+    def for_each(self, refit: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """The results of a function that refits θ alone: on threads, where the fit is large enough to pay for it."""
+        is_large = len(self.fit.problem.counts) > _THREADED_GROUPS
+        return self.design.mapper(refit, items) if is_large else list(map(refit, items))
+
+    def gains(self, variables: Sequence[ModelVariable]) -> list[float]:
+        """The `gain` of each."""
+        return list(map(self.gain, variables)) if self.design.is_matched else self.for_each(self.gain, variables)
 
     @property
     def likelihood(self) -> float:

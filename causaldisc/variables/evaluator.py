@@ -161,7 +161,9 @@ class TermEvaluator:
         aligned = spans.first, spans.last, np.arange(len(spans), dtype=np.int32)
         shards = self.store.over(shard_intervals, spans.instance, aligned, batches, grain)
         parts = list(zip(*shards, strict=True))
-        return [Intervals._make(map(np.concatenate, zip(*parts[place], strict=True))) for place in places]
+        return self.store.engine.map_local(
+            lambda place: Intervals._make(map(np.concatenate, zip(*parts[place], strict=True))), places
+        )
 
     def occurs(self, term: Term) -> bool:
         """Whether the data has any code that stands for the states of a term."""

@@ -6,7 +6,7 @@ term can change only where an event enters or leaves its window, or ends, and is
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.events import Events, Shard, arrange
-from causaldisc.data.grains import round_up
+from causaldisc.data.grains import microseconds, round_up
 from causaldisc.runtime.arrays import Counts, Floats, Indices, Microseconds
 from causaldisc.runtime.compiled import kernel, typed
 from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
@@ -35,6 +35,14 @@ class _Stretches(NamedTuple):
     instance: Indices  # rising
     opens: Microseconds
     closes: Microseconds  # the first time that is no longer inside
+
+
+class _CellEvents(NamedTuple):
+    """The events of one cell, in order. Each array is (n_events,)."""
+
+    instance: Indices
+    time: Microseconds
+    position: Indices  # in their stream
 
 
 @kernel
@@ -109,38 +117,45 @@ class _Timer:
     shard: Shard
     grain: int
     _owners: dict[str, Indices] = field(default_factory=dict)  # by stream, as `Events.owners`
+    _latest: dict[Hashable, _CellEvents] = field(default_factory=dict)
 
     def _on_grain(self, times: Microseconds, aggregation: WindowAggregation) -> Microseconds:
         """The first index times that see what happens at these times."""
         times = round_up(times, aggregation.floor)
         return times if aggregation.floor == self.grain else round_up(times, self.grain)
 
-    def _in_cell(self, aggregation: WindowAggregation, cell: int) -> tuple[Indices, Indices]:
-        """The instances of a cell's events, and their positions in the stream."""
+    def _in_cell(self, aggregation: WindowAggregation, cell: int) -> _CellEvents:
+        """The latest are kept, as the next term is often about the same cell."""
         events = self.shard[aggregation.stream]
-        if aggregation.stream not in self._owners:
-            self._owners[aggregation.stream] = events.owners()
         wanted = np.searchsorted(aggregation.cell_starts, np.flatnonzero(aggregation.cell_ids == cell), "right") - 1
-        codes = aggregation.codes(events)
-        positions = np.flatnonzero(codes == int(wanted[0]) if len(wanted) == 1 else np.isin(codes, wanted))
-        return self._owners[aggregation.stream].take(positions), positions
+        if (key := (aggregation.stream, aggregation.column, wanted.tobytes())) not in self._latest:
+            if aggregation.stream not in self._owners:
+                self._owners[aggregation.stream] = events.owners()
+            codes = aggregation.codes(events)
+            positions = np.flatnonzero(codes == int(wanted[0]) if len(wanted) == 1 else np.isin(codes, wanted))
+            times = microseconds(events.times[:].take(positions), events.grain)
+            self._latest.clear()
+            self._latest[key] = _CellEvents(self._owners[aggregation.stream].take(positions), times, positions)
+        return self._latest[key]
 
     def _of_count(self, aggregation: WindowAggregation, term: TermAddress) -> _Stretches:
         """A window holds n events from the entry of each until the one n - 1 before it leaves."""
         assert aggregation.ages
-        owners, positions = self._in_cell(aggregation, term.cell)
-        newest = oldest = positions
+        owners, times, _ = self._in_cell(aggregation, term.cell)
+        newest = oldest = times
         if before := max(math.ceil(aggregation.threshold(term.cell, term.bit)) - 1, 0):
             enough = np.flatnonzero(owners[before:] == owners[:-before])
-            owners, newest, oldest = owners.take(enough), positions.take(enough + before), positions.take(enough)
-        events, far = self.shard[aggregation.stream], aggregation.ages[1 + term.bit % aggregation.shape.windows]
-        opens, closes = events.ticks(newest) + aggregation.ages[0], events.ticks(oldest) + far
+            owners, newest, oldest = owners.take(enough), times.take(enough + before), times.take(enough)
+        opens, closes = (
+            newest + aggregation.ages[0],
+            oldest + aggregation.ages[1 + term.bit % aggregation.shape.windows],
+        )
         return _Stretches(owners, self._on_grain(opens, aggregation), self._on_grain(closes, aggregation))
 
     def _of_age(self, aggregation: WindowAggregation, term: TermAddress) -> _Stretches:
         """From the time at which the age is reached, or up to it."""
         assert aggregation.value
-        owners, positions = self._in_cell(aggregation, term.cell)
+        owners, _, positions = self._in_cell(aggregation, term.cell)
         births = self.shard[aggregation.stream].columns[aggregation.value][:].take(positions)
         if not (is_known := births < NEVER).all():
             owners, births = owners[is_known], births[is_known]
