@@ -250,6 +250,7 @@ class BandFitter:
             columns=[column.astype(np.int32) for column in (*(members[run] for run in runs), *columns)],
             is_sampled=time.step > 1,
             cluster=instance if (of_targets[1:] == of_targets[:-1]).any() else None,
+            mapper=self.study.engine.map_local,
         )
         unit = time.risk.grain / self.study.grid.size
         counts = [
