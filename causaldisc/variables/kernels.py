@@ -52,10 +52,10 @@ def count_masks(
     """
     n_entries, saturated = 0, len(bits) - 1
     for row in range(len(edges)):
-        first_entry, event = n_entries, edges[row, 0]
+        first_entry, event, n_open = n_entries, edges[row, 0], len(last_entry)  # the cells that are not saturated
         for window in range(edges.shape[1] - 1):
             oldest = edges[row, window + 1]
-            while event > oldest:
+            while event > oldest and n_open:
                 if len(skip_to) and skip_to[event] != event:
                     skip_to[event] = skip_to[skip_to[event]]
                     event = skip_to[event]
@@ -73,6 +73,7 @@ def count_masks(
                         lowest_count = 1
                     else:
                         at = np.uint64(entry)
+                        n_open -= counts[at] == saturated - 1
                         count = counts[at] = min(counts[at] + 1, saturated)
                         masks[at] |= bits[np.uint64(count), window]
                         lowest_count = min(lowest_count, count)
