@@ -23,6 +23,17 @@ def test_of_exact_twins_the_first_is_chosen_and_the_other_shown():
     assert [(other.terms[0].states, other.likelihood_gain) for other in cause.alternatives] == [({"Code": "B"}, 0)]
 
 
+@pytest.mark.parametrize("share", [0.3, 0.7])
+def test_a_related_state_has_its_correlation_whether_the_cause_is_rare_or_common(share):
+    rng = np.random.default_rng(0)
+    has_cause = rng.random(3000) < share
+    has_proxy = has_cause != (rng.random(3000) < 0.1)
+    states = {"Cause": np.where(has_cause, "a", None).tolist(), "Proxy": np.where(has_proxy, "b", None).tolist()}
+    table = pl.DataFrame(states | {"Ill": (rng.random(3000) < 0.1 + 0.4 * has_cause) * 1})
+    [cause] = causaldisc.build({"objects": [{"name": "T", "source": table}]}, target="Ill").model.having("cause")
+    assert [other.correlation for other in cause.related] == [round(np.corrcoef(has_cause, has_proxy)[0, 1], 2)]
+
+
 def test_a_proxy_is_an_alternative_at_the_loss_of_refitting_with_it():
     world = with_twin(0.7)
     [cause] = causaldisc.build(world.config(computeAllAlternatives=True, adjustFor=[], significance=0.99)).model.having(
