@@ -27,6 +27,8 @@ _DAMPING = 1e-3  # added to the information's diagonal, so that a parameter with
 _LEAST_RADIUS, _FIRST_RADIUS, _MOST_RADIUS = 1e-4, 1.0, 3.0
 _WIDENING, _NARROWING = 1.5, 4  # factors on the radius, after a good and a bad step
 _MORE_DAMPING = 4
+_NEAR = 0.7  # while no parameter has moved by so much, the information is right within a factor of about 2
+_LAST_STEPS = 100  # times the tolerance: from such a Newton decrement, a step or two reach the end
 _LEAST_BEND = 0.2  # of the curvature that was expected along a step: Powell's limit, which keeps a BFGS update definite
 _HELD = 1e6  # the precision that keeps a step from shifting a whole curve
 _MOST_STEPS = 100
@@ -261,27 +263,32 @@ class ScaleProblem:
     def solve(self, start: Floats, mapper: Mapper, tolerance: float, precise: bool = False) -> ScaleFit:
         """Newton's method in a trust region, until twice the gain still to be had is below `tolerance`.
 
-        The information is costly. Unless `precise`, it is computed anew only after a step that fails, and else
-        updated from the gradients. Each curve of g then keeps the level that it has in `start`.
+        The information is costly. Unless `precise`, it is updated from the gradients, and computed anew only after a
+        step that fails, or for the last steps if those lie far from where it was computed. Each curve of g then keeps
+        the level that it has in `start`.
         """
-        parameters, radius, is_fresh = start, _FIRST_RADIUS, True
+        parameters, informed_at, radius, has_failed = start, start, _FIRST_RADIUS, False
         likelihood, gradient, information = self.evaluate(parameters, True, mapper)
         curvature, held = information, 0.0 if precise else self._levels_held(information)
         for _ in range(_MOST_STEPS):
-            full_step = _bounded_step(information + held, gradient, max(radius, _FIRST_RADIUS))
-            if gradient @ full_step < tolerance or radius < _LEAST_RADIUS:
+            decrement = gradient @ _bounded_step(information + held, gradient, max(radius, _FIRST_RADIUS))
+            moved = np.abs(parameters - informed_at).max()
+            if (moved and has_failed) or (moved > _NEAR and decrement < _LAST_STEPS * tolerance):
+                curvature = information = self.evaluate(parameters, True, mapper).information
+                informed_at = parameters
+                continue
+            if decrement < tolerance or radius < _LEAST_RADIUS:
                 break
             # For a log rate, (O - E) / E overshoots log(O / E), and (O - E) / ((O + E) / 2) hardly does.
             step = _bounded_step(curvature + held + np.diag(np.abs(gradient)) / 2, gradient, radius)
             reached = self.evaluate(parameters + step, precise, mapper)
-            if reached.likelihood > likelihood:
-                information = reached.information if precise else information
-                curvature = information if precise else _updated(curvature, step, gradient - reached.gradient)
-                parameters, likelihood, gradient = parameters + step, reached.likelihood, reached.gradient
-                radius, is_fresh = min(_WIDENING * radius, _MOST_RADIUS), precise
-            elif is_fresh:
-                radius = np.abs(step).max() / _NARROWING
+            if has_failed := not reached.likelihood > likelihood:
+                radius = radius if moved else np.abs(step).max() / _NARROWING
+                continue
+            parameters, radius = parameters + step, min(_WIDENING * radius, _MOST_RADIUS)
+            if precise:
+                curvature, information, informed_at = reached.information, reached.information, parameters
             else:
-                curvature = information = self.evaluate(parameters, True, mapper).information
-                is_fresh = True
+                curvature = _updated(curvature, step, gradient - reached.gradient)
+            likelihood, gradient = reached.likelihood, reached.gradient
         return ScaleFit(parameters, likelihood, information)
