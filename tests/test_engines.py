@@ -68,6 +68,13 @@ def test_shuffled_rows_in_small_shards_on_disk(world, folder, expected, small_sh
     assert built(world, folder, **options) == expected
 
 
+def test_sorted_rows_in_small_shards_take_the_place_of_their_chunks(world, expected, small_shards, monkeypatch):
+    offsets, reuse = [], spill._File.reuse
+    monkeypatch.setattr(spill._File, "reuse", lambda *given: offsets.append(at := reuse(*given)) or at)
+    assert causaldisc.build(world.config(**KEYS), threads=3).model.to_bytes() == expected
+    assert any(offsets)
+
+
 def test_a_memory_limit_that_cannot_be_met_is_refused(world):
     people = pl.DataFrame({"Id": pl.int_range(2_000_000, eager=True)})
     with pytest.raises(causaldisc.RunError, match=r"2,000,000 instances.* need about 800MB"):
@@ -153,9 +160,9 @@ def test_a_worker_with_another_version_or_none_is_named(world, folder, cluster, 
                 process.wait()
 
 
-def test_a_cluster_even_when_a_worker_is_killed(world, folder, expected, small_shards, cluster):
+def test_a_cluster_even_when_a_worker_is_killed(world, folder, expected, small_shards, cluster, tmp_path):
     address, workers = cluster
-    assert built(world, folder, scheduler=address) == expected
+    assert built(world, folder, scheduler=address, cache=tmp_path) == expected
 
     def kill(stage, done, total):
         if stage == "Counting candidates" and done == 1:

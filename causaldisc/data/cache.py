@@ -24,7 +24,7 @@ import polars as pl
 
 from causaldisc.data.entries import Fields, packed, unpacked
 from causaldisc.runtime.errors import InputError
-from causaldisc.runtime.memory import GB
+from causaldisc.runtime.memory import GB, MB
 
 FOLDER = ".causaldisc-cache"  # within the one that the user names; hidden, so that no source takes in its files
 _IGNORE = ".gitignore"
@@ -34,6 +34,7 @@ _DECODING = ("__init__", "data/*", "config/units", "runtime/arrays", "runtime/ra
 _UNUSED_SECONDS = 35 * 86_400  # so that a monthly job still finds its entries
 _ABANDONED_SECONDS = 3600  # after which no run is still writing a partial file
 _TICK_NANOSECONDS = 2 * 10**9  # the coarsest step in which a file system records times
+_HASHED_AT_ONCE = 4 * MB  # bytes; after each step the thread must wait for the GIL, which an import holds for long
 _SPARE_SHARE, _SPARE_BYTES = 0.1, 5 * GB  # the smaller of these stays free, for temporary files and results
 Outcome = Literal["read", "written", "unwritten"]
 
@@ -183,6 +184,9 @@ class Cache:
 class Entries:
     """What the cache holds of one file, by key. This one holds nothing."""
 
+    def identify(self) -> None:
+        """Hashes the file now, and not at the first use."""
+
     def get(self, key: str) -> Fields | None:
         return None
 
@@ -203,16 +207,21 @@ class _FileEntries(Entries):
     def _hash(self) -> str | None:
         self._hashed_at = time.time_ns()
         with suppress(OSError), open(self._path, "rb", buffering=0) as file:  # noqa: PTH123
-            content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-            return content if stamp_of(self._path) == self._stamp else None
+            digest, buffer = hashlib.sha256(), np.empty(min(self._stamp.size, _HASHED_AT_ONCE), np.uint8).data
+            while size := file.readinto(buffer):
+                digest.update(buffer[:size])
+            return digest.hexdigest()[:32] if stamp_of(self._path) == self._stamp else None
         return None
 
-    def _entry(self, key: str) -> str | None:
-        """The name of a key's entry. The first call hashes the file, and notes its origin."""
+    def identify(self) -> None:
         with self._hashing:
             if self._hashed_at is None and (content := self._hash()):
                 self._content = content
                 self._cache.note_origin(self._path, self._stamp.size, content)
+
+    def _entry(self, key: str) -> str | None:
+        """The name of a key's entry."""
+        self.identify()
         return self._content and f"{self._content}-{_name(ascii((_decoding_version(), key)).encode())}.entry"
 
     def _is_unchanged(self) -> bool:

@@ -41,6 +41,7 @@ class Summary:
     first: int = NEVER  # the earliest and the latest time
     last: int = ALWAYS
     has_bare_dates: bool = False  # whether any time is text that gives the day alone
+    crossings: int = 0  # the shards that the chunks of the object's own stream reach beyond their first
     grains: dict[str, int] = field(default_factory=dict)  # by stream: the finest of its chunks
     sizes: dict[str, Counts] = field(default_factory=dict)  # by stream: (n_shards,) events
     vocabularies: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)  # the states of the piece's codes

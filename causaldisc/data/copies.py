@@ -31,7 +31,7 @@ def refuse_copies(parts: Sequence[Part], sizes: Sequence[int]) -> None:
     def digest(part: Part, rows: int | None) -> int:
         with part.reading():
             hashes = part.scan().slice(0, rows).select(pl.struct(pl.all()).hash().sum())
-            return int((hashes.collect() if rows else part.collected("digest", hashes)).item())
+            return int(part.collected(("digest", rows), hashes).item())
 
     def same(groups: Iterable[list[Part]], rows: int | None) -> Iterator[list[Part]]:
         for group in groups:

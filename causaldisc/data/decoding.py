@@ -104,14 +104,14 @@ class ToTimes:
             return self._read(raw.to_series())
         coded = Coded.of(raw)  # so that each text is read once
         text, rows = nameless(coded.states.to_series()), coded.codes.astype(np.intp)
-        multiples, grain, known, _ = self._read(text)
+        multiples, grain, known, _ = self._read(text, are_distinct=True)
         is_bare = ~text.str.contains(":", literal=True).fill_null(True).to_numpy()
         is_bare &= (multiples % np.int64(DAY // grain) == 0) & (True if known is None else known)
         known = None if known is None else known.take(rows)
         return Times(multiples.take(rows), grain, known, is_bare.take(rows) if is_bare.any() else None)
 
-    def _read(self, values: pl.Series) -> Times:
-        ticks, grain, known = self.clock.read(values)
+    def _read(self, values: pl.Series, are_distinct: bool = False) -> Times:
+        ticks, grain, known = self.clock.read(values, are_distinct)
         return Times(*narrowest_times(ticks if known is None else ticks * known, grain), known)
 
 

@@ -46,7 +46,7 @@ def csv_part(file: File, settings: Sourced) -> Part | None:
                 ("text", settings.encoding), lambda: [np.frombuffer(as_utf8(path, part.name, settings.encoding), "B")]
             )
         part = replace(part, data=text.tobytes(), stamp=None, opened_by=settings.encoding)
-    top = part.lines(settings.skip_rows).head(20).collect()["line"]
+    top = part.collected(("top", settings.skip_rows), part.lines(settings.skip_rows).head(20))["line"]
     options = csv_options([line or "" for line in top], part.name, settings.skip_rows)
     return replace(part, csv_options=options | {"quote_char": '"' if settings.quoting else None}) if options else None
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from causaldisc.data.values import as_text
+from causaldisc.data.values import as_text, nameless
 from causaldisc.runtime.arrays import Array, Codes, Counts, Indices, Keys, Mask
 from causaldisc.runtime.compiled import kernel
 
@@ -122,15 +122,20 @@ class Numbering:
         _number(fixed(seen), 0, self._slots, self.seen, self.counts, 0, np.empty(size, np.int32), self.first_rows)
         self.counts[:size], self.first_rows[:size] = counts, first_rows
 
-    def number(self, hashes: Keys) -> Codes:
-        """(n_hashes,) their codes, in half the space where there are few enough."""
-        codes, row = np.empty(len(hashes), np.int32), 0
-        while True:
-            tables = self._slots, self.seen, self.counts
-            row, self.size = _number(fixed(hashes), row, *tables, self.size, codes, self.first_rows)
-            if row == len(hashes):
-                return codes.astype(np.uint16) if self.size <= 1 << 16 else codes
-            self._grow()
+    def number(self, *stretches: Keys) -> Codes:
+        """The codes of these hashes, end to end, in half the space where there are few enough."""
+        codes, first = np.empty(sum(map(len, stretches)), np.int32), 0
+        for hashes in stretches:
+            row, known = 0, self.size
+            while True:
+                tables = self._slots, self.seen, self.counts
+                row, self.size = _number(fixed(hashes), row, *tables, self.size, codes[first:], self.first_rows)
+                if row == len(hashes):
+                    break
+                self._grow()
+            self.first_rows[known : self.size] += first
+            first += len(hashes)
+        return codes.astype(np.uint16) if self.size <= 1 << 16 else codes
 
 
 class Coded(NamedTuple):
@@ -147,9 +152,11 @@ class Coded(NamedTuple):
         # A state that two files store in different types gets two hashes.
         row, seed = pl.first() if values.width == 1 else pl.struct(pl.all()), sum(str(values.dtypes).encode())
         numbering = Numbering(len(values))
-        codes = numbering.number(values.select(row.hash(seed).reinterpret(signed=True)).to_series().to_numpy())
+        hashes = values.select(row.hash(seed)).to_series()
+        codes = numbering.number(*(chunk.to_numpy().view(np.int64) for chunk in hashes.get_chunks()))
         used = slice(numbering.size)
-        return Coded(codes, values[numbering.first_rows[used]], numbering.seen[used], numbering.counts[used])
+        states = pl.DataFrame([nameless(c).gather(numbering.first_rows[used]).alias(c.name) for c in values])
+        return Coded(codes, states, numbering.seen[used], numbering.counts[used])
 
     def among(self, rows: Mask) -> "Coded":
         counts = self.counts - np.bincount(self.codes[~rows], minlength=len(self.counts))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from causaldisc.config.units import ALWAYS, NEVER
+from causaldisc.config.units import ALWAYS, DAY, NEVER
 from causaldisc.data.chunks import Chunk, Piece, Summary, chunk_of
 from causaldisc.data.decoding import (
     AsStored,
@@ -263,11 +263,12 @@ class _Pass:
             if not among.any():
                 return
             instances, times, columns = instances.among(among), times[among], {k: v[among] for k, v in columns.items()}
-        if reader.time:
+        if reader.time and (grain < DAY or times.dtype != np.int16):  # the rows that are left may need less
             times, grain = narrowest_times(times, grain)
         columns = {key: narrowest_numbers(v) if isinstance(key, str) else v for key, v in columns.items()}
         chunk = chunk_of(instances, times, grain, columns, reader.shard_size, reader.shards, self.spill)
         self.chunks.setdefault(stream, []).append(chunk)
+        summary.crossings += len(np.flatnonzero(np.diff(chunk.row_cuts))) - 1 if stream == reader.name else 0
         summary.grains[stream] = min(grain, summary.grains.get(stream, grain))
         summary.sizes[stream] = summary.sizes.get(stream, 0) + np.diff(chunk.row_cuts).astype(np.int64)
 

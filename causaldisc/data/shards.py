@@ -66,7 +66,10 @@ def _column(chunks: list[tuple[Chunk, Renumbering]], key: Column, narrowest: typ
 def assemble(
     cuts: list[Cut], count: int, grains: dict[str, int], types: dict[str, ColumnTypes], spill: SpillStore
 ) -> Shard:
-    """A shard of `count` instances, with a stream for each of `grains`. Only the streams in `types` have columns."""
+    """A shard of `count` instances, with a stream for each of `grains`. Only the streams in `types` have columns.
+
+    Where the cuts lie in `spill` too, they are used up: later shards take their place.
+    """
     shard = {}
     for stream, grain in grains.items():
         chunks = [(chunk, part.renumbering) for part in cuts for chunk in part.chunks.get(stream, ())]
@@ -79,4 +82,8 @@ def assemble(
             values = _column(chunks, key, narrowest)
             columns[key] = spill.keep(values if order is None else values.take(order))
         shard[stream] = Events(spill.keep(starts), spill.keep(times), grain, columns)
+        for chunk, _ in chunks:
+            for kept in (chunk.instances, chunk.lengths, chunk.times, *chunk.columns.values()):
+                if kept is not None:
+                    spill.release(kept)
     return shard

@@ -183,10 +183,10 @@ class Source:
             with part.reading():
                 query = part.select(columns, is_sample=limit is not None)
                 query = query.unique() if distinct else query
-                if limit is None and (distinct or part.csv_options):
-                    frames.append(part.collected(("columns", tuple(columns), distinct), query))
-                else:
-                    frames.append((query if limit is None else query.head(limit)).collect())
+                query = query if limit is None else query.head(limit)
+                is_slow = distinct or part.csv_options  # typed columns are as quick to read as their entry
+                what = "columns", tuple(columns), distinct, limit
+                frames.append(part.collected(what, query) if is_slow else query.collect())
             if limit is not None and (limit := limit - len(frames[-1])) <= 0:
                 break
         try:

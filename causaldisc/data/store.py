@@ -75,6 +75,8 @@ class Store:
         self._spill, self._serial = engine.spill(events), itertools.count()
         for name, request in requests.items():
             engine.progress.stage(f"Reading {name}")
+            if engine.holds_events:  # hashing needs no compiled loop, so it goes on while those load
+                engine.map_local(lambda part: part.entries.identify(), database.source(name).parts)
             candidates = signal_candidates(database, name, request)
             self._read(self._reader(name, request, candidates), candidates)
 
@@ -141,14 +143,19 @@ class Store:
             for shard in range(len(self._shards))
         ]
         cutting = [(pieces[k], shard, renumberings[k]) for shard, of_shard in enumerate(inside) for k in of_shard]
-        cuts, spill = iter(engine.derive(cut, cutting)), scratch if reader.signals else self._spill
+        cuts = iter(engine.derive(cut, cutting))
+        # Sorted rows leave long stretches of the scratch free, shard by shard, and the next shards can stay in those.
+        is_sorted = sum(summary.crossings for summary in summaries) < len(self._shards)
+        stays = is_sorted and scratch.on_disk and not reader.signals
+        spill = scratch if stays or reader.signals else self._spill
         calls = [
             ([next(cuts) for _ in of_shard], int(count), grains, of_streams, spill)
             for of_shard, count in zip(inside, np.diff(self.bounds), strict=True)
         ]
         shards = engine.hold(assemble, calls)
         self._attach(self._split(reader, candidates, shards) if reader.signals else shards)
-        scratch.close()
+        if not stays:
+            scratch.close()
         if reader.time:
             self._check_parts(name)
             self._find_coverage(name)

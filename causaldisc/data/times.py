@@ -1,6 +1,7 @@
 """One time axis: whole microseconds (ticks), from 1970 or from the zero of a numeric time."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -44,6 +45,7 @@ _EARLIEST, _LATEST = _ticks(datetime(1754, 1, 1)), _ticks(datetime(2262, 1, 1))
 _YEAR_1000 = _ticks(datetime(1000, 1, 1))
 _STAND_INS = [_ticks(datetime(*day)) for day in ((1899, 12, 30), (1900, 1, 1), (2099, 12, 31))]
 _FARTHEST = NEVER / 4  # of a numeric time from 0, so that no window around it reaches NEVER
+_GLANCE, _MANY_TEXTS = 20, 1000  # of so many texts or more, the first few show which formats to try first
 _MOST_MONTHS = 12 * 70_000  # a longer shift leaves the time axis
 
 
@@ -53,14 +55,24 @@ def _instants(times: pl.Series, zone: str | None) -> pl.Series:
     return times.dt.epoch("us")
 
 
+def _likely_first(text: pl.Series, formats: tuple[str, ...]) -> Iterator[str]:
+    """The formats, with those last that fit none of the first texts: trying one on all texts takes long."""
+    unlikely = []
+    for pattern in formats:
+        if len(text) < _MANY_TEXTS or text.head(_GLANCE).str.to_datetime(pattern, time_unit="us", strict=False).count():
+            yield pattern
+        else:
+            unlikely.append(pattern)
+    yield from unlikely
+
+
 def parse(text: pl.Series, formats: tuple[str, ...], zone: str | None = None) -> pl.Series:
-    """Ticks by the first format that fits each text, or null."""
+    """Ticks by the format that fits each text, or null."""
     parsed = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     if zone == AS_WRITTEN:
         text, formats = text.str.replace(OFFSET, "$1"), tuple(re.sub(r" ?%[:#]*z", "", pattern) for pattern in formats)
-    for pattern in formats:
-        if parsed.count() == text.count():
-            break
+    patterns = _likely_first(text, formats)
+    while parsed.count() < text.count() and (pattern := next(patterns, None)) is not None:
         times = text.str.to_datetime(pattern, time_unit="us", strict=False)
         times = _instants(times.dt.replace_time_zone("UTC") if pattern.endswith(" UTC") else times, zone)
         if (is_ancient := times < _YEAR_1000).any():
@@ -127,7 +139,7 @@ class Clock:
     separator: str = ","
     holds_midnights: bool = False  # each time is a date, stored as its local midnight in UTC
 
-    def read(self, values: pl.Series) -> tuple[Grains, int, Mask | None]:
+    def read(self, values: pl.Series, are_distinct: bool = False) -> tuple[Grains, int, Mask | None]:
         """Gives (n_rows,) multiples of a grain, the grain, and which rows have a time (None if all do).
 
         A placeholder, such as 1900-01-01 or 9999-12-31, counts as no time.
@@ -142,8 +154,8 @@ class Clock:
         elif self.unit:
             times, on_calendar = self._numbers(values, MICROSECONDS[self.unit]), False
         else:
-            times = self._text(values)
-        ticks = times.fill_null(0).to_numpy()
+            times = self._distinct_text(values) if are_distinct else self._text(values)
+        ticks = (times.fill_null(0) if times.has_nulls() else times).to_numpy()
         known = times.is_not_null().to_numpy() if times.has_nulls() else None
         if self.holds_midnights and grain == 1:
             ticks, grain = local_days(ticks), DAY
@@ -176,11 +188,14 @@ class Clock:
     def _text(self, values: pl.Series) -> pl.Series:
         values = values.cast(pl.String) if not values.dtype.is_numeric() else values
         distinct = values.unique()
-        text = _written(distinct)
+        return values.replace_strict(distinct, self._distinct_text(distinct), return_dtype=pl.Int64)
+
+    def _distinct_text(self, values: pl.Series) -> pl.Series:
+        text = _written(values)
         parsed = parse(text, self.formats or only_formats(text, self.place), self.zone)
         if parsed.count() < text.count():
             raise _unreadable(self.place, text.filter(parsed.is_null()).drop_nulls().sort()[0])
-        return values.replace_strict(distinct, parsed, return_dtype=pl.Int64)
+        return parsed
 
 
 def shifted(time: int, months: int, ticks: int) -> int:

@@ -122,7 +122,8 @@ def as_number(values: pl.Series, place: str, separator: str = ",") -> tuple[pl.S
 
 def _keys(ids: pl.Series) -> Keys:
     if ids.dtype.is_integer() and ids.dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
-        return nameless(ids).cast(pl.Int64).fill_null(NO_KEY).to_numpy()
+        numbers = nameless(ids).cast(pl.Int64)
+        return (numbers.fill_null(NO_KEY) if numbers.has_nulls() else numbers).to_numpy()
     import polars_hash
 
     # An id mostly repeats in the rows that follow, so each run is converted once.

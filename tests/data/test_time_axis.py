@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import causaldisc
+from causaldisc.data.times import parse, with_clocks
 from causaldisc.runtime.errors import InputError
 from tests.robustness.harness import build, clean, count_of, findings, left_out, recoded, supports, with_other, world
 from tests.support import DAY_ZERO, ref, states
@@ -142,3 +143,10 @@ def test_time_format_leaves_an_objects_other_times_alone():
     ends = {"endOfLifeDimension": ref("Until", "People")}
     result = causaldisc.build(config | ends | {"startOfLifeDimension": ref("Date", "People")})
     assert findings(result) == findings(build(**ends, startOfLifeDimension=ref("Since", "People")))
+
+
+def test_a_format_that_first_comes_late_among_many_times_is_read():
+    moments = pl.datetime_range(pl.datetime(2020, 1, 1), pl.datetime(2020, 3, 1), "1h", eager=True)
+    text = pl.concat([moments.dt.strftime("%Y-%m-%dT%H:%M"), pl.Series(["2020-03-01"])])
+    ticks = moments.dt.epoch("us").to_list()
+    assert parse(text, with_clocks(("%Y-%m-%d",))).to_list() == [*ticks, ticks[-1]]
