@@ -72,7 +72,7 @@ class Job:
         self.warnings = list(loaded.warnings)
         limit = options.get("memory_limit")
         self.memory = None if limit is None else MemoryLimit(limit)
-        self._cache = Cache(place) if (place := options.get("cache")) else None
+        self._cache = Cache(place, self.memory) if (place := options.get("cache")) else None
         if self._cache:
             stack.callback(self._cache.sweep)
         self.tree = ObjectTree(loaded.config.objects, loaded.base, self._cache)

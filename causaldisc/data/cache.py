@@ -6,6 +6,7 @@ under its name only when it is whole, and is read at once and checked.
 
 import errno
 import hashlib
+import math
 import os
 import re
 import secrets
@@ -22,9 +23,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from causaldisc.data.entries import Fields, packed, unpacked
+from causaldisc.data.entries import Fields, packed, size_of, unpacked
 from causaldisc.runtime.errors import InputError
-from causaldisc.runtime.memory import GB, MB
+from causaldisc.runtime.memory import GB, MB, MemoryLimit
 
 FOLDER = ".causaldisc-cache"  # within the one that the user names; hidden, so that no source takes in its files
 _IGNORE = ".gitignore"
@@ -35,6 +36,7 @@ _UNUSED_SECONDS = 35 * 86_400  # so that a monthly job still finds its entries
 _ABANDONED_SECONDS = 3600  # after which no run is still writing a partial file
 _TICK_NANOSECONDS = 2 * 10**9  # the coarsest step in which a file system records times
 _HASHED_AT_ONCE = 4 * MB  # bytes; after each step the thread must wait for the GIL, which an import holds for long
+_LARGEST_SHARE = 0.02  # of a memory limit, for one entry: reading or writing it takes a few copies
 _SPARE_SHARE, _SPARE_BYTES = 0.1, 5 * GB  # the smaller of these stays free, for temporary files and results
 Outcome = Literal["read", "written", "unwritten"]
 
@@ -74,7 +76,8 @@ class Cache:
     counts: the entries that this run has read, written, and could not write.
     """
 
-    def __init__(self, given: str | os.PathLike[str]) -> None:
+    def __init__(self, given: str | os.PathLike[str], memory: MemoryLimit | None = None) -> None:
+        self._largest = memory.size * _LARGEST_SHARE if memory else math.inf
         self._folder = Path(given).expanduser().absolute() / FOLDER
         self.counts: dict[Outcome, int] = {"read": 0, "written": 0, "unwritten": 0}
         self._counting = threading.Lock()
@@ -109,19 +112,19 @@ class Cache:
             self.counts[outcome] += 1
 
     def load(self, name: str, is_use: bool = True) -> Fields | None:
-        """None if there is no such file, or it is damaged."""
-        try:
-            content = np.fromfile(self._folder / name, np.uint8)
-        except OSError:
-            return None
-        if is_use:
-            with suppress(OSError):
-                os.utime(self._folder / name)
-        return unpacked(name, content)
+        """None if there is no such file, or it is damaged or too large."""
+        path = self._folder / name
+        with suppress(OSError, pl.exceptions.PolarsError):
+            if path.stat().st_size <= self._largest:
+                if is_use:
+                    with suppress(OSError):  # a cache that cannot be written still serves
+                        os.utime(path)
+                return unpacked(name, np.fromfile(path, np.uint8))
+        return None
 
     def save(self, name: str, fields: Fields) -> bool:
         """Whether it could be written."""
-        if not self._is_ignored:
+        if not self._is_ignored or size_of(fields) > self._largest:
             return False
         with suppress(OSError, pl.exceptions.PolarsError):
             disk = shutil.disk_usage(self._folder)

@@ -16,6 +16,7 @@ from causaldisc.runtime.arrays import Array
 
 Fields = Sequence[Any]  # each a flat array, a frame, or what JSON holds
 _WORD = 4  # bytes, of the checksum and of the list's length
+_OFFSET = 8  # bytes for each cell of text, which Polars leaves out of a frame's size
 _ALIGNMENT = 16  # bytes; no type of array asks for more
 
 
@@ -46,6 +47,12 @@ def _checksum(name: str, pieces: Sequence[bytes | memoryview]) -> bytes:
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
     return checksum.to_bytes(_WORD)
+
+
+def size_of(fields: Fields) -> float:
+    """About how many bytes an entry of these fields takes."""
+    frames = (f.estimated_size() + _OFFSET * f.height * f.width for f in fields if isinstance(f, pl.DataFrame))
+    return float(sum(frames) + sum(field.nbytes for field in fields if isinstance(field, np.ndarray)))
 
 
 def packed(name: str, fields: Fields) -> list[bytes | memoryview]:

@@ -18,9 +18,11 @@ import pytest
 import causaldisc
 from causaldisc import InputError, RunError
 from causaldisc.api.job import open_job
+from causaldisc.config.objects import Sourced
 from causaldisc.data import cache as caching
 from causaldisc.data import decoding, sources, store
 from causaldisc.data.cache import FOLDER, Cache
+from causaldisc.runtime.memory import MemoryLimit
 from causaldisc.study.study import open_study
 from tests.data.writers import WRITERS
 from tests.support import one_cause
@@ -280,6 +282,25 @@ def test_what_goes_and_what_stays(tmp_path):
     assert 1 < len(entries(folder)) < len(used)
     assert sorted(path.name for path in folder.iterdir()) == [FOLDER, "a.csv", "b.csv"]
     assert stat.S_IMODE(folder.stat().st_mode) == 0o750
+
+
+def test_a_memory_limit_keeps_large_entries_out(tmp_path):
+    free, held = Cache(tmp_path), Cache(tmp_path, MemoryLimit("500MB"))
+    large, small = [np.zeros(11_000_000, np.uint8)], [np.arange(3)]
+    assert not held.save("large", large)
+    assert free.save("large", large)
+    assert held.save("small", small)
+    assert held.load("large") is None
+    assert held.load("small")[0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("ending", sorted(WRITERS))
+def test_a_table_of_any_format_comes_back_as_it_was_read(tmp_path, ending):
+    WRITERS[ending](world().events[:50], path := tmp_path / f"a.{ending}")
+    settings = Sourced.model_validate({"source": str(path)})
+    opened = (sources.Source(settings, tmp_path, "source", each) for each in (None, Cache(tmp_path), Cache(tmp_path)))
+    cold, *cached = (source.read(source.schema.names()) for source in opened)
+    assert all(frame.schema == cold.schema and frame.equals(cold) for frame in cached)
 
 
 def test_a_place_that_cannot_hold_it_is_named(tmp_path):
