@@ -124,6 +124,7 @@ class Cache:
 
     def save(self, name: str, fields: Fields) -> bool:
         """Whether it could be written."""
+        fields = [field.collect() if isinstance(field, pl.LazyFrame) else field for field in fields]
         if not self._is_ignored or size_of(fields) > self._largest:
             return False
         with suppress(OSError, pl.exceptions.PolarsError):

@@ -103,7 +103,7 @@ class ToTimes:
         if raw.dtypes[0] != pl.String or self.clock.unit:
             return self._read(raw.to_series())
         coded = Coded.of(raw)  # so that each text is read once
-        text, rows = nameless(coded.states.to_series()), coded.codes.astype(np.intp)
+        text, rows = nameless(coded.states.lazy().collect().to_series()), coded.codes.astype(np.intp)
         multiples, grain, known, _ = self._read(text, are_distinct=True)
         is_bare = ~text.str.contains(":", literal=True).fill_null(True).to_numpy()
         is_bare &= (multiples % np.int64(DAY // grain) == 0) & (True if known is None else known)

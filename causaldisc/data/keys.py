@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from causaldisc.data.values import as_text, nameless
+from causaldisc.data.values import as_text
 from causaldisc.runtime.arrays import Array, Codes, Counts, Indices, Keys, Mask
 from causaldisc.runtime.compiled import kernel
 
 _FIRST_ROOM = 1 << 15  # distinct values that a new hash table takes
 _SLOTS_A_VALUE = 8  # so sparse a table seldom needs a second probe
 _GROWTH = 4
+_TILE = 1024  # rows that are numbered together, in steps that find them in the processor's nearest cache
 
 
 @kernel
@@ -73,24 +74,27 @@ def _number(
 
     slots: (a power of two,) a code, or -1.
     seen, counts, first_rows: (room,) each code's hash, its number of rows, and its first row within its batch.
-    Gives the row reached, which is short of the end if there is no more room, and the number of codes in use.
+    Gives the row to go on from, which is short of the end if there is no more room, and the number of codes in use.
     """
     last = np.uint64(len(slots) - 1)
-    for i in range(np.uint64(start), np.uint64(len(hashes))):
-        value = hashes[i]
-        slot = np.uint64(value >> 20) & last
-        code = slots[slot]
-        while code < 0 or seen[np.uint32(code)] != value:
-            if code >= 0:
-                slot = (slot + np.uint64(1)) & last
-            elif size == len(seen):
-                return int(np.int64(i)), size
-            else:
-                slots[slot], seen[size], first_rows[size] = size, value, i
-                size += 1
-            code = slots[slot]
-        codes[i] = code
-        counts[np.uint32(code)] += 1
+    for first in range(start, len(hashes), _TILE):
+        begin, end = np.uint64(first), np.uint64(min(first + _TILE, len(hashes)))
+        for i in range(begin, end):  # mostly right, and without a branch, so that the processor overlaps the loads
+            codes[i] = slots[np.uint64(hashes[i] >> 20) & last]
+        for i in range(begin, end):
+            value, code = hashes[i], codes[i]
+            slot = np.uint64(value >> 20) & last
+            while code < 0 or seen[np.uint32(code)] != value:
+                if code >= 0:
+                    slot = (slot + np.uint64(1)) & last
+                elif slots[slot] < 0:
+                    if size == len(seen):
+                        return first, size
+                    slots[slot], seen[size], first_rows[size] = size, value, i
+                    size += 1
+                code = codes[i] = slots[slot]
+        for i in range(begin, end):
+            counts[np.uint32(codes[i])] += 1
     return len(hashes), size
 
 
@@ -142,7 +146,7 @@ class Coded(NamedTuple):
     """Rows as codes of their own."""
 
     codes: Codes  # (n_rows,)
-    states: pl.DataFrame  # (n_codes,) each code's values, as the file stores them
+    states: pl.DataFrame | pl.LazyFrame  # (n_codes,) as the file stores them; most blocks bring none that is new
     hashes: Keys  # (n_codes,)
     counts: Counts  # (n_codes,) rows
 
@@ -155,7 +159,7 @@ class Coded(NamedTuple):
         hashes = values.select(row.hash(seed)).to_series()
         codes = numbering.number(*(chunk.to_numpy().view(np.int64) for chunk in hashes.get_chunks()))
         used = slice(numbering.size)
-        states = pl.DataFrame([nameless(c).gather(numbering.first_rows[used]).alias(c.name) for c in values])
+        states = values.lazy().select(pl.all().gather(numbering.first_rows[used]))
         return Coded(codes, states, numbering.seen[used], numbering.counts[used])
 
     def among(self, rows: Mask) -> "Coded":
@@ -184,7 +188,7 @@ class Vocabulary:
         codes = numbering.number(block.hashes[present])
         self.counts[codes] += block.counts[present] - 1  # numbering has counted each once
         if numbering.size > len(self.states):
-            fresh = block.states[present[numbering.first_rows[len(self.states) : numbering.size]]]
+            fresh = block.states.lazy().collect()[present[numbering.first_rows[len(self.states) : numbering.size]]]
             # Joining with "" copies the text, which would otherwise pin the whole block in memory.
             self.states = self.states.vstack(pl.DataFrame([as_text(column) + "" for column in fresh]))
         new_codes, out = np.zeros(len(block.counts), codes.dtype), np.empty(len(block.codes), codes.dtype)

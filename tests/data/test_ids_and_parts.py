@@ -1,11 +1,13 @@
 import uuid
 from pathlib import PureWindowsPath
 
+import numpy as np
 import polars as pl
 import pytest
 
 import causaldisc
 from causaldisc.data import files, listing
+from causaldisc.data.keys import Coded
 from causaldisc.data.values import as_keys
 from causaldisc.runtime.errors import InputError, RunError
 from causaldisc.runtime.randomness import mix
@@ -148,3 +150,14 @@ def test_a_file_replaced_during_the_run_stops_it(tmp_path):
     cut = when_reading(lambda: world().events[:2000].write_csv(tmp_path / "a.csv"))
     with pytest.raises(RunError, match="changed while it was being read"):
         causaldisc.build(world().config(events=str(tmp_path)), progress=cut)
+
+
+@pytest.mark.parametrize("n_states", [3, 5_000, 90_000])
+def test_states_are_numbered_as_they_first_come(n_states):
+    values = np.random.default_rng(0).integers(0, n_states, 200_000)
+    frame = pl.concat(pl.DataFrame({"*": values}).iter_slices(70_001), rechunk=False)
+    coded, (states, first_rows, counts) = Coded.of(frame), np.unique(values, return_index=True, return_counts=True)
+    order = np.argsort(first_rows)
+    assert np.array_equal(coded.states.collect().to_series(), states[order])
+    assert np.array_equal(coded.counts, counts[order])
+    assert np.array_equal(states[order][coded.codes], values)
