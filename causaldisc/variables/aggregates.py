@@ -237,7 +237,8 @@ class Aggregator:
         points = self._times if is_slope else values, values
         if is_slope not in self._trees:
             self._trees[is_slope] = np.empty((2 * (len(values) // _BLOCK) * (self._longest > 2 * _BLOCK), 7))
-            _fill_tree(*points, self._trees[is_slope])
+            if len(self._trees[is_slope]):  # or the loop would be compiled for nothing
+                _fill_tree(*points, self._trees[is_slope])
         _from_moments(is_slope, ranges.firsts, ranges.ends, *points, self._trees[is_slope], results)
         return results
 

@@ -51,7 +51,7 @@ def _one_series(
         if cell_starts[code] < cell_starts[code + 1] and not np.isnan(values[event]):
             events[np.uint64(place)], kept_values[np.uint64(place)], place = event, values[event], place + 1
     cells[n_series], starts[n_series + 1] = 0, place
-    return n_series + int(place > starts[n_series])
+    return n_series + signed(place > starts[n_series])
 
 
 @inlined
@@ -159,7 +159,7 @@ def _find_ranges(
             last = signed(events[np.uint32(end - 1)])
             density = (end - 1 - first) / max(last - signed(events[np.uint32(first)]), 1)
             if last >= edges[row, 0]:
-                end = _position(events, first, end, end - 1 - int((last - edges[row, 0]) * density), edges[row, 0])
+                end = _position(events, first, end, end - 1 - signed((last - edges[row, 0]) * density), edges[row, 0])
                 if end == first:
                     continue
                 last = signed(events[np.uint32(end - 1)])
@@ -168,7 +168,7 @@ def _find_ranges(
                 shortest -= 1
             for window in range(shortest, n_windows):
                 edge, at = edges[row, window + 1], np.uint32(size)
-                firsts[at] = _position(events, first, end, end - 1 - int((last - edge) * density), edge)
+                firsts[at] = _position(events, first, end, end - 1 - signed((last - edge) * density), edge)
                 range_cells[at], windows[at], ends[at], size = cells[k], window, end, size + 1
         row += 1
         row_starts[row] = size
