@@ -30,10 +30,14 @@ def _edges(
     instances: Indices,
     index_times: Microseconds,
     ages: Microseconds,
+    low: Indices,
     out: Indices,
 ) -> None:
-    # The binary searches for all ages go in step and without branches, which the processor overlaps.
-    low, one = np.empty(len(ages), np.uint64), np.uint64(1)
+    """The binary searches for all ages go in step and without branches, which the processor overlaps.
+
+    low: (n_ages,) working space.
+    """
+    one = np.uint64(1)
     for row in range(len(instances)):
         first, index_time = np.uint64(starts[instances[row]]), index_times[row]
         left = np.uint64(starts[instances[row] + 1]) - first
@@ -68,23 +72,27 @@ def _where(starts: Indices, codes: Codes, is_wanted: Mask, new_starts: Indices, 
 
 
 @kernel
-def _group(groups: Indices, lengths: Counts, starts: Indices) -> Indices:
-    """The counting sort behind `grouping`, which fills `starts`. An empty array stands for None."""
-    is_sorted = True
+def _group(groups: Indices, lengths: Counts, starts: Indices, order: Indices) -> bool:
+    """The counting sort behind `grouping`. Says whether the rows are in order already, and else fills `order`.
+
+    lengths: empty for None.
+    starts: (count + 2,) at first 0. `starts[group + 1]` moves from the group's start to its end.
+    """
+    is_sorted, previous = True, 0
     for run in range(len(groups)):
-        starts[np.uint32(groups[run] + 1)] += lengths[run] if len(lengths) else 1
-        is_sorted &= groups[run] >= groups[max(run - 1, 0)]
+        starts[np.uint32(groups[run] + 2)] += lengths[run] if len(lengths) else 1
+        is_sorted, previous = is_sorted & (groups[run] >= previous), groups[run]
     for k in range(1, len(starts)):
         starts[k] += starts[k - 1]
-    order, cursor, row = np.empty(0 if is_sorted else starts[-1], np.int32), starts.copy(), 0
+    row = 0
     for run in range(0 if is_sorted else len(groups)):
-        group, length = np.uint32(groups[run]), lengths[run] if len(lengths) else 1
-        at = cursor[group]
-        order[np.uint32(at)], cursor[group] = row, at + length
+        after, length = np.uint32(groups[run] + 1), lengths[run] if len(lengths) else 1
+        at = starts[after]
+        order[np.uint32(at)], starts[after] = row, at + length
         for k in range(1, length):
             order[at + k] = row + k
         row += length
-    return order
+    return is_sorted
 
 
 @kernel
@@ -111,9 +119,11 @@ def grouping(groups: Indices, lengths: Counts | None, count: int) -> tuple[Indic
     groups, lengths: (n_runs,) each run's group and number of rows. Without `lengths`, each run is one row.
     Gives (count + 1,) where each group starts, and (n_rows,) the rows in sorted order; None if they are in it already.
     """
-    starts, lengths = np.zeros(count + 1, np.int32), np.empty(0, np.int32) if lengths is None else lengths
-    order = _group(typed(groups, np.int32), typed(lengths, np.int32), starts)
-    return starts, order if len(order) else None
+    starts = np.zeros(count + 2, np.int32)
+    order = np.empty(len(groups) if lengths is None else int(lengths.sum()), np.int32)
+    lengths = np.empty(0, np.int32) if lengths is None else typed(lengths, np.int32)
+    is_sorted = _group(typed(groups, np.int32), lengths, starts, order)
+    return (starts[1:], None) if is_sorted else (starts[:-1], order)
 
 
 def arrange(
@@ -169,7 +179,15 @@ class Events:
         """
         out = np.empty((len(instances), len(ages)), np.int32)
         rows = typed(instances, np.int32), typed(index_times, np.int64)
-        _edges(self.starts[:], self.times[:], self.grain, *rows, np.array(ages, np.int64), out)
+        _edges(
+            self.starts[:],
+            self.times[:],
+            self.grain,
+            *rows,
+            np.array(ages, np.int64),
+            np.empty(len(ages), np.uint64),
+            out,
+        )
         return out
 
     def window_edges(self, instances: Indices, index_times: Microseconds, ages: Sequence[int]) -> Indices:

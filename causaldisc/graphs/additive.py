@@ -12,7 +12,7 @@ import numpy as np
 from causaldisc.graphs.categories import Categories, tally
 from causaldisc.graphs.linear import extend_factor
 from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices
-from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.compiled import allocating_kernel, kernel
 
 _MOST_CONFIGURATIONS = 2**16  # of the parents, so that a row's configuration fits in 16 bits
 _PRIOR_PRECISION = 0.25  # a standard deviation of 2 on each log odds ratio
@@ -51,7 +51,7 @@ def _fitted(categories: Categories, child: int, *parents: int) -> tuple[Codes, f
     return cells, *_fit(categories.levels[given], counts)
 
 
-@kernel
+@allocating_kernel
 def _halves(radices: Counts) -> tuple[Floats, int, int]:
     """The design matrix in two parts, for the first and the second half of parents with these numbers of levels.
 
@@ -82,7 +82,7 @@ def _mark_levels(design: Floats, radices: Counts) -> None:
         term += radix - 1
 
 
-@kernel
+@allocating_kernel
 def _occupied(counts: Counts, n_first: int) -> Counts:
     """(n_occupied, 3) each configuration that has rows, and its two rows in the design of `_halves`."""
     cells, size, n_second = np.empty((len(counts) + 1, 3), np.int64), 0, len(counts) // n_first
@@ -94,7 +94,7 @@ def _occupied(counts: Counts, n_first: int) -> Counts:
     return cells[:size]
 
 
-@kernel
+@allocating_kernel
 def _derivatives(
     design: Floats, split: int, cells: Counts, counts: Counts, weights: Floats, risks: Floats
 ) -> tuple[Floats, Floats]:
@@ -133,7 +133,7 @@ def _derivatives(
     return gradient, curvature
 
 
-@kernel
+@allocating_kernel
 def _fit(radices: Counts, counts: Counts) -> tuple[float, Floats]:
     """The log evidence and (n_configurations,) fitted risks, from the parents' numbers of levels and their tally."""
     design, n_first, split = _halves(radices)
@@ -170,7 +170,7 @@ def _fit(radices: Counts, counts: Counts) -> tuple[float, Floats]:
     return evidence, risks
 
 
-@kernel
+@allocating_kernel
 def _gains(codes: Codes, levels: Counts, child: int, extras: Indices, risks: Floats) -> Floats:
     """(n_extras,) what each would add to the evidence of a model with these fitted `risks`, (n_rows,).
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from causaldisc.runtime.arrays import Codes, Counts, Indices
-from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.compiled import allocating_kernel
 from causaldisc.tabular.mixed import Column
 
 
@@ -27,7 +27,7 @@ class Categories:
         return cls(codes, np.array([column.levels for column in columns], np.int64))
 
 
-@kernel
+@allocating_kernel
 def tally(codes: Codes, levels: Counts, child: int, parents: Indices) -> tuple[Codes, Counts]:
     """(n_rows,) each row's configuration of the parents, and (n_configurations, n_levels) the child's counts in each.
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from causaldisc.graphs.categories import Categories, tally
 from causaldisc.runtime.arrays import Codes, Counts, Floats, Indices
-from causaldisc.runtime.compiled import kernel, trailing_zeros
+from causaldisc.runtime.compiled import allocating_kernel, kernel, trailing_zeros
 from causaldisc.runtime.engine import Engine
 from causaldisc.tabular.encoding import PackedRows
 
@@ -75,7 +75,7 @@ class TableScore:
         return math.prod(map(self._levels.__getitem__, parents))
 
 
-@kernel
+@allocating_kernel
 def _prior(sizes: Counts) -> tuple[Floats, Floats]:
     """What gives log Gamma(a + count) - log Gamma(a), for the pseudo-count a of each level and then for their total.
 
@@ -137,7 +137,7 @@ def _add_counts(sums: Floats, counts: Counts, owners: Indices, series: Floats, r
                     sums[owner, prior] += sign * rising[level, np.uint64(count), prior]
 
 
-@kernel
+@allocating_kernel
 def _counted_states(places: Indices, starts: Indices, child: int, extras: Indices) -> tuple[Indices, Indices]:
     """The rows of bits for each extra's states but its last, and the position in `extras` of each of these states.
 
@@ -186,7 +186,7 @@ def _cross(
         counts[last, n_masks] -= total
 
 
-@kernel
+@allocating_kernel
 def _by_bits(
     sizes: Counts,
     bits: PackedRows,
@@ -227,7 +227,7 @@ def _by_bits(
     return scores
 
 
-@kernel
+@allocating_kernel
 def _by_rows(
     codes: Codes,
     radices: Counts,
@@ -278,7 +278,7 @@ def _by_rows(
     return scores
 
 
-@kernel
+@allocating_kernel
 def _log_mean_exp(sums: Floats) -> Floats:
     result = np.empty(len(sums))
     for row in range(len(sums)):

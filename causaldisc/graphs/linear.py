@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from causaldisc.runtime.arrays import Floats, Indices
-from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.compiled import allocating_kernel, kernel
 from causaldisc.runtime.errors import InputError
 from causaldisc.tabular.mixed import Column
 
@@ -54,7 +54,7 @@ def extend_factor(covariance: Floats, factor: Floats, members: Indices, size: in
     return size
 
 
-@kernel
+@allocating_kernel
 def _log_residuals(covariance: Floats, starts: Indices, child: int, parents: Indices, extras: Indices) -> Floats:
     """(n_extras,) the log determinant of the child's residual covariance, given the parents and each extra.
 

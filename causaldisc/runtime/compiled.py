@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LOADING = threading.Lock()
-# No loop is called from C, so none needs a wrapper for that.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# No loop is called from C, so none needs a wrapper for that. Only one that makes arrays needs Numba's runtime (NRT),
+# whose counting of references takes a tenth of the time to compile.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 class _Kernel:
@@ -51,8 +52,16 @@ class _Step(_Kernel):
 
 
 def kernel(function: F) -> F:
-    """Compiles a loop on first use, and keeps the machine code on disk if it can. It runs without the GIL."""
+    """Compiles a loop on first use, and keeps the machine code on disk if it can. It runs without the GIL.
+
+    It can neither make an array nor return one: its caller passes the room for the results.
+    """
     return cast(F, _Kernel(function))
+
+
+def allocating_kernel(function: F) -> F:
+    """A `kernel` that can make arrays. Each NumPy function that it calls adds to the time to compile."""
+    return cast(F, _Kernel(function, _nrt=True))
 
 
 def inlined(function: F) -> F:
@@ -92,7 +101,8 @@ def _nothing() -> None:
 def warm_up() -> Iterator[None]:
     """Loads Numba on another thread while the block reads files, and waits for it at the block's end.
 
-    The block must neither import SciPy nor call threadpoolctl: either can deadlock with a thread that imports SciPy.
+    The block must neither import SciPy nor call threadpoolctl: either can deadlock with a thread that imports SciPy,
+    as the compiler does on the first run.
     """
     with ThreadPoolExecutor(1) as pool:
         pool.submit(_nothing)  # a failure comes again at the first kernel that is needed

@@ -18,7 +18,7 @@ from causaldisc.data.reading import column_name
 from causaldisc.data.selections import Matcher, matcher
 from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Codes, Counts, Indices
-from causaldisc.runtime.compiled import kernel
+from causaldisc.runtime.compiled import allocating_kernel
 from causaldisc.runtime.engine import Engine
 from causaldisc.runtime.errors import InputError
 from causaldisc.study.feeds import require_fresh
@@ -27,7 +27,7 @@ from causaldisc.variables.cells import CodeDictionary, code_map, number_values
 from causaldisc.variables.covariates import activities, counted_events
 
 
-@kernel
+@allocating_kernel
 def _tally(starts: Indices, codes: Codes, state_starts: Indices, state_ids: Indices, once: bool, out: Counts) -> None:
     """Adds each event to the states of its code or, with `once`, only an instance's first of each state."""
     last_instance = np.full(len(out), -1)

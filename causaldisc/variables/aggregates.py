@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from causaldisc.runtime.arrays import Floats, Grains, Indices, Microseconds
-from causaldisc.runtime.compiled import inlined, kernel, leading_zeros, signed, trailing_zeros
+from causaldisc.runtime.compiled import allocating_kernel, inlined, kernel, leading_zeros, signed, trailing_zeros
 from causaldisc.variables.series import Ranges, Series
 
 _BLOCK = 16  # values that are summarised together, for long ranges to skip
@@ -164,7 +164,7 @@ def _from_ends(is_change: bool, firsts: Indices, ends: Indices, values: Floats, 
             results[k] = np.nan
 
 
-@kernel
+@allocating_kernel
 def _from_order(
     is_quantile: bool, quantile: float, firsts: Indices, ends: Indices, values: Floats, results: Floats
 ) -> None:

@@ -16,7 +16,7 @@ import causaldisc
 from tests.support import one_cause
 
 causaldisc.build(one_cause(n=500).config())
-unused = {"numba.np.arraymath", "scipy.linalg", "scipy.special", "sklearn", "statsmodels", "matplotlib", "rich"}
+unused = {"numba.np.arrayobj", "scipy.linalg", "scipy.special", "sklearn", "statsmodels", "matplotlib", "rich"}
 assert not unused & set(sys.modules), unused & set(sys.modules)
 
 import numba
@@ -34,7 +34,7 @@ def run(script):
 
 
 def test_a_build_from_stored_machine_code_imports_no_compiler_and_leaves_numba_whole():
-    """Fails if a kernel calls a function of numba.np.arraymath, or if Numba moves what `kernel_cache` leans on."""
+    """Fails if a kernel of a build makes an array, or if Numba moves what `kernel_cache` leans on."""
     causaldisc.build(one_cause(n=500).config())
     run(AFTER_A_BUILD)
 
