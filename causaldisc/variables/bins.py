@@ -39,7 +39,8 @@ class Bins:
     def add(self, ranges: Ranges, results: Floats, weights: Floats, histogram: Floats) -> None:
         """results: (n_ranges,) the aggregates. weights: (n_rows,) of the ranges' rows."""
         places = ranges.starts, ranges.cells, ranges.windows
-        kernels.add_to_bins(places, results, self.cuts, self.tolerance, weights, histogram)
+        shape, sums = (*self.cuts.shape, histogram.shape[2]), histogram.reshape(-1, copy=False)
+        kernels.add_to_bins(places, results, self.cuts.ravel(), shape, self.tolerance, weights, sums)
 
     def sums(self, histogram: Floats, table: Floats, below: bool) -> Floats:
         """(n_cells, n_bits, 2) the sums of the terms whose thresholds are one of the `tables`."""

@@ -123,24 +123,28 @@ def add_to_bins(
     ranges: tuple[Indices, Indices, Indices],
     results: Floats,
     cuts: Floats,
+    shape: tuple[int, ...],
     tolerance: float,
     weights: Floats,
-    histogram: Floats,
+    sums: Floats,
 ) -> None:
-    """See `Bins`. Comparing with all cuts at once takes less time than a binary search, whose branches are random."""
-    starts, cells, windows = ranges
-    all_cuts, sums, one = cuts.reshape(cuts.size), histogram.reshape(histogram.size), np.uint64(1)
-    n_windows, width, n_bins = np.uint64(cuts.shape[1]), np.uint64(cuts.shape[2]), np.uint64(histogram.shape[2])
+    """See `Bins`. Comparing with all cuts at once takes less time than a binary search, whose branches are random.
+
+    cuts, sums: the cuts and the histogram, flattened.
+    shape: that of the cuts, and then the number of bins.
+    """
+    (starts, cells, windows), has_own_cuts, one = ranges, shape[0] > 1, np.uint64(1)
+    n_windows, width, n_bins = np.uint64(shape[1]), np.uint64(shape[2]), np.uint64(shape[3])
     for row in range(len(weights)):
         weight = weights[row]
         for k in range(starts[row], starts[row + 1]):
             lifted, slot = _lifted(results[k], tolerance), cells[k] * n_windows + windows[k]
             if np.isnan(lifted):
                 continue
-            first = (slot if len(cuts) > 1 else np.uint64(windows[k])) * width
+            first = (slot if has_own_cuts else np.uint64(windows[k])) * width
             reached = 0
             for cut in range(first, first + width):
-                reached += lifted > all_cuts[cut]
+                reached += lifted > cuts[cut]
             at = (slot * n_bins + np.uint64(reached)) << one
             sums[at] += weight
             sums[at + one] += 1.0
