@@ -30,6 +30,7 @@ from benchmarks.timing import CAUSALDISC, Command, measure
 
 SUBJECTS, REPEATS = 1_000_000, 3
 PEERS_JOB = {"generateInteractions": False, "estimateRisk": False}
+SMALL_SUBJECTS = 20_000
 TIGHT_SUBJECTS, TIGHT_CODES = 50_000, 600_000
 MEMORY_LIMIT = ("--memory-limit", "4GB")
 
@@ -241,11 +242,16 @@ def compare(comparison: Comparison, subjects: int, repeats: int, cache: Path, wi
 
 
 def startup(options: argparse.Namespace) -> None:
-    """The first build of the sample, which compiles, later ones, and --help."""
+    """The time that the first build of the sample, or of a small cohort, spends compiling; and --help."""
+
+    def usual(command: Command, environment: Mapping[str, str] | None = None) -> float:
+        return statistics.median(measure(command, environment).seconds for _ in range(options.repeats))
+
     with tempfile.TemporaryDirectory() as scratch:
-        build = [*CAUSALDISC, "build", ROOT / "configs" / "sample.json", "--quiet", "--out", Path(scratch, "out")]
-        environment = {"NUMBA_CACHE_DIR": str(Path(scratch, "compiled"))}
-        print(f"first build of the sample: {measure(build, environment).seconds:.2f} s")
-        for name, command in (("later builds", build), ("--help", [*CAUSALDISC, "--help"])):
-            seconds = statistics.median(measure(command, environment).seconds for _ in range(options.repeats))
-            print(f"{name}: {seconds:.2f} s")
+        cohort = simulated(Cohort(SMALL_SUBJECTS), Path(scratch))
+        for name, config in (("sample", ROOT / "configs" / "sample.json"), ("cohort", cohort / CONFIG)):
+            build = [*CAUSALDISC, "build", config, "--quiet", "--out", Path(scratch, "results", name)]
+            environment = {"NUMBA_CACHE_DIR": str(Path(scratch, "compiled", name))}
+            first, later = measure(build, environment).seconds, usual(build, environment)
+            print(f"{name}: first build {first:.2f} s, later ones {later:.2f} s, so compiling {first - later:.2f} s")
+    print(f"--help: {usual([*CAUSALDISC, '--help']):.2f} s")
