@@ -18,6 +18,9 @@ def _continuing(n_bits: int, run: int) -> int:
     return sum(1 << bit for bit in range(n_bits) if bit % run)
 
 
+_MANY_RUNS = 300  # from which NumPy adds one bit of all runs faster than it goes along each run
+
+
 @kernel
 def _add_changes(
     starts: Indices,
@@ -101,8 +104,11 @@ class Shape:
     def summed(self, changes: Floats) -> Floats:
         """Turns the differences of `TermBitmap.add_changes` into each term's sums, in place."""
         runs = changes.reshape(-1, self.run, changes.shape[2])
-        for k in range(1, self.run):
-            runs[:, k] += runs[:, k - 1]
+        if len(runs) < _MANY_RUNS:
+            np.cumsum(runs, axis=1, out=runs)
+        else:
+            for k in range(1, self.run):
+                runs[:, k] += runs[:, k - 1]
         return changes
 
 
