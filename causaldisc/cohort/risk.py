@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from causaldisc.config.units import ALWAYS, NEVER
 from causaldisc.data.grains import common_grain, last_instant, round_down
 from causaldisc.data.store import Store
 from causaldisc.runtime.arrays import Indices, Keys, Mask, Microseconds
+from causaldisc.runtime.caching import cached
 from causaldisc.runtime.compiled import kernel
 from causaldisc.runtime.errors import InputError
 from causaldisc.runtime.randomness import Stream, mix, salted, uniform
@@ -76,7 +76,7 @@ class AtRisk:
         targets = Times._make(values[is_left] for values in self.targets)
         return replace(self, spans=self.spans.of_instances(is_kept), targets=targets)
 
-    @cached_property
+    @cached
     def steps(self) -> float:
         """All time at risk, in grains."""
         spans = self.spans
@@ -94,7 +94,7 @@ class AtRisk:
         wanted = max(min(wanted, most, self.most_controls), _LEAST_PER_TARGET * n_targets)
         return self.grain << max(0, round(math.log2(self.steps / wanted)))
 
-    @cached_property
+    @cached
     def coinciding(self) -> float:
         """The share of targets, to a tenth, that are recorded together with another event."""
         instance, time, _ = self.targets
@@ -109,7 +109,7 @@ class AtRisk:
         event_times = timeline.nearest(self.store, self.reference_streams, instance, time)
         return np.where(event_times < NEVER, round_down(event_times, self.floor), NEVER)
 
-    @cached_property
+    @cached
     def _offsets(self) -> Keys:
         """(n_spans,) a random integer for each span's instance."""
         return mix(salted(self.keys.take(self.spans.instance), self.seed, Stream.CONTROL_TIMES))

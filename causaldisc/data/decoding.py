@@ -25,6 +25,8 @@ from causaldisc.data.values import as_keys, as_number, as_text, nameless
 from causaldisc.runtime.arrays import Floats, Grains, Keys, Mask, narrow
 from causaldisc.runtime.errors import InputError
 
+_GLANCE = 1000  # rows that show of most numbers that they need double precision
+
 
 class _Rows(Protocol):
     def among(self, rows: Mask) -> Self:
@@ -59,8 +61,11 @@ def narrowest_numbers(numbers: Floats) -> Floats:
     if numbers.dtype == np.float32:
         return numbers
     with np.errstate(over="ignore"):
-        single = numbers.astype(np.float32)
-    return single if np.array_equal(single, numbers, equal_nan=True) else numbers
+        for some in (numbers[:_GLANCE], numbers):
+            single = some.astype(np.float32)
+            if ((single != some) & (some == some)).any():  # NaN equals nothing
+                return numbers
+    return single
 
 
 class Times(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from causaldisc.pipeline.ratios import (
 )
 from causaldisc.pipeline.risk import Rate, RateFit, Risk
 from causaldisc.pipeline.suspects import suspect_ratios
+from causaldisc.runtime.caching import cached
 from causaldisc.search.diagnostics import Diagnostics, Scored
 from causaldisc.search.discovery import Selection
 from causaldisc.search.fitting import Fit, Fitter
@@ -78,7 +79,7 @@ class Betas:
     model: WorkingModel
     share: float
 
-    @cached_property
+    @cached
     def _fit(self) -> Fit:
         """The non-targets that were kept stand for all. The search itself counts each once, as chance does."""
         model = self.model
@@ -86,7 +87,7 @@ class Betas:
             return model.fit
         return Fitter(model.rows, model.baseline.scale, 1 / self.share).fit_rows([v.rows for v in model.additive])
 
-    @cached_property
+    @cached
     def _intervals(self) -> list[Interval]:
         """Of each θ, without weights."""
         fit = self.model.fit
@@ -140,11 +141,11 @@ class Estimates:
     cohort: Cohort
     selection: Selection
 
-    @cached_property
+    @cached
     def comparison(self) -> Comparison:
         return Comparison.of(self.study, self.cohort.risk, self.selection.model, self.selection.exact)
 
-    @cached_property
+    @cached
     def _rate_fits(self) -> tuple[RateFit, RateFit] | None:
         """Without the signs, and with them. None unless targets are events, and the config asks for risks."""
         exact, signs = self.selection.exact, self.selection.signs
@@ -164,7 +165,7 @@ class Estimates:
             grain=exact.time.risk.grain, adjustment=curves, bursts=future_bursts(self.study, exact.model, curves)
         )
 
-    @cached_property
+    @cached
     def _betas(self) -> tuple[Betas, Betas]:
         """Without the signs, and with them."""
         model, signs, share = self.selection.model, self.selection.signs, self.study.config.sub_sample_peer_group
@@ -184,7 +185,7 @@ class Estimates:
             return None
         return risk._replace(attributable_targets=None) if is_sign else risk
 
-    @cached_property
+    @cached
     def _judged(self) -> tuple[WorkingModel, WorkingModel]:
         """The model that gave the search its gains: without the signs, and with them."""
         model, exact, signs = self.selection.model, self.selection.exact, self.selection.signs

@@ -6,7 +6,7 @@ is g to its own power, scaled to a mean of 1 over the time for which it holds. S
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from causaldisc.config.windows import WindowGrid
 from causaldisc.model.rounding import chance, digits
 from causaldisc.model.saved import Interval
 from causaldisc.runtime.arrays import Floats
+from causaldisc.runtime.caching import cached
 from causaldisc.search.exact_time import ExactModel, longest_followed
 from causaldisc.stats.noisy_or import Problem, Solution
 from causaldisc.stats.targets import Columns, Targets
@@ -80,12 +81,12 @@ class RateFit:
 
     exact: ExactModel
 
-    @cached_property
+    @cached
     def _g(self) -> Floats:
         """(n_rows,)."""
         return self.exact.model.design.carried_over(self.exact.model.baseline).scale
 
-    @cached_property
+    @cached
     def _times(self) -> list[_Time]:
         """In the order of the additive variables."""
         model, time, spans = self.exact.model, self.exact.time, self.exact.time.risk.spans
@@ -114,12 +115,12 @@ class RateFit:
             times.append(_Time(exposure.time, exposure.time * mean_m, exposure.followed, power, level))
         return times
 
-    @cached_property
+    @cached
     def _mean_wait(self) -> float:
         """For a target, in grains. It is the fit's unit of time, which keeps the rates near 1."""
         return self.exact.time.risk.steps / self.exact.model.design.n_targets
 
-    @cached_property
+    @cached
     def _problem(self) -> Problem:
         model, (_, multiplied, _, powers, levels) = self.exact.model, np.array(self._times).T
         columns = Columns.of([model.fitter.candidate(variable.rows).targets for variable in model.additive])
@@ -128,16 +129,16 @@ class RateFit:
         _, variable, g = problem.design
         return replace(problem, design=problem.design._replace(value=g ** powers[variable] / levels[variable]))
 
-    @cached_property
+    @cached
     def _best(self) -> Solution:
         return self._problem.solve()
 
-    @cached_property
+    @cached
     def _intervals(self) -> list[Interval]:
         """Of each θ."""
         return self.exact.model.for_each(partial(self._problem.interval, self._best), range(len(self._best.theta)))
 
-    @cached_property
+    @cached
     def rates(self) -> dict[Variable, Rate]:
         """In targets for each unit of the config's."""
         risk, grid = self.exact.time.risk, self.exact.evaluator.grid

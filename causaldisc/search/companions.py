@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from causaldisc.config.terms import Term, any_event
 from causaldisc.config.windows import Window
 from causaldisc.model.curves import GROUP
 from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.runtime.caching import cached
 from causaldisc.search.baseline import BaselineDesign
 from causaldisc.search.working_model import ModelVariable
 from causaldisc.stats.poisson import signed_gain
@@ -89,7 +89,7 @@ class CompanionFinder:
         aggregations = [space.aggregation for space in self._spaces]
         return bitmaps_at(self._study.store, aggregations, self._rows.instance[rows], self._rows.index_time[rows])
 
-    @cached_property
+    @cached
     def _on_reference(self) -> list[TermBitmap]:
         return self._bitmaps(self._reference)
 

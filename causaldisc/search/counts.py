@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,10 @@ class Block:
     def all_rows(self) -> TermBitmap:
         assert self.on_rows, "only a shortlist is known for all rows"
         return self.on_rows
+
+    @property
+    def bitmaps(self) -> list[TermBitmap]:
+        return [self.on_targets, self.on_rows] if self.on_rows else [self.on_targets]
 
     def tally(self, bitmap: TermBitmap, rows: Indices, weights: Floats) -> Floats:
         """(n_cells, n_bits, n_channels): for each term, the summed `weights` of those `rows` that it is true for."""
@@ -105,12 +110,14 @@ class CandidateCounts:
         """`mapper` spreads the blocks over threads, where they are large enough to pay for it."""
         is_large = sum(len(block.on_targets.cells) for block in blocks) > _THREADED_ENTRIES
         self._map: Callable[..., Iterable[Any]] = mapper if mapper and is_large else map
+        list(self._map(attrgetter("by_cell"), (each for block in blocks for each in block.bitmaps)))  # on all threads
         self.fitter = fitter
         self.blocks = {block.id: block for block in blocks}
         self._candidates: dict[VariableId, Candidate] = {}
         self._held = 0
         self._terms: dict[TermId, Term] = {}
         self._rows: dict[TermId, Indices] = {}
+        self._target_rows: dict[TermId, Indices] = {}
         self._totals_within: dict[VariableId, dict[BlockId, Floats]] = {}
         self._latest: tuple[Residuals, list[GainBounds]] | None = None
 
@@ -177,8 +184,11 @@ class CandidateCounts:
         return common([(self._rows[term], term.negated) for term in variable], len(self.fitter.rows))
 
     def _targets(self, term: TermId) -> Indices:
-        block = self.block(term)
-        return block.on_targets.rows_of(*block.place(term))
+        if term not in self._target_rows:
+            block = self.block(term)
+            self._target_rows[term] = block.on_targets.rows_of(*block.place(term))
+            self._held += len(self._target_rows[term])
+        return self._target_rows[term]
 
     def candidate(self, variable: VariableId, total: float | None = None) -> Candidate:
         """`total` is the weight of its rows, where the caller has that already."""
@@ -187,7 +197,7 @@ class CandidateCounts:
                 is_single = len(variable) == 1
                 total = self._sums(variable[0])[0] if is_single else self.fitter.weights[self.rows(variable)].sum()
             if self._held > _MOST_HELD:
-                self._candidates, self._held = {}, 0
+                self._candidates, self._target_rows, self._held = {}, {}, 0
             targets = common([(self._targets(term), term.negated) for term in variable], len(self.fitter.targets))
             self._candidates[variable] = Candidate(variable, targets, float(total))
             self._held += len(targets)

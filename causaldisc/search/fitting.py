@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from causaldisc.cohort.rows import IndexRows
 from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.runtime.caching import cached
 from causaldisc.stats.noisy_or import Problem, Solution, variances
 from causaldisc.stats.targets import Columns, Residuals, Targets, exact
 
@@ -64,16 +64,16 @@ class Fit:
     def likelihood(self) -> float:
         return self.solution.likelihood
 
-    @cached_property
+    @cached
     def columns(self) -> Columns:
         return Columns.of([variable.targets for variable in self.variables])
 
-    @cached_property
+    @cached
     def theta_sums(self) -> Floats:
         """(n_targets,) over the variables that are true for each."""
         return self.columns.times(self.theta, len(self.targets))
 
-    @cached_property
+    @cached
     def residuals(self) -> Residuals:
         return Residuals(self.targets, self.problem, self.theta)
 
@@ -111,11 +111,11 @@ class Fitter:
         self._target_numbers = np.cumsum(rows.is_target, dtype=np.int32) - 1
         self._latest: tuple[tuple[Indices, ...], Fit] | None = None  # of `fit_rows`
 
-    @cached_property
+    @cached
     def every_row(self) -> Indices:
         return np.arange(len(self.rows), dtype=np.int32)
 
-    @cached_property
+    @cached
     def channels(self) -> Floats:
         """(n_rows, 2): what each row adds to a term's total, and to its number of rows."""
         return np.column_stack([self.weights, np.ones(len(self.rows))])

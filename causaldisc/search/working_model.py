@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from causaldisc.config.terms import Role
 from causaldisc.model.curves import GROUP, Groups
 from causaldisc.model.groups import group_scores
 from causaldisc.runtime.arrays import Floats, Indices
+from causaldisc.runtime.caching import cached
 from causaldisc.search.baseline import BaselineDesign, BaselineFit, Task, baseline_design
 from causaldisc.search.fitting import Fit, Fitter
 from causaldisc.stats.regression import Regression
@@ -65,16 +65,16 @@ class WorkingModel:
     def having(self, *roles: Role) -> list[ModelVariable]:
         return [variable for variable in self.variables if variable.role in roles]
 
-    @cached_property
+    @cached
     def fitter(self) -> Fitter:
         return Fitter(self.rows, self.baseline.scale)
 
-    @cached_property
+    @cached
     def fit(self) -> Fit:
         """Of the additive variables, in their order."""
         return self.fitter.fit_rows([variable.rows for variable in self.additive])
 
-    @cached_property
+    @cached
     def expected(self) -> Floats:
         """(n_rows,) each row's expected number of targets."""
         return self.fitter.expected([variable.rows for variable in self.additive], self.fit.theta)
@@ -103,7 +103,7 @@ class WorkingModel:
         """To compare sets of variables by. Where rows are matched, the baseline is refitted for it."""
         return self._joint_likelihood if self.design.is_matched else self.fit.likelihood
 
-    @cached_property
+    @cached
     def _joint_likelihood(self) -> float:
         return self.design.likelihood(self._task(), self.baseline)
 
@@ -181,7 +181,7 @@ class WorkingModel:
         rest = self.without(*without) if without else self
         return self.design.log_ratio(rest._task(), self.baseline, rows)
 
-    @cached_property
+    @cached
     def recurs(self) -> bool:
         """Whether any instance has several targets."""
         instances = self.rows.instance[self.fitter.target_rows]

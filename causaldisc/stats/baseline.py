@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causaldisc.runtime.arrays import Floats, Indices, Mask
-from causaldisc.runtime.compiled import inlined, kernel
+from causaldisc.runtime.compiled import inlined, kernel, signed
 from causaldisc.runtime.engine import Mapper
 from causaldisc.stats.blocks import summed_in_blocks
 
@@ -39,7 +39,7 @@ def _log_scale(positions: Floats, coefficients: Floats, out: Floats) -> None:
     for row in range(len(positions)):
         total = 0.0
         for curve in range(positions.shape[1]):
-            left = np.uint32(positions[row, curve])
+            left = np.uint32(np.int32(positions[row, curve]))
             total += coefficients[left] + (positions[row, curve] - left) * (coefficients[left + 1] - coefficients[left])
         out[row] = total
 
@@ -99,25 +99,26 @@ def _accumulate(
     # its η. The derivatives of the stratum's `expected` targets so far.
     places, values, terms, derivatives = space
     n_curves, first_theta, n_variables = positions.shape[1], firsts[-1], len(theta)
-    likelihood, expected = 0.0, 0.0
-    for row in range(len(positions)):
-        log_g, log_m, size, of_baseline = intercept, 0.0, 0, 0
-        for curve in range(n_curves):
-            left = np.uint32(positions[row, curve])
-            fraction = np.float64(positions[row, curve] - left)
-            value = parameters[left] + fraction * (parameters[left + 1] - parameters[left])
+    likelihood, expected, one = 0.0, 0.0, np.uint64(1)
+    for row in range(np.uint64(len(positions))):
+        log_g, log_m, size, of_baseline = intercept, 0.0, np.uint64(0), np.uint64(0)
+        for curve in range(np.uint64(n_curves)):
+            whole = np.int32(positions[row, curve])
+            left, fraction = np.uint64(whole), np.float64(positions[row, curve] - np.float32(whole))
+            value = parameters[left] + fraction * (parameters[left + one] - parameters[left])
             places[size], values[size] = left, 1 - fraction
-            size += left != firsts[curve]
-            places[size], values[size] = left + 1, fraction
-            size += fraction != 0
-            if curve < n_baseline:
+            size += np.uint64(whole != firsts[curve])
+            places[size], values[size] = left + one, fraction
+            size += np.uint64(fraction != 0)
+            if signed(curve) < n_baseline:
                 log_g, of_baseline = log_g + value, size
             else:
                 log_m += value
-        total, mean_power = 1e-300, 0.0
-        for k in range(starts[row], starts[row + 1]):
-            term = terms[k - starts[row]] = theta[variables[k]] * np.exp(powers[variables[k]] * log_g + log_m)
-            total, mean_power = total + term, mean_power + term * powers[variables[k]]
+        total, mean_power, first, end = 1e-300, 0.0, np.uint64(starts[row]), np.uint64(starts[row + one])
+        for k in range(first, end):
+            variable = np.uint32(variables[k])
+            term = terms[k - first] = theta[variable] * np.exp(powers[variable] * log_g + log_m)
+            total, mean_power = total + term, mean_power + term * powers[variable]
         eta, mean_power = min(total, _MOST_ETA), mean_power / total
         if len(rates):
             rates[row] = eta
@@ -136,21 +137,23 @@ def _accumulate(
             curvature = slope * (slope + eta - 1)
         for a in range(of_baseline):
             values[a] *= mean_power
-        for k in range(starts[row], starts[row + 1]):
-            share = terms[k - starts[row]] / total
+        for k in range(first, end):
+            share = terms[k - first] / total
             places[size], values[size] = first_theta + variables[k], share
-            places[size + 1], values[size + 1] = first_theta + n_variables + variables[k], share * log_g
-            size += 2
-        places[size], values[size] = len(parameters), mean_power
-        for a in range(size + 1):
+            places[size + one], values[size + one] = first_theta + n_variables + variables[k], share * log_g
+            size += one + one
+        places[size], values[size], size = len(parameters), mean_power, size + one
+        for a in range(size):
             gradient[places[a]] += slope * values[a]
-        for a in range(size + 1 if len(information) else 0):
-            weighted, line = curvature * values[a], information[places[a]]
-            for b in range(a + 1):
-                line[places[b]] += weighted * values[b]
-        if len(is_last) and len(information):
+        if not len(information):
+            continue
+        for a in range(size):
+            weighted, line = curvature * values[a], places[a]
+            for b in range(a + one):
+                information[line, places[b]] += weighted * values[b]
+        if len(is_last):
             expected += curvature
-            for a in range(size + 1):
+            for a in range(size):
                 derivatives[places[a]] += curvature * values[a]
             if is_last[row]:
                 close_stratum(information, derivatives, expected)

@@ -49,24 +49,24 @@ def _add_derivatives(
     space: (size + 1,) twice, for a row's covariates that are not 0; and (size,) zeros, for their sums in a stratum.
     """
     places, values, in_stratum = space
-    for row in range(len(mean)):
-        places[0], values[0], n = len(gradient) - 1, 1.0, 1
-        for curve in range(positions.shape[1]):
-            left = np.uint32(positions[row, curve])
-            fraction = np.float64(positions[row, curve] - left)
+    one = np.uint64(1)
+    for row in range(np.uint64(len(mean))):
+        places[0], values[0], n = len(gradient) - 1, 1.0, one
+        for curve in range(np.uint64(positions.shape[1])):
+            left = np.int32(positions[row, curve])
+            fraction = np.float64(positions[row, curve] - np.float32(left))
             places[n], values[n] = left, 1 - fraction
-            n += left != firsts[curve]
+            n += np.uint64(left != firsts[curve])
             places[n], values[n] = left + 1, fraction
-            n += fraction != 0
-        for k in range(starts[row], starts[row + 1]):
-            places[n], values[n] = firsts[-1] + columns[k], 1.0
-            n += 1
+            n += np.uint64(fraction != 0)
+        for k in range(np.uint64(starts[row]), np.uint64(starts[row + one])):
+            places[n], values[n], n = firsts[-1] + columns[k], 1.0, n + one
         residual = is_target[row] - mean[row]
-        for a in range(np.uint64(n)):
+        for a in range(n):
             weighted, place = mean[row] * values[a], places[a]
             gradient[place] += residual * values[a]
             in_stratum[place] += weighted
-            for b in range(a + np.uint64(1)):
+            for b in range(a + one):
                 information[place, places[b]] += weighted * values[b]
         if len(is_last) and is_last[row]:
             close_stratum(information, in_stratum, in_stratum[-1])

@@ -11,12 +11,12 @@ in log-likelihood while the other θ are held. `total` is its weight among the n
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from causaldisc.data.events import grouping
 from causaldisc.runtime.arrays import Codes, Floats, Indices
+from causaldisc.runtime.caching import cached
 from causaldisc.runtime.compiled import kernel, typed
 from causaldisc.stats.noisy_or import MOST_ETA, MOST_THETA, Design, Problem
 
@@ -106,18 +106,20 @@ def _group(starts: Indices, rows: Indices, n_labels: int, labels: Codes, child: 
         before = n_labels
         if starts[column + 1] - starts[column] >= len(labels):
             continue  # true for all, so it splits nothing
-        for k in range(starts[column], starts[column + 1]):
-            label = labels[rows[k]]
+        for k in range(np.uint64(starts[column]), np.uint64(starts[column + 1])):
+            target = np.uint32(rows[k])
+            label = np.uint32(labels[target])
             if child[label] < before:
                 child[label] = n_labels
                 n_labels += 1
-            labels[rows[k]] = child[label]
+            labels[target] = child[label]
     n_groups = 0  # `child` now takes each label's number k, as -1 - k
     for row in range(len(labels)):
-        if child[labels[row]] >= 0:
-            child[labels[row]], first_rows[n_groups] = -1 - n_groups, row
+        label = np.uint32(labels[row])
+        if child[label] >= 0:
+            child[label], first_rows[n_groups] = -1 - n_groups, row
             n_groups += 1
-        labels[row] = -1 - child[labels[row]]
+        labels[row] = -1 - child[label]
     return n_groups
 
 
@@ -220,16 +222,16 @@ class Residuals:
     problem: Problem
     theta: Floats
 
-    @cached_property
+    @cached
     def _odds_of_groups(self) -> Floats:
         eta = np.maximum(self.problem.eta(self.theta), _LEAST_ETA)
         return 1 / (eta if self.targets.is_rate else np.expm1(np.minimum(eta, MOST_ETA)))
 
-    @cached_property
+    @cached
     def _odds(self) -> Floats:
         return self._odds_of_groups.take(self.problem.groups)
 
-    @cached_property
+    @cached
     def channels(self) -> Floats:
         """(n_targets, 3): one, the slope of the target's gain at θ = 0, and the most that the target could gain."""
         most = _MOST_RATE_GAIN if self.targets.is_rate else np.log1p(self._odds_of_groups).take(self.problem.groups)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from causaldisc.data.events import grouping
 from causaldisc.runtime.arrays import Bits, Floats, Indices, Mask
+from causaldisc.runtime.caching import cached
 from causaldisc.runtime.compiled import kernel, trailing_zeros, typed
 from causaldisc.stats.targets import Columns
 
@@ -71,14 +72,14 @@ def _transpose(starts: Indices, cells: Indices, masks: Bits, cursors: Indices, r
     cursors: (n_cells + 2,) at first 0. `cursors[cell + 1]` moves from the cell's start to its end.
     """
     for cell in cells:
-        cursors[cell + 2] += 1
+        cursors[np.uint32(cell + 2)] += 1
     for cell in range(2, len(cursors)):
         cursors[cell] += cursors[cell - 1]
     for row in range(len(starts) - 1):
-        for entry in range(starts[row], starts[row + 1]):
-            after = cells[entry] + 1
-            place = cursors[after]
-            rows[place], new_masks[place], cursors[after] = row, masks[entry], place + 1
+        for entry in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+            after = np.uint32(cells[entry] + 1)
+            place = np.uint64(cursors[after])
+            rows[place], new_masks[place], cursors[after] = row, masks[entry], place + np.uint64(1)
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,7 @@ class TermBitmap:
 
     def rows_with(self, is_wanted: Mask) -> Indices:
         """The rows that have an entry of any wanted cell. is_wanted: (n_cells,)."""
-        starts, rows, _ = self._by_cell
+        starts, rows, _ = self.by_cell
         has_any = np.zeros(self.n_rows, bool)
         for cell in np.flatnonzero(is_wanted[: len(starts) - 1]):
             has_any[rows[starts[cell] : starts[cell + 1]]] = True
@@ -178,7 +179,7 @@ class TermBitmap:
         self.add_changes(rows, weights, shape, changes)
         return shape.summed(changes)
 
-    @cached_property
+    @cached
     def _patterns(self) -> tuple[Columns, "TermBitmap"] | None:
         """The rows of each distinct entry, and a bitmap with one row for each. None if entries seldom repeat."""
         masks, n_cells = np.unique(self.masks), int(self.cells.max(initial=0)) + 1
@@ -208,8 +209,8 @@ class TermBitmap:
         fewer = TermBitmap(self.starts, numbers[self.cells], self.masks)
         return fewer.tally(rows, weights, replace(shape, cells=len(cells) + 1))[:-1]
 
-    @cached_property
-    def _by_cell(self) -> tuple[Indices, Indices, Bits]:
+    @cached
+    def by_cell(self) -> tuple[Indices, Indices, Bits]:
         """The entries in order of cell: (n_cells + 1,) where each cell's begin, then their rows, and their masks."""
         cursors = np.zeros(int(self.cells.max(initial=0)) + 3, np.int64)
         rows, masks = np.empty_like(self.cells), np.empty_like(self.masks)
@@ -218,7 +219,7 @@ class TermBitmap:
 
     def of_cell(self, cell: int) -> tuple[Indices, Bits]:
         """The rows that have an event of a cell, in order, and which of its terms hold in each."""
-        starts, rows, masks = self._by_cell
+        starts, rows, masks = self.by_cell
         entries = slice(starts[cell], starts[cell + 1]) if cell + 1 < len(starts) else slice(0)
         return rows[entries], masks[entries]
 

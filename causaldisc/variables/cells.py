@@ -13,10 +13,10 @@ from causaldisc.config.selections import Reference
 from causaldisc.config.terms import Term
 from causaldisc.data.events import Shard
 from causaldisc.data.hierarchies import LEAF, Hierarchy
-from causaldisc.data.keys import number_rows
+from causaldisc.data.keys import Coded, Vocabulary, number_rows
 from causaldisc.data.selections import matcher
 from causaldisc.data.store import Store
-from causaldisc.data.values import as_text, nameless
+from causaldisc.data.values import nameless
 from causaldisc.data.yes_no import as_spelt
 from causaldisc.runtime.arrays import Codes, Counts, Indices, Mask, Numbers
 from causaldisc.runtime.errors import InputError, suggest
@@ -269,16 +269,8 @@ def check_crossing(plan: Plan, sizes: list[int]) -> None:
 
 
 def number_values(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
-    """The distinct rows of columns of any type, as sorted text, and (n_rows,) each row's position among them.
-
-    Of a single column, only the distinct values are turned into text.
-    """
-    if frame.width > 1:
-        return number_rows(pl.DataFrame([as_text(column) for column in frame]))
-    values = nameless(frame.to_series())
-    values = values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum, pl.Null) else values
-    distinct = values.unique()
-    text = nameless(as_text(distinct))
-    states = text.unique().sort(nulls_last=True)
-    numbers = (text.rank("dense") - 1).fill_null(len(states) - 1).cast(pl.Int32)
-    return states.to_frame(frame.columns[0]), values.replace_strict(distinct, numbers, return_dtype=pl.Int32).to_numpy()
+    """The distinct rows of columns of any type, as sorted text, and (n_rows,) each row's position among them."""
+    vocabulary = Vocabulary(tuple(frame.columns))
+    codes = vocabulary.add(Coded.of(frame))
+    states, places = number_rows(vocabulary.states)
+    return states, places.take(codes)

@@ -20,6 +20,8 @@ from causaldisc.runtime.compiled import kernel, typed
 from causaldisc.variables.aggregations import WindowAggregation, shard_bitmaps
 from causaldisc.variables.batches import TermAddress, TermBatch
 
+_LEAP = 8  # spans that are passed over at once, where none has a stretch
+
 
 class Intervals(NamedTuple):
     """The stretches of time in which a variable holds, in order. Each array is (n_intervals,)."""
@@ -57,12 +59,16 @@ def _intersect(
     out: takes each part's span and its two ends. It has room for as many as there are spans and stretches.
     """
     (instances, firsts, ends), (owners, opens, closes), (out_spans, out_opens, out_closes) = spans, stretches, out
-    size, k = 0, 0
-    for span in range(len(instances)):
+    size, k, span = 0, 0, -1
+    while (span := span + 1) < len(instances):
         instance = instances[span]
         while k < len(owners) and owners[k] < instance:
             k += 1
         if not (is_outside or (k < len(owners) and owners[k] == instance) or (k and owners[k - 1] == instance)):
+            if k == len(owners):
+                break
+            while span + _LEAP < len(instances) and instances[span + _LEAP] < owners[k]:
+                span += _LEAP
             continue
         reached, end = firsts[span], ends[span]  # all before `reached` is settled
         while k and owners[k - 1] == instance and closes[k - 1] > reached:  # they reach on from an earlier span
