@@ -19,6 +19,7 @@ from causaldisc.runtime.spill import Kept, SpillStore
 Times = TypeVar("Times", Microseconds, Grains)
 Column = str | tuple[str, ...]  # a number's name, or the dimensions whose states a code stands for
 _EVENTS_AN_EDGE = 16  # in a stream with fewer, edges are quick to find and not worth their memory
+_EVENTS_A_STEP = 4  # from one row to the next; past more, a binary search is quicker than a walk
 _ROWS_A_GAP = 40  # Shell sort starts with a gap of about an instance's events over this; fewer take an insertion sort
 
 
@@ -38,9 +39,16 @@ def _edges(
     low: (n_ages,) working space.
     """
     one = np.uint64(1)
+    has_many_rows = len(times) < _EVENTS_A_STEP * len(instances)
     for row in range(len(instances)):
         first, index_time = np.uint64(starts[instances[row]]), index_times[row]
         left = np.uint64(starts[instances[row] + 1]) - first
+        if has_many_rows and row and instances[row] == instances[row - 1] and index_time >= index_times[row - 1]:
+            for k in range(len(ages)):  # each edge moves on from where the last row left it
+                while low[k] < first + left and times[low[k]] * grain <= index_time - ages[k]:
+                    low[k] += one
+                out[row, k] = low[k]
+            continue
         for k in range(len(ages)):
             low[k] = first
         while left:

@@ -12,6 +12,13 @@ RIDGE = 0.02  # the precision of a prior at 0 on each coefficient, which keeps i
 _LONGEST_STEP = 2.0
 _CONVERGED = 1e-3  # the Newton decrement
 _MOST_STEPS = 40
+_MOST_LINEAR, _FACTORS = 50, 8  # the product of so many factors of up to exp(50) is still finite
+
+
+def _sum_of_logs(values: Floats) -> float:
+    """Several values share a logarithm, which costs far more than a product."""
+    n_left = len(values) % _FACTORS
+    return float(np.log(values[:n_left]).sum() + np.log(values[n_left:].reshape(_FACTORS, -1).prod(axis=0)).sum())
 
 
 class Effect(NamedTuple):
@@ -35,14 +42,14 @@ class Regression:
         return Regression(self.is_target[rows], self.offset[rows], person_time, cluster)  # type: ignore[arg-type]
 
     def _fitted(self, linear: Floats) -> tuple[float, Floats, Floats]:
-        """The log-likelihood, and each row's mean and variance."""
-        ratio = np.exp(np.minimum(linear, 50))
+        """What the log-likelihood falls short of the targets' sum of `linear`, and each row's mean and variance."""
+        ratio = np.exp(np.minimum(linear, _MOST_LINEAR))
         if self.person_time is not None:
             mean = ratio * self.person_time
-            return float(linear @ self.is_target - mean.sum()), mean, mean
+            return float(mean.sum()), mean, mean
         whole = 1 + ratio
         mean = ratio / whole
-        return float(linear @ self.is_target - np.log(whole).sum()), mean, mean / whole
+        return _sum_of_logs(whole), mean, mean / whole
 
     def fit(self, design: Floats, start: Floats | None = None) -> tuple[Floats, float, Floats]:
         """The coefficients, their log-likelihood and the rows' means, by Newton's method.
@@ -52,15 +59,16 @@ class Regression:
         """
         ridge = np.append(RIDGE**2, np.full(len(design) - 1, RIDGE))
         coefficients = np.zeros(len(design)) if start is None else start
-        best, step = -np.inf, np.zeros(len(design))
+        best, step, outcome = -np.inf, np.zeros(len(design)), self.is_target.astype(np.float64)
+        of_targets, of_offset = design @ outcome, self.offset @ outcome
         for _ in range(_MOST_STEPS):
             trial = coefficients + step
-            likelihood, trial_mean, variance = self._fitted(trial @ design + self.offset)
-            if (likelihood := likelihood - ridge @ trial**2 / 2) < best:
+            shortfall, trial_mean, variance = self._fitted(trial @ design + self.offset)
+            if (likelihood := of_targets @ trial + of_offset - shortfall - ridge @ trial**2 / 2) < best:
                 step = step / 2
                 continue
             coefficients, best, mean = trial, likelihood, trial_mean
-            gradient = design @ (self.is_target - mean) - ridge * coefficients
+            gradient = of_targets - design @ mean - ridge * coefficients
             step = np.linalg.solve((design * variance) @ design.T + np.diag(ridge), gradient)
             if gradient @ step < _CONVERGED:
                 break

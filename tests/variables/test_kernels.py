@@ -285,3 +285,15 @@ def test_a_trend_in_a_burst_of_readings_keeps_its_digits_after_a_long_history():
     aggregation = aggregation_of(operation="SLOPE", value="value", parameter=1)[0]
     slope = aggregates_of(listed, [(0, start + DAY)], aggregation)[0, 0, 0]
     assert slope == pytest.approx(trend(times[-100:], values[-100:] - 1e6), rel=1e-10)
+
+
+@pytest.mark.parametrize("n_rows", [3, 200])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_edges_are_those_of_a_search_in_each_instances_times(n_rows, is_sorted):
+    rng, ages = np.random.default_rng(0), np.array([0, 3, 20])
+    events = Events.of(rng.integers(0, 3, 100), rng.integers(0, 50, 100), 4)
+    instances, at = np.sort(rng.integers(0, 4, n_rows)), rng.integers(-5, 80, n_rows)
+    at = at[np.lexsort((at, instances))] if is_sorted else at
+    for instance, time, edges in zip(instances, at, events.edges(instances, at, ages), strict=True):
+        first, end = events.starts[instance : instance + 2]
+        assert (edges == first + np.searchsorted(events.times[first:end], time - ages, "right")).all()
