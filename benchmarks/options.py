@@ -17,7 +17,7 @@ def add_suite(
 ) -> argparse.ArgumentParser:
     """A suite that calls `run`. Its help is `summary`, or else the docstring of `run`."""
     summary = summary or run.__doc__
-    parser = suites.add_parser(name, help=summary, description=summary)
+    parser = suites.add_parser(name, help=summary and summary.replace("%", "%%"), description=summary)
     parser.set_defaults(run=run)
     return parser
 

@@ -51,3 +51,9 @@ def test_a_call_is_the_same_on_the_command_line_and_through_the_api(tmp_path):
     assert call.on_command_line()[3:] == ["graph", "a.csv", "--all", "--depth=1", f"--out={tmp_path}"]
     keywords = {"all": True, "depth": 1, "out": str(tmp_path)}
     assert call.through_api()[-1] == f"import causaldisc; causaldisc.graph(*['a.csv'], **{keywords})"
+
+
+def test_help_lists_the_suites(capsys):
+    with pytest.raises(SystemExit):
+        main(["--help"])
+    assert "1%" in capsys.readouterr().out
