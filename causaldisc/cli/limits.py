@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from causaldisc.cli import console
-from causaldisc.runtime.memory import GB, MB, MemoryLimit, call_libc, resident_bytes, size_text
+from causaldisc.runtime.memory import GB, MB, MemoryLimit, call_libc, release_freed_memory, resident_bytes, size_text
 from causaldisc.runtime.progress import Listener
 
 _TIGHT = 2 * GB  # below which freed memory goes back to the system at once, though that takes time
 _GARBAGE_OBJECTS = 10_000  # between collections; compiling a loop leaves many
 _GRACE_SECONDS = 10  # for a child to heed a signal, which it cannot while it spins for want of memory
 _LOOK_SECONDS = 0.005
+_CROWDED = 0.8  # of the limit, from which freed memory goes back; and again whenever the room left falls to that share
 _HEADROOM = 10 * MB  # about what a run can take between two looks
 _M_MMAP_THRESHOLD, _PR_SET_PDEATHSIG = -3, 1  # from Linux's malloc.h and prctl.h
 _MATERIAL_CHANGE = 65  # a child's exit code in the place of 1, with which OpenBLAS gives up
@@ -57,13 +58,17 @@ def held_to(given: str | None, listener: Listener | None) -> Iterator[Listener |
         nonlocal stage
         if name != stage and limit.size < _TIGHT:
             gc.collect()
-            call_libc("malloc_trim", 0)
+            release_freed_memory()
         stage = name
         if listener:
             listener(name, done, total)
 
     def watch() -> None:
+        crowded = _CROWDED * limit.size
         while not is_over.wait(_LOOK_SECONDS):
+            if resident_bytes() > crowded:
+                release_freed_memory()
+                crowded = max(_CROWDED * limit.size, limit.size - _CROWDED * (limit.size - resident_bytes()))
             # Once files are being replaced, stopping would save nothing and might mix two runs.
             if resident_bytes() > limit.size - _HEADROOM and stage not in ("Writing", "Done"):
                 console.log(

@@ -7,19 +7,15 @@ from causaldisc.cohort.assemble import Cohort
 from causaldisc.config.terms import Role
 from causaldisc.search.baseline import baseline_design
 from causaldisc.search.checks import within_limits, without_idle_groups, without_weak
-from causaldisc.search.companions import CompanionFinder
 from causaldisc.search.diagnostics import Diagnostics, diagnose
 from causaldisc.search.exact import judge_on_exact_time, with_exact_alternatives
 from causaldisc.search.exact_time import ExactModel, exact_model, exact_time
 from causaldisc.search.given import given_groups, given_variables
 from causaldisc.search.options import ALONE, MOST_CAUSES, Log, Manner
-from causaldisc.search.precedence import Precedence
 from causaldisc.search.runners_up import runners_up
 from causaldisc.search.signs import early_signs
 from causaldisc.search.sorting import sort_variables
-from causaldisc.search.stage import screen
 from causaldisc.search.timing import check_timing
-from causaldisc.search.triage import Triage
 from causaldisc.search.windows import WindowFinder
 from causaldisc.search.working_model import ModelVariable, WorkingModel, unadjusted_model, variables_at
 from causaldisc.study.study import Study
@@ -109,10 +105,8 @@ def select(study: Study, cohort: Cohort, spaces: Sequence[Space], manner: Manner
     """Searches the spaces for the target's causes, and for what only marks or heralds it."""
     progress, log = study.engine.progress, Log()
     progress.stage("Adjusting")
-    stage, n_candidates = screen(study, _starting_model(study, cohort, spaces)[0].refitted(roughly=True), spaces, log)
-    triage = Triage(study, CompanionFinder(study, stage.model.design, spaces), stage.selector.required, manner)
-    precedence = Precedence(study, stage.model, stage.selector.required, log)
-    stage, grouping = sort_variables(study, spaces, stage, triage, precedence, manner.is_brief)
+    start = _starting_model(study, cohort, spaces)[0].refitted(roughly=True)
+    stage, grouping, triage, precedence, n_candidates = sort_variables(study, spaces, start, log, manner)
     required = stage.selector.required
     evaluator = TermEvaluator(
         study.dictionary, [*(v.terms for v in stage.model.variables), *stage.model.groups.values()]

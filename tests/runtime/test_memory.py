@@ -89,6 +89,14 @@ def test_a_run_that_reaches_the_limit_is_stopped():
 
 
 @on_linux
+def test_memory_that_was_freed_does_not_stop_a_run():
+    """The blocks that are kept leave gaps, which the allocator neither gives back nor can use for larger ones."""
+    freed = "kept = [b'x' * size for size in [10**5] * 3000][49::50]"
+    grow = "held = [time.sleep(0.03) or b'x' * size for size in [10**7] * 30]"
+    assert command_line(f"{freed}; {grow}", "--memory-limit", "500MB").returncode == 0
+
+
+@on_linux
 @pytest.mark.parametrize(
     "failure", ["os.abort()", "os._exit(1)", "bytes(10**10)", "raise RuntimeError('can\\'t start new thread')", "1 / 0"]
 )

@@ -1,5 +1,7 @@
 """Causes are told from the markers of something hidden, and from early signs."""
 
+import weakref
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from causaldisc.config.terms import Term
 from causaldisc.search.checks import without_idle_groups
 from causaldisc.search.discovery import refit
 from causaldisc.search.options import Log
+from causaldisc.search.stage import screen
 from causaldisc.search.triage import Fault, Verdict, beside_wider
 from tests.cohort.small import opened
 from tests.search.worlds import OBSERVED, space
@@ -51,6 +54,21 @@ def test_a_diseases_records_and_harmless_drugs_are_one_group_and_its_harmful_dru
     result = build(world.strike(BASE * (1 + 4 * is_ill) * (1 + 4 * world.has("HARMFUL", 30))))
     assert [cause.id for cause in result.model.having("cause")] == ["COUNT(Events[Code=HARMFUL])[-30,0]>=1"]
     assert groups(result) == [["C1", "C2", "HARMFUL", "HARMLESS"]]
+
+
+def test_a_shortlist_is_let_go_before_the_next_screening(monkeypatch):
+    bitmaps, n_alive = [], []
+
+    def watched(*arguments):
+        n_alive.append(sum(bitmap() is not None for bitmap in bitmaps))
+        stage, n_candidates = screen(*arguments)
+        bitmaps.extend(weakref.ref(block.all_rows) for block in stage.selector.counts.blocks.values())
+        return stage, n_candidates
+
+    monkeypatch.setattr("causaldisc.search.sorting.screen", watched)
+    world = World(1, 10_000)
+    build(world.strike(BASE * (1 + 4 * with_disease(world, ["C1", "C2", "C3"]))))
+    assert n_alive == [0, 0]
 
 
 def test_two_diseases_that_often_go_together_are_two_groups(seed):
