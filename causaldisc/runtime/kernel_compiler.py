@@ -1,4 +1,4 @@
-"""Two changes to how Numba compiles a loop, which spare it work on the first run."""
+"""Changes to how Numba compiles a loop, which spare it work on the first run."""
 
 import copy
 import inspect
@@ -7,7 +7,19 @@ from functools import cache
 from typing import Any
 
 import numba
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+
+class _OptimisedOnce(JITCodeLibrary):  # type: ignore[misc]
+    """Machine code without Numba's two earlier rounds of optimisation, which serve its counting of references."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 class RememberingCompiler(Compiler):  # type: ignore[misc]
@@ -25,6 +37,12 @@ class RememberingCompiler(Compiler):  # type: ignore[misc]
         remembering = copy.copy(typing_context)  # the caller's own compiled functions use the original
         remembering.resolve_function_type = signature
         super().__init__(remembering, *others)
+
+    def compile_extra(self, function: Any) -> Any:
+        if not self.state.flags.nrt:
+            self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 def widen_integers(dispatcher: Any) -> None:
