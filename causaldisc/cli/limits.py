@@ -66,11 +66,12 @@ def held_to(given: str | None, listener: Listener | None) -> Iterator[Listener |
     def watch() -> None:
         crowded = _CROWDED * limit.size
         while not is_over.wait(_LOOK_SECONDS):
-            if resident_bytes() > crowded:
+            if (held := resident_bytes()) > crowded:
                 release_freed_memory()
-                crowded = max(_CROWDED * limit.size, limit.size - _CROWDED * (limit.size - resident_bytes()))
+                held = resident_bytes()
+                crowded = max(_CROWDED * limit.size, limit.size - _CROWDED * (limit.size - held))
             # Once files are being replaced, stopping would save nothing and might mix two runs.
-            if resident_bytes() > limit.size - _HEADROOM and stage not in ("Writing", "Done"):
+            if held > limit.size - _HEADROOM and stage not in ("Writing", "Done"):
                 console.log(
                     f'error: --memory-limit: the stage "{stage}" needs more than {size_text(limit.size)}. Try '
                     f"{size_text(2 * limit.size)}, or fewer rows or columns. Earlier results are as they were."
